@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data sets."""
+    if not os.environ.get("SPDIV_DATA"):
+        pytest.skip("SPDIV_DATA is unset; the real data sets cannot be shipped with the project")
+    return Path(os.environ["SPDIV_DATA"])
