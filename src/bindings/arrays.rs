@@ -1,0 +1,53 @@
+//! NumPy arrays as slices.
+
+use numpy::ndarray::Dimension;
+use numpy::prelude::*;
+use numpy::{Element, PyReadonlyArray, PyReadonlyArray3, PyReadwriteArray};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::{Floats, Stack};
+
+/// `as_slice` alone would also accept Fortran order.
+fn require_c_order(is_c_order: bool) -> PyResult<()> {
+    is_c_order.then_some(()).ok_or_else(|| PyValueError::new_err("the array must be C-contiguous"))
+}
+
+pub(super) fn slice<'a, T: Element, D: Dimension>(
+    array: &'a PyReadonlyArray<'_, T, D>,
+) -> PyResult<&'a [T]> {
+    require_c_order(array.is_c_contiguous())?;
+    Ok(array.as_slice()?)
+}
+
+pub(super) fn slice_mut<'a, T: Element, D: Dimension>(
+    array: &'a mut PyReadwriteArray<'_, T, D>,
+) -> PyResult<&'a mut [T]> {
+    require_c_order(array.is_c_contiguous())?;
+    Ok(array.as_slice_mut()?)
+}
+
+/// Three axes of floats.
+#[derive(FromPyObject)]
+pub(super) enum Cube<'py> {
+    F64(PyReadonlyArray3<'py, f64>),
+    F32(PyReadonlyArray3<'py, f32>),
+}
+
+impl Cube<'_> {
+    /// The numbers, and the lengths of the last two axes.
+    pub fn parts(&self) -> PyResult<(Floats<'_>, usize, usize)> {
+        let (floats, shape) = match self {
+            Self::F64(array) => (Floats::F64(slice(array)?), array.shape()),
+            Self::F32(array) => (Floats::F32(slice(array)?), array.shape()),
+        };
+        Ok((floats, shape[1], shape[2]))
+    }
+
+    /// The matrices, and their size. Complex ones come viewed as floats, in rows twice as long.
+    pub fn stack(&self) -> PyResult<(Stack<'_>, usize)> {
+        let (floats, d, columns) = self.parts()?;
+        let stack = if columns == d { Stack::real(floats, d) } else { Stack::complex(floats, d) };
+        Ok((stack?, d))
+    }
+}

@@ -1,0 +1,28 @@
+//! The Python extension module. The package's Python layer checks shapes and allocates results;
+//! here arrays are borrowed, the GIL is released, and errors are translated.
+
+mod arrays;
+mod call;
+mod descriptors;
+mod sets;
+
+#[pyo3::pymodule]
+mod _spdiv_core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::call::{default_threads, limit_threads, simd_level};
+    #[pymodule_export]
+    use super::descriptors::{covariances, describe};
+    #[pymodule_export]
+    use super::sets::{Set, check, mean, single};
+
+    #[pymodule_export]
+    const MAX_SIZE: usize = crate::MAX_SIZE;
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+        module.add("METRICS", crate::Metric::ALL.map(crate::Metric::name))
+    }
+}

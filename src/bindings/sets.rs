@@ -1,0 +1,156 @@
+//! Sets of matrices, and what is computed from them.
+
+use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray2};
+use pyo3::prelude::*;
+
+use super::arrays::{Cube, slice, slice_mut};
+use super::call::{Call, blame};
+use crate::{Groups, Metric, Prepared, SpdSet};
+
+/// A validated, packed stack.
+#[pyclass(frozen, module = "spdiv._spdiv_core")]
+pub(super) struct Set(Prepared);
+
+fn inner<'a>(queries: Option<&'a Bound<'_, Set>>) -> Option<&'a Prepared> {
+    queries.map(|set| &set.get().0)
+}
+
+#[pymethods]
+impl Set {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        matrices: Cube<'_>,
+        metric: &str,
+        name: &str,
+        call: Call,
+    ) -> PyResult<Self> {
+        let (metric, (stack, d)) = (metric.parse()?, matrices.stack()?);
+        let prepared = call.attempt(py, |executor| Prepared::new(stack, metric, executor))?;
+        prepared.map(Self).map_err(|error| blame(error, name, d))
+    }
+
+    fn pairwise(
+        &self,
+        queries: Option<&Bound<'_, Self>>,
+        mut out: PyReadwriteArray2<'_, f64>,
+        call: Call,
+    ) -> PyResult<()> {
+        let (py, queries, out) = (out.py(), inner(queries), slice_mut(&mut out)?);
+        call.run(py, |executor| crate::pairwise(queries, &self.0, out, executor))
+    }
+
+    /// Compares `queries[i]` with `self[j]` over a broadcast. `axes` gives, from the last axis to
+    /// the first, its length and the steps that it makes in `i` and `j`.
+    fn paired(
+        &self,
+        queries: &Self,
+        axes: Vec<[usize; 3]>,
+        mut out: PyReadwriteArray1<'_, f64>,
+        call: Call,
+    ) -> PyResult<()> {
+        let choose = |position: usize| {
+            let (_, i, j) = axes.iter().fold((position, 0, 0), |(rest, i, j), &[len, di, dj]| {
+                let len = len.max(1);
+                (rest / len, i + rest % len * di, j + rest % len * dj)
+            });
+            (i, j)
+        };
+        let (py, out) = (out.py(), slice_mut(&mut out)?);
+        call.run(py, |executor| crate::paired(&queries.0, &self.0, choose, out, executor))
+    }
+
+    fn group_sums(
+        &self,
+        queries: Option<&Bound<'_, Self>>,
+        labels: PyReadonlyArray1<'_, usize>,
+        weights: Option<PyReadonlyArray1<'_, f64>>,
+        mut out: PyReadwriteArray2<'_, f64>,
+        call: Call,
+    ) -> PyResult<()> {
+        let weights = weights.as_ref().map(slice).transpose()?;
+        let groups = Groups { labels: slice(&labels)?, count: out.as_array().ncols(), weights };
+        let (py, queries, out) = (out.py(), inner(queries), slice_mut(&mut out)?);
+        call.run(py, |executor| crate::group_sums(queries, &self.0, groups, out, executor))
+    }
+
+    fn class_divergences(
+        &self,
+        queries: Option<&Bound<'_, Self>>,
+        labels: PyReadonlyArray1<'_, usize>,
+        mut out: PyReadwriteArray2<'_, f64>,
+        call: Call,
+    ) -> PyResult<()> {
+        let (labels, classes) = (slice(&labels)?, out.as_array().ncols());
+        let (py, queries, out) = (out.py(), inner(queries), slice_mut(&mut out)?);
+        call.run(py, |executor| {
+            crate::class_divergences(queries, &self.0, labels, classes, out, executor)
+        })
+    }
+
+    fn kneighbors(
+        &self,
+        queries: Option<&Bound<'_, Self>>,
+        mut values: PyReadwriteArray2<'_, f64>,
+        mut indices: PyReadwriteArray2<'_, usize>,
+        call: Call,
+    ) -> PyResult<()> {
+        let (py, queries, k) = (values.py(), inner(queries), values.as_array().ncols());
+        let (values, indices) = (slice_mut(&mut values)?, slice_mut(&mut indices)?);
+        call.run(py, |executor| crate::kneighbors(queries, &self.0, k, values, indices, executor))
+    }
+}
+
+/// The value of one pair, in one call, since for small matrices the calls are most of the time.
+#[pyfunction]
+pub(super) fn single(
+    py: Python<'_>,
+    a: Cube<'_>,
+    b: Cube<'_>,
+    metric: &str,
+    call: Call,
+) -> PyResult<f64> {
+    let (metric, (a, d), (b, _)) = (metric.parse()?, a.stack()?, b.stack()?);
+    let (mut name, mut value) = ("A", [0.0]);
+    let outcome = call.attempt(py, |executor| {
+        let a = Prepared::new(a, metric, executor)?;
+        name = "B";
+        crate::paired(&a, &Prepared::new(b, metric, executor)?, |_| (0, 0), &mut value, executor)
+    })?;
+    outcome.map(|()| value[0]).map_err(|error| blame(error, name, d))
+}
+
+/// Raises unless every matrix is finite and symmetric, and also definite if that is asked.
+#[pyfunction]
+pub(super) fn check(
+    py: Python<'_>,
+    matrices: Cube<'_>,
+    definite: bool,
+    name: &str,
+    call: Call,
+) -> PyResult<()> {
+    let (stack, d) = matrices.stack()?;
+    let outcome = call.attempt(py, |executor| match definite {
+        true => SpdSet::new(stack, executor).map(drop),
+        false => crate::check_symmetric(stack, executor),
+    })?;
+    outcome.map_err(|error| blame(error, name, d))
+}
+
+/// The mean's entries, laid out like one of the matrices.
+#[pyfunction]
+pub(super) fn mean<'py>(
+    py: Python<'py>,
+    matrices: Cube<'py>,
+    metric: &str,
+    weights: PyReadonlyArray1<'py, f64>,
+    tolerance: f64,
+    call: Call,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (metric, (stack, d), weights) =
+        (metric.parse::<Metric>()?, matrices.stack()?, slice(&weights)?);
+    let mean = call.attempt(py, |executor| {
+        crate::mean(&SpdSet::new(stack, executor)?, metric, Some(weights), tolerance, executor)
+    })?;
+    Ok(PyArray1::from_vec(py, mean.map_err(|error| blame(error, "X", d))?))
+}

@@ -1,0 +1,15 @@
+//! Covariance matrices of signals, and of the features of image regions.
+
+mod batch;
+mod derivatives;
+mod gabor;
+mod image;
+mod moments;
+mod planes;
+mod regions;
+mod running;
+mod signals;
+
+pub use image::{Features, Image, Region};
+pub use regions::describe;
+pub use signals::covariances;

@@ -1,0 +1,92 @@
+//! Covariances of multichannel signals.
+
+use super::batch::{Samples, accumulate, first_not_finite, sample_cost};
+use super::moments::{Accumulator, CHUNK, Moments};
+use crate::error::{Error, Result, require};
+use crate::executor::Executor;
+use crate::kernel::Lanes;
+use crate::memory::grow;
+use crate::stack::{Floats, MAX_SIZE};
+
+/// A longer signal is cut into slabs of this many samples, so that it too can use every thread.
+const SLAB: usize = 64 * CHUNK;
+
+/// Writes the `d` x `d` covariance of each signal: centred, and divided by `samples - 1`.
+///
+/// A signal is `d` channels of `samples` numbers, one channel after another. A constant channel
+/// gets a variance of exactly 0.
+pub fn covariances<'a>(
+    signals: impl Into<Floats<'a>>,
+    d: usize,
+    samples: usize,
+    out: &mut [f64],
+    executor: &Executor<'_>,
+) -> Result<()> {
+    let signals = Signals { values: signals.into(), d, samples };
+    require!((1..=MAX_SIZE).contains(&d), "signals must have 1 to {MAX_SIZE} channels, not {d}");
+    require!(samples >= 2, "a covariance needs at least 2 samples, not {samples}");
+    let n = out.len() / (d * d);
+    require!(
+        out.len() == n * d * d && (n * d).checked_mul(samples) == Some(signals.values.len()),
+        "the output must hold one {d}x{d} matrix for each signal of {d} x {samples} numbers"
+    );
+    let items = out.chunks_exact_mut(d * d).enumerate();
+    accumulate(&signals, items, n as f64 * signals.cost(0), executor)?;
+    let Some((index, channel)) = first_not_finite(out, d) else { return Ok(()) };
+    let start = (index * d + channel) * samples;
+    Err(match (0..samples).find(|t| !signals.values.get(start + t).is_finite()) {
+        Some(t) => Error::Argument(format!(
+            "signal {index} has a NaN or infinite value in channel {channel}, at sample {t}"
+        )),
+        None => Error::Range(format!("the variance of channel {channel} in signal {index}")),
+    })
+}
+
+struct Signals<'a> {
+    values: Floats<'a>,
+    d: usize,
+    samples: usize,
+}
+
+impl Samples<usize> for Signals<'_> {
+    type Scratch = Vec<f64>;
+
+    fn channels(&self) -> usize {
+        self.d
+    }
+
+    fn cost(&self, _: usize) -> f64 {
+        (self.samples + 40) as f64 * sample_cost(self.d)
+    }
+
+    fn slabs(&self, _: usize) -> usize {
+        self.samples.div_ceil(SLAB)
+    }
+
+    fn feed<V: Lanes>(
+        &self,
+        index: usize,
+        slab: usize,
+        wide: &mut Vec<f64>,
+        accumulator: &mut Accumulator<V>,
+    ) -> Result<()> {
+        let end = self.samples.min((slab + 1) * SLAB);
+        for start in (slab * SLAB..end).step_by(CHUNK) {
+            let (first, len) = (index * self.d * self.samples + start, CHUNK.min(end - start));
+            if let Floats::F64(values) = self.values {
+                accumulator.add(&values[first..], self.samples, len);
+                continue;
+            }
+            for (channel, wide) in grow(wide, self.d * len)?.chunks_exact_mut(len).enumerate() {
+                let from = first + channel * self.samples;
+                self.values.widened(from..from + len, wide);
+            }
+            accumulator.add(wide, len, len);
+        }
+        Ok(())
+    }
+
+    fn write(&self, moments: &Moments, out: &mut [f64]) {
+        moments.write(out);
+    }
+}

@@ -1,0 +1,142 @@
+//! The Stein divergence of close pairs, and of matrices with extreme entries.
+//!
+//! With `X + Y = L L'` and `E = L^-1 (X - Y) L^-T`, `J = -log det(I - E²)/2`. The difference is
+//! taken first, so the error is relative to `J` however small that is.
+
+use std::ops::Range;
+
+use super::Pairs;
+use crate::error::Result;
+use crate::kernel::{Lanes, Layout, Shape, Square, ldl::Determinant, vectorized};
+use crate::spd::Facts;
+
+/// Recomputes the values that the plain kernel could not vouch for.
+pub(super) struct Careful<'a, V> {
+    pairs: Pairs<'a>,
+    /// Allocated on first use: most tiles need none.
+    work: Option<Work<V>>,
+}
+
+struct Work<V> {
+    scales: Vec<V>,
+    sum: Square<V>,
+    difference: Square<V>,
+}
+
+impl<'a, V: Lanes> Careful<'a, V> {
+    pub fn new(pairs: Pairs<'a>) -> Self {
+        Self { pairs, work: None }
+    }
+
+    /// Mends one row, whose record is `query`.
+    pub fn mend(
+        &mut self,
+        zero: V,
+        row: usize,
+        query: &[f64],
+        columns: Range<usize>,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let (x, y) = (&self.pairs.rows.set, &self.pairs.columns.set);
+        let gate = Facts::of(query).gate;
+        let starts = (columns.start / V::WIDTH * V::WIDTH..columns.end).step_by(V::WIDTH);
+        for (first, out) in starts.zip(out.chunks_mut(V::WIDTH)) {
+            let group = y.group(zero, first / V::WIDTH);
+            let gates = Facts::of(group).gate;
+            let mut values = None;
+            for lane in columns.start.saturating_sub(first)..V::WIDTH.min(columns.end - first) {
+                // An overflow may leave an infinity, but only behind an infinite gate.
+                if out[lane] > gate + gates.lanes()[lane] {
+                    continue;
+                }
+                if x.same(row, y, first + lane) {
+                    out[lane] = 0.0;
+                    continue;
+                }
+                let values = match values {
+                    Some(values) => values,
+                    None => *values.insert(self.work(zero)?.compute(x.layout(), query, group)),
+                };
+                out[lane] = values.lanes()[lane];
+            }
+        }
+        Ok(())
+    }
+
+    fn work(&mut self, zero: V) -> Result<&mut Work<V>> {
+        let d = self.pairs.rows.set.layout().d();
+        Ok(match &mut self.work {
+            Some(work) => work,
+            empty => empty.insert(Work {
+                scales: vec![zero; d],
+                sum: Square::new(zero, d)?,
+                difference: Square::new(zero, d)?,
+            }),
+        })
+    }
+}
+
+impl<V: Lanes> Work<V> {
+    fn compute(&mut self, layout: &Layout, query: &[f64], group: &[V]) -> V {
+        vectorized!(group[0], {
+            let (d, zero) = (layout.d(), group[0].splat(0.0));
+            let (x, y) = (Facts::of(query), Facts::of(group));
+            let mut exponents = zero;
+            for i in 0..d {
+                let at = layout.diagonal(i);
+                let exponent = group[at].max(zero.splat(query[at])).balancing_exponent();
+                (self.scales[i], exponents) = (exponent.exp2(), exponents + exponent);
+            }
+            for (((i, j), &a), &b) in layout.cells().zip(query).zip(group) {
+                let a = zero.splat(a) * self.scales[i] * self.scales[j];
+                let b = b * self.scales[i] * self.scales[j];
+                self.sum[(j, i)] = a + b;
+                (self.difference[(i, j)], self.difference[(j, i)]) = (a - b, a - b);
+            }
+            self.sum.cholesky();
+            let mut sum = Determinant::one(zero);
+            for i in 0..d {
+                sum.reduce();
+                sum.push(self.sum[(i, i)] * self.sum[(i, i)]);
+            }
+            let exponent =
+                sum.exponent - (exponents + exponents) + (zero.splat(x.exponent) + y.exponent);
+            let plain = (sum.mantissa * (zero.splat(x.scale) * y.scale)).ln_scaled(exponent);
+            let doubt = (zero.splat(x.doubt) + y.doubt).min(zero.splat(1.0));
+            let close = !doubt.lt(plain);
+            if !V::any(close) {
+                return plain;
+            }
+            let value = V::select(close, self.close(d), plain);
+            // Lanes that are far apart may have failed, and a NaN in the padding would stay there.
+            self.sum.clear();
+            value
+        })
+    }
+
+    /// `J` from the factor of the sum, and the difference.
+    #[inline(always)]
+    fn close(&mut self, d: usize) -> V {
+        let (one, rest) = (self.scales[0].splat(1.0), &mut self.sum);
+        self.difference.whiten(rest);
+        rest.set_upper_product(&self.difference, &self.difference, Shape::Full);
+        for j in 0..d {
+            self.scales[j] = rest[(j, j)];
+            for i in 0..j {
+                rest[(i, j)] = -rest[(i, j)];
+            }
+            rest[(j, j)] = one - rest[(j, j)];
+        }
+        rest.cholesky();
+        // Track how far each pivot, and their product, falls short of 1: sums of small terms.
+        let mut deficit = one.splat(0.0);
+        for j in 0..d {
+            let mut short = self.scales[j];
+            for i in 0..j {
+                short = short.plus(rest[(i, j)], rest[(i, j)]);
+            }
+            deficit = deficit.plus(short, one - deficit);
+        }
+        one.gather(|lane| -0.5 * (-deficit.lanes()[lane]).ln_1p())
+    }
+}

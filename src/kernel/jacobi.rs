@@ -1,0 +1,139 @@
+//! One-sided Jacobi, one matrix in each lane.
+//!
+//! Rotating the columns of `B` until they are orthogonal gives `B V = U S`, so `B B' = U S² U'`.
+//! Unlike a tridiagonal eigensolver, it finds the small singular values of a badly scaled matrix
+//! to full relative accuracy, which channels in mixed units need.
+
+use super::{Lanes, Shape, Square, vectorized};
+use crate::error::Result;
+use crate::interrupt;
+use crate::memory::filled;
+
+/// Far more than any finite input has been seen to need.
+const MOST_SWEEPS: usize = 60;
+
+/// Orthogonalises `columns` (one after another) and sets `squares` to their squared lengths.
+/// A lane's result does not depend on the other lanes.
+pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> Result<()> {
+    let d = squares.len();
+    let mut turns = filled([columns[0]; 2], d / 2)?;
+    let mut pairs = Vec::with_capacity(d / 2);
+    vectorized!(columns[0], {
+        let zero = columns[0].splat(0.0);
+        let mut active = zero.le(zero);
+        for sweeps in 0..=MOST_SWEEPS {
+            for (square, column) in squares.iter_mut().zip(columns.chunks_exact(d)) {
+                *square = dot(column, column);
+            }
+            if !V::any(active) || sweeps == MOST_SWEEPS {
+                break;
+            }
+            let mut unsettled = zero.lt(zero);
+            // Pairs with one sum of indices share no column, so their chains of divisions overlap.
+            for sum in 1..2 * d - 2 {
+                pairs.clear();
+                for i in (sum + 1).saturating_sub(d)..sum.div_ceil(2) {
+                    let j = sum - i;
+                    turns[pairs.len()][0] = dot(&columns[i * d..][..d], &columns[j * d..][..d]);
+                    pairs.push((i, j, false));
+                }
+                for ((i, j, needed), turn) in pairs.iter_mut().zip(&mut turns) {
+                    let (gamma, size) = (turn[0], (squares[*i].sqrt() * squares[*j].sqrt()));
+                    let skew = active & (size * zero.splat(1e-15)).lt(gamma.abs());
+                    let tangent = V::select(skew, tangent(squares[*j] - squares[*i], gamma), zero);
+                    // A sweep of small turns leaves errors of their squares: no check is needed.
+                    let large = (size * zero.splat(1e-8)).lt(gamma.abs());
+                    let wide = zero.splat(1e-7).lt(tangent.abs())
+                        & (size * zero.splat(1e-14)).lt(gamma.abs());
+                    unsettled = unsettled | (skew & (large | wide));
+                    let cosine = zero.splat(1.0).plus(tangent, tangent).sqrt().recip();
+                    *turn = [cosine, cosine * tangent];
+                    squares[*i] = squares[*i].minus(tangent, gamma).abs();
+                    squares[*j] = squares[*j].plus(tangent, gamma).abs();
+                    *needed = V::any(skew);
+                }
+                for (&(i, j, needed), &[cosine, sine]) in pairs.iter().zip(&turns) {
+                    if needed {
+                        let (left, right) = columns.split_at_mut(j * d);
+                        for (a, b) in left[i * d..][..d].iter_mut().zip(&mut right[..d]) {
+                            (*a, *b) =
+                                ((cosine * *a).minus(sine, *b), (cosine * *b).plus(sine, *a));
+                        }
+                    }
+                }
+                if interrupt::requested_within(d) {
+                    return Ok(());
+                }
+            }
+            active = unsettled;
+        }
+        Ok(())
+    })
+}
+
+/// The tangent of the smaller angle that makes two columns orthogonal, from the difference of
+/// their squared lengths and their dot product.
+#[inline(always)]
+fn tangent<V: Lanes>(difference: V, dot: V) -> V {
+    let zeta = difference / (dot + dot);
+    let (one, size) = (dot.splat(1.0), zeta.abs());
+    let root = V::select(size.lt(dot.splat(1e100)), one.plus(zeta, zeta).sqrt(), size);
+    V::select(zeta.lt(dot.splat(0.0)), -one, one) / (size + root)
+}
+
+#[inline(always)]
+fn dot<V: Lanes>(a: &[V], b: &[V]) -> V {
+    let mut sums = [a[0].splat(0.0); 4];
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    for (a, b) in a.iter().zip(b) {
+        for k in 0..4 {
+            sums[k] = sums[k].plus(a[k], b[k]);
+        }
+    }
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        sums[0] = sums[0].plus(a, b);
+    }
+    (sums[0] + sums[1]) + (sums[2] + sums[3])
+}
+
+/// Scratch for the matrix logarithm of `B B'`.
+pub(crate) struct Logarithm<V> {
+    squares: Vec<V>,
+    vectors: Square<V>,
+    weighted: Square<V>,
+    /// The upper triangle of the latest result.
+    pub upper: Square<V>,
+}
+
+impl<V: Lanes> Logarithm<V> {
+    pub fn new(zero: V, d: usize) -> Result<Self> {
+        Ok(Self {
+            squares: filled(zero, d)?,
+            vectors: Square::new(zero, d)?,
+            weighted: Square::new(zero, d)?,
+            upper: Square::new(zero, d)?,
+        })
+    }
+
+    /// Computes `log(B B')` from the columns of `B`, which it leaves orthogonal. The result is NaN
+    /// where an eigenvalue is beyond the range of floats.
+    pub fn compute(&mut self, columns: &mut [V]) -> Result<()> {
+        orthogonalise(columns, &mut self.squares)?;
+        vectorized!(columns[0], {
+            let zero = columns[0].splat(0.0);
+            for (k, column) in columns.chunks_exact(self.squares.len()).enumerate() {
+                let square = self.squares[k];
+                let normal =
+                    zero.splat(f64::MIN_POSITIVE).le(square) & square.le(zero.splat(f64::MAX));
+                let log = V::select(normal, square.ln_scaled(zero), zero.splat(f64::NAN));
+                let inverse = square.sqrt().recip();
+                for (i, &entry) in column.iter().enumerate() {
+                    let unit = entry * inverse;
+                    (self.vectors[(k, i)], self.weighted[(k, i)]) = (unit, unit * log);
+                }
+            }
+            (self.upper).set_upper_product(&self.vectors, &self.weighted, Shape::Full);
+            Ok(())
+        })
+    }
+}

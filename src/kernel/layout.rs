@@ -1,0 +1,75 @@
+//! The order in which a symmetric matrix's lower triangle is packed.
+//!
+//! It is the order in which the LDL' kernel reads, so that its loads run straight through memory.
+//! The first `d % 3` columns (the lead) come first: their own triangle, then three rows at a time.
+//! The rest is cut into 3 x 3 tiles, taken down each column of tiles from the diagonal. Within any
+//! piece the order is column by column.
+
+use crate::error::Result;
+use crate::memory::filled;
+
+/// Where each entry of a `d` x `d` lower triangle lies.
+pub(crate) struct Layout {
+    d: usize,
+    cells: Vec<[u16; 2]>,
+}
+
+impl Layout {
+    pub fn new(d: usize) -> Result<Self> {
+        let mut cells = filled([0, 0], triangle(d))?;
+        for j in 0..d {
+            for i in j..d {
+                cells[position(d, i, j)] = [i as u16, j as u16];
+            }
+        }
+        Ok(Self { d, cells })
+    }
+
+    #[inline(always)]
+    pub fn d(&self) -> usize {
+        self.d
+    }
+
+    /// The number of entries.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// The (row, column) of each entry, in order.
+    #[inline(always)]
+    pub fn cells(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.cells.iter().map(|&[i, j]| (i.into(), j.into()))
+    }
+
+    /// The position of the diagonal entry `i`.
+    #[inline(always)]
+    pub fn diagonal(&self, i: usize) -> usize {
+        position(self.d, i, i)
+    }
+}
+
+/// The number of entries on and below the diagonal.
+#[inline(always)]
+pub(crate) const fn triangle(d: usize) -> usize {
+    d * (d + 1) / 2
+}
+
+/// The position of entry `(i, j)`, with `i >= j`.
+#[inline]
+fn position(d: usize, i: usize, j: usize) -> usize {
+    let lead = d % 3;
+    if i < lead {
+        return i + j;
+    }
+    let (tile_row, row) = ((i - lead) / 3, (i - lead) % 3);
+    if j < lead {
+        return triangle(lead) + (tile_row * lead + j) * 3 + row;
+    }
+    let (tile_column, column) = ((j - lead) / 3, (j - lead) % 3);
+    let start = triangle(d) - triangle(d - lead - 3 * tile_column);
+    match tile_row - tile_column {
+        0 => start + [0, 2, 3][column] + row,
+        below => start + 6 + 9 * (below - 1) + 3 * column + row,
+    }
+}

@@ -1,0 +1,242 @@
+//! Determinants by LDL', one matrix in each lane: the loop in which this crate spends its time.
+//!
+//! The factorisation is left-looking on 3 x 3 tiles. Nine accumulators hide the latency of two
+//! multiply-add pipes and leave room for the operands in sixteen registers. Each entry is read
+//! once, in [`Layout`](super::Layout) order, and each entry of the factor is written once.
+//!
+//! Three rows of `U = L D` share a panel, stored column by column. When a panel's own diagonal
+//! tile is reached, it is turned into rows of `L` in place, for the tiles beneath it.
+
+use super::{Lanes, triangle};
+use crate::interrupt;
+
+/// Yields a packed matrix's entries in order.
+pub(crate) trait Source<V> {
+    fn take<const N: usize>(&mut self) -> [V; N];
+}
+
+impl<V: Lanes> Source<V> for &[V] {
+    #[inline(always)]
+    fn take<const N: usize>(&mut self) -> [V; N] {
+        *advance(self)
+    }
+}
+
+/// Splits off the first `N` items.
+#[inline(always)]
+pub(crate) fn advance<'a, T, const N: usize>(items: &mut &'a [T]) -> &'a [T; N] {
+    let (first, rest) = items.split_first_chunk().expect("a whole matrix");
+    *items = rest;
+    first
+}
+
+/// A product of pivots, kept as `mantissa 2^exponent` so that it cannot leave the range of floats.
+/// No more than five pivots go into the mantissa before it is reduced.
+#[derive(Clone, Copy)]
+pub(crate) struct Determinant<V: Lanes> {
+    pub mantissa: V,
+    pub exponent: V,
+    /// The lanes in which every pivot was positive.
+    pub definite: V::Mask,
+}
+
+impl<V: Lanes> Determinant<V> {
+    #[inline(always)]
+    pub fn one(zero: V) -> Self {
+        Self {
+            mantissa: zero.splat(1.0),
+            // Unlike +0, this is an identity that the compiler may drop from a sum.
+            exponent: zero.splat(-0.0),
+            definite: zero.le(zero),
+        }
+    }
+
+    /// Takes in a pivot, and returns its reciprocal.
+    #[inline(always)]
+    pub fn push(&mut self, pivot: V) -> V {
+        self.mantissa = self.mantissa * pivot;
+        self.definite = self.definite & pivot.splat(0.0).lt(pivot);
+        pivot.recip()
+    }
+
+    #[inline(always)]
+    pub fn reduce(&mut self) {
+        let (mantissa, exponent) = self.mantissa.split();
+        (self.mantissa, self.exponent) = (mantissa, self.exponent + exponent);
+    }
+}
+
+/// The number of vectors of scratch that one factorisation needs.
+#[inline(always)]
+pub(crate) const fn scratch_len(d: usize) -> usize {
+    triangle(d)
+}
+
+/// A factorisation under way, whose size leaves `LEAD` when divided by three.
+pub(crate) struct Ldl<'a, V: Lanes, S, const LEAD: usize> {
+    source: S,
+    /// The reciprocal pivots so far.
+    inverse: &'a mut [V],
+    /// The panels that the diagonal has not yet passed.
+    panels: &'a mut [[V; 3]],
+    /// The rows of `L` to the left of the latest diagonal tile.
+    rows: &'a [[V; 3]],
+    /// That tile's own `L`: entries (1, 0), (2, 0) and (2, 1).
+    corner: [V; 3],
+    pub determinant: Determinant<V>,
+}
+
+impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
+    /// Eliminates the lead columns.
+    #[inline(always)]
+    pub fn start(zero: V, d: usize, mut source: S, scratch: &'a mut [V]) -> Self {
+        let (inverse, panels) = scratch[..scratch_len(d)].split_at_mut(d);
+        let (panels, _) = panels.as_chunks_mut::<3>();
+        let mut determinant = Determinant::one(zero);
+        let mut multiplier = zero;
+        if LEAD == 1 {
+            inverse[0] = determinant.push(source.take::<1>()[0]);
+        } else if LEAD == 2 {
+            let [a00, a10, a11] = source.take();
+            inverse[0] = determinant.push(a00);
+            multiplier = a10 * inverse[0];
+            inverse[1] = determinant.push(a11.minus(a10, multiplier));
+        }
+        let mut offset = 0;
+        for tile in 0..if LEAD > 0 { d / 3 } else { 0 } {
+            let panel = &mut panels[offset..offset + LEAD];
+            panel[0] = source.take();
+            if LEAD == 2 {
+                panel[1] = eliminate(source.take(), panel[0], multiplier);
+            }
+            offset += LEAD + 3 * tile;
+        }
+        Self { source, inverse, panels, rows: &[], corner: [zero; 3], determinant }
+    }
+
+    /// Factorises the diagonal tile of a column of tiles.
+    #[inline(always)]
+    pub fn diagonal(&mut self, column: usize) {
+        let done = LEAD + 3 * column;
+        let (rows, panels) = std::mem::take(&mut self.panels).split_at_mut(done);
+        let (earlier, next) = self.inverse[..done + 3].split_at_mut(done);
+        let [mut a00, mut a10, mut a20, mut a11, mut a21, mut a22] = self.source.take();
+        for (row, &inverse) in rows.iter_mut().zip(&*earlier) {
+            let u = *row;
+            let l = [u[0] * inverse, u[1] * inverse, u[2] * inverse];
+            *row = l;
+            [a00, a10, a20] = eliminate([a00, a10, a20], u, l[0]);
+            (a11, a21) = (a11.minus(u[1], l[1]), a21.minus(u[2], l[1]));
+            a22 = a22.minus(u[2], l[2]);
+        }
+        if column > 0 {
+            self.determinant.reduce();
+        }
+        next[0] = self.determinant.push(a00);
+        let (l10, l20) = (a10 * next[0], a20 * next[0]);
+        next[1] = self.determinant.push(a11.minus(a10, l10));
+        let u21 = a21.minus(a20, l10);
+        let l21 = u21 * next[1];
+        next[2] = self.determinant.push(a22.minus(a20, l20).minus(u21, l21));
+        (self.rows, self.panels, self.corner) = (rows, panels, [l10, l20, l21]);
+    }
+
+    /// Computes the `count` tiles beneath the latest diagonal tile.
+    #[inline(always)]
+    pub fn below(&mut self, count: usize) {
+        let (lead_rows, rows) = self.rows.split_at(LEAD);
+        let (rows, _) = rows.as_chunks::<3>();
+        let (mut panels, mut len) = (&mut *self.panels, self.rows.len());
+        for _ in 0..count {
+            len += 3;
+            let (panel, rest) = panels.split_at_mut(len);
+            panels = rest;
+            let (lead, panel) = panel.split_at_mut(LEAD);
+            let (panel, _) = panel.as_chunks_mut::<3>();
+            let [a, b, c, d, e, f, g, h, i] = self.source.take();
+            let mut tile = [[a, b, c], [d, e, f], [g, h, i]];
+            for k in 0..LEAD {
+                update(&mut tile, lead[k], lead_rows[k]);
+            }
+            let (left, new) = panel[..=rows.len()].split_at_mut(rows.len());
+            for (u, l) in left.iter().zip(rows) {
+                for k in 0..3 {
+                    update(&mut tile, u[k], l[k]);
+                }
+            }
+            let [l10, l20, l21] = self.corner;
+            tile[1] = eliminate(tile[1], tile[0], l10);
+            tile[2] = eliminate(eliminate(tile[2], tile[0], l20), tile[1], l21);
+            new[0] = tile;
+        }
+    }
+}
+
+/// `column - u l`.
+#[inline(always)]
+pub(super) fn eliminate<V: Lanes>(column: [V; 3], u: [V; 3], l: V) -> [V; 3] {
+    let [a, b, c] = column;
+    [a.minus(u[0], l), b.minus(u[1], l), c.minus(u[2], l)]
+}
+
+/// Subtracts `u[i] l[j]` from `tile[j][i]`.
+#[inline(always)]
+pub(super) fn update<V: Lanes>(tile: &mut [[V; 3]; 3], u: [V; 3], l: [V; 3]) {
+    for j in 0..3 {
+        tile[j] = eliminate(tile[j], u, l[j]);
+    }
+}
+
+/// The determinants of one group of matrices.
+#[inline(always)]
+pub(crate) fn one_group<V: Lanes, const LEAD: usize>(
+    zero: V,
+    d: usize,
+    source: impl Source<V>,
+    scratch: &mut [V],
+) -> Determinant<V> {
+    let mut ldl = Ldl::<_, _, LEAD>::start(zero, d, source, scratch);
+    for column in 0..d / 3 {
+        ldl.diagonal(column);
+        ldl.below(d / 3 - 1 - column);
+        if interrupt::requested_within(d) {
+            break;
+        }
+    }
+    ldl.determinant
+}
+
+/// The determinants of two groups. Each diagonal tile is a chain of three divisions; taking the
+/// groups in turn lets the CPU overlap two such chains.
+#[inline(always)]
+pub(crate) fn two_groups<V: Lanes, S: Source<V>, const LEAD: usize>(
+    zero: V,
+    d: usize,
+    [first, second]: [S; 2],
+    scratch: &mut [V],
+) -> [Determinant<V>; 2] {
+    let (low, high) = scratch.split_at_mut(scratch_len(d));
+    let mut first = Ldl::<_, _, LEAD>::start(zero, d, first, low);
+    let mut second = Ldl::<_, _, LEAD>::start(zero, d, second, high);
+    for column in 0..d / 3 {
+        first.diagonal(column);
+        second.diagonal(column);
+        first.below(d / 3 - 1 - column);
+        second.below(d / 3 - 1 - column);
+    }
+    [first.determinant, second.determinant]
+}
+
+/// The determinants of one packed group, of any size.
+pub(crate) fn determinant<V: Lanes>(d: usize, group: &[V], scratch: &mut [V]) -> Determinant<V> {
+    super::vectorized!(group[0], {
+        let zero = group[0].splat(0.0);
+        let mut determinant = match d % 3 {
+            0 => one_group::<V, 0>(zero, d, group, scratch),
+            1 => one_group::<V, 1>(zero, d, group, scratch),
+            _ => one_group::<V, 2>(zero, d, group, scratch),
+        };
+        determinant.reduce();
+        determinant
+    })
+}

@@ -1,0 +1,21 @@
+//! Arithmetic on many small matrices at once, generic over the vector width.
+//!
+//! A small factorisation does not vectorise within itself, so each lane holds a different matrix.
+//! A *group* is as many matrices as there are lanes, stored entry by entry.
+
+pub(crate) mod jacobi;
+mod lanes;
+mod layout;
+pub(crate) mod ldl;
+pub(crate) mod level;
+mod simd;
+mod square;
+pub(crate) mod tridiagonal;
+mod twice;
+
+pub(crate) use lanes::{Lanes, vectorized};
+pub(crate) use layout::{Layout, triangle};
+pub use level::Level;
+pub(crate) use level::dispatch;
+pub(crate) use square::{Shape, Square};
+pub(crate) use twice::Twice;

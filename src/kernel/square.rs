@@ -1,0 +1,260 @@
+//! Dense square matrices, one in each lane: Cholesky, triangular solves and products.
+//!
+//! Three columns share a panel, stored row by row, so that every operation here is the same
+//! 3 x 3 register tile running down two panels. The size is padded to a multiple of three.
+
+use std::ops::{Index, IndexMut, Range};
+
+use super::ldl::{eliminate, update};
+use super::{Lanes, Layout, vectorized};
+use crate::error::Result;
+use crate::interrupt;
+use crate::memory::filled;
+
+/// Which entries of an operand can be other than zero.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Shape {
+    Full,
+    Lower,
+}
+
+pub(crate) struct Square<V> {
+    d: usize,
+    /// `d`, padded.
+    side: usize,
+    panels: Vec<[V; 3]>,
+}
+
+impl<V> Index<(usize, usize)> for Square<V> {
+    type Output = V;
+
+    #[inline(always)]
+    fn index(&self, (i, j): (usize, usize)) -> &V {
+        &self.panels[j / 3 * self.side + i][j % 3]
+    }
+}
+
+impl<V> IndexMut<(usize, usize)> for Square<V> {
+    #[inline(always)]
+    fn index_mut(&mut self, (i, j): (usize, usize)) -> &mut V {
+        &mut self.panels[j / 3 * self.side + i][j % 3]
+    }
+}
+
+impl<V: Lanes> Square<V> {
+    /// A matrix of zeros. The padding stays zero through every operation but `cholesky`.
+    pub fn new(zero: V, d: usize) -> Result<Self> {
+        let side = d.next_multiple_of(3);
+        let panels = filled([zero; 3], side * side / 3)?;
+        Ok(Self { d, side, panels })
+    }
+
+    #[inline(always)]
+    fn any(&self) -> V {
+        self.panels[0][0]
+    }
+
+    #[inline(always)]
+    fn panel(&self, tile: usize, rows: Range<usize>) -> &[[V; 3]] {
+        &self.panels[tile * self.side..][rows]
+    }
+
+    /// Three rows of a panel, from `3 row` down.
+    #[inline(always)]
+    fn tile(&mut self, row: usize, column: usize) -> &mut [[V; 3]; 3] {
+        let rows = &mut self.panels[column * self.side + 3 * row..];
+        rows.first_chunk_mut().expect("a tile inside the matrix")
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        let zero = self.any().splat(0.0);
+        self.panels.fill([zero; 3]);
+    }
+
+    /// Replaces a factor by the upper triangle of its matrix's inverse.
+    pub fn invert(&mut self, scratch: &mut Self) {
+        vectorized!(self.any(), {
+            scratch.clear();
+            for i in 0..self.d {
+                scratch[(i, i)] = self.any().splat(1.0);
+            }
+            scratch.solve(self, Shape::Lower);
+            self.set_upper_product(scratch, scratch, Shape::Lower);
+        })
+    }
+
+    /// Overwrites the lower triangle with a packed one.
+    #[inline(always)]
+    pub fn set_lower(&mut self, layout: &Layout, packed: &[V]) {
+        for ((i, j), &value) in layout.cells().zip(packed) {
+            self[(i, j)] = value;
+        }
+    }
+
+    /// Reads the matrix from its columns, one after another.
+    #[inline(always)]
+    pub fn set_columns(&mut self, columns: &[V]) {
+        for (j, column) in columns.chunks_exact(self.d).enumerate() {
+            for (row, &entry) in self.panels[j / 3 * self.side..].iter_mut().zip(column) {
+                row[j % 3] = entry;
+            }
+        }
+    }
+
+    /// Writes the matrix's columns, one after another.
+    #[inline(always)]
+    pub fn write_columns(&self, columns: &mut [V]) {
+        for (j, column) in columns.chunks_exact_mut(self.d).enumerate() {
+            for (row, entry) in self.panels[j / 3 * self.side..].iter().zip(column) {
+                *entry = row[j % 3];
+            }
+        }
+    }
+
+    fn transpose(&mut self) {
+        vectorized!(self.any(), {
+            for i in 0..self.d {
+                for j in 0..i {
+                    (self[(i, j)], self[(j, i)]) = (self[(j, i)], self[(i, j)]);
+                }
+            }
+        })
+    }
+
+    /// Replaces the upper triangle of a symmetric `A` by `R`, where `A = R'R`. The lower triangle
+    /// is not read. The result is a "factor", which [`Square::solve`] takes.
+    pub fn cholesky(&mut self) {
+        vectorized!(self.any(), {
+            self.pad_factor();
+            for row in 0..self.side / 3 {
+                let mut inverse = [self.any(); 3];
+                for column in row..self.side / 3 {
+                    let mut tile = *self.tile(row, column);
+                    let above = 0..3 * row;
+                    let (left, right) = (self.panel(row, above.clone()), self.panel(column, above));
+                    subtract(&mut tile, left, right);
+                    if column == row {
+                        inverse = factorise(&mut tile);
+                    } else {
+                        substitute(&mut tile, self.tile(row, row), inverse);
+                    }
+                    *self.tile(row, column) = tile;
+                }
+                if interrupt::requested_within(self.d) {
+                    return;
+                }
+            }
+        })
+    }
+
+    /// Completes an upper triangle `R` that was written entry by entry into a factor.
+    #[inline(always)]
+    pub fn pad_factor(&mut self) {
+        for i in self.d..self.side {
+            self[(i, i)] = self.any().splat(1.0);
+        }
+    }
+
+    /// Replaces `self` by `L^-1 self`, where `L` is the factor's transpose.
+    pub fn solve(&mut self, factor: &Self, shape: Shape) {
+        vectorized!(self.any(), {
+            for row in 0..self.side / 3 {
+                let corner = factor.panel(row, 3 * row..3 * row + 3);
+                let corner = [corner[0], corner[1], corner[2]];
+                let inverse = [corner[0][0].recip(), corner[1][1].recip(), corner[2][2].recip()];
+                let lower = shape == Shape::Lower;
+                for column in 0..if lower { row + 1 } else { self.side / 3 } {
+                    let above = if lower { 3 * column } else { 0 }..3 * row;
+                    let mut tile = *self.tile(row, column);
+                    let left = factor.panel(row, above.clone());
+                    subtract(&mut tile, left, self.panel(column, above));
+                    substitute(&mut tile, &corner, inverse);
+                    *self.tile(row, column) = tile;
+                }
+                if interrupt::requested_within(self.d) {
+                    return;
+                }
+            }
+        })
+    }
+
+    /// Replaces a symmetric `self` by `L^-1 self L^-T`, where `L` is the factor's transpose.
+    pub fn whiten(&mut self, factor: &Self) {
+        self.solve(factor, Shape::Full);
+        self.transpose();
+        self.solve(factor, Shape::Full);
+    }
+
+    /// Sets the upper triangle to that of `a' b`, which is all of a symmetric product.
+    pub fn set_upper_product(&mut self, a: &Self, b: &Self, shape: Shape) {
+        self.multiply(a, b, shape, true);
+    }
+
+    /// Sets `self` to `a' b`.
+    pub fn set_product(&mut self, a: &Self, b: &Self) {
+        self.multiply(a, b, Shape::Full, false);
+    }
+
+    fn multiply(&mut self, a: &Self, b: &Self, shape: Shape, upper: bool) {
+        vectorized!(self.any(), {
+            let zero = self.any().splat(0.0);
+            for column in 0..self.side / 3 {
+                let rows = if shape == Shape::Lower { 3 * column } else { 0 }..self.d;
+                for row in 0..if upper { column + 1 } else { self.side / 3 } {
+                    let mut tile = [[zero; 3]; 3];
+                    let (a, b) = (a.panel(row, rows.clone()), b.panel(column, rows.clone()));
+                    for (&a, &b) in a.iter().zip(b) {
+                        update(&mut tile, b, [-a[0], -a[1], -a[2]]);
+                    }
+                    *self.tile(row, column) = tile;
+                }
+                if interrupt::requested_within(self.d) {
+                    return;
+                }
+            }
+        })
+    }
+}
+
+/// Subtracts `left' right` from a tile.
+#[inline(always)]
+fn subtract<V: Lanes>(tile: &mut [[V; 3]; 3], left: &[[V; 3]], right: &[[V; 3]]) {
+    for (&left, &right) in left.iter().zip(right) {
+        update(tile, right, left);
+    }
+}
+
+/// Forward substitution within a tile, given the factor's diagonal tile and reciprocal diagonal.
+#[inline(always)]
+fn substitute<V: Lanes>(tile: &mut [[V; 3]; 3], corner: &[[V; 3]; 3], inverse: [V; 3]) {
+    for i in 0..3 {
+        for k in 0..i {
+            tile[i] = eliminate(tile[i], tile[k], corner[k][i]);
+        }
+        for j in 0..3 {
+            tile[i][j] = tile[i][j] * inverse[i];
+        }
+    }
+}
+
+/// Cholesky within a diagonal tile. Returns the reciprocal diagonal.
+#[inline(always)]
+fn factorise<V: Lanes>(tile: &mut [[V; 3]; 3]) -> [V; 3] {
+    let mut inverse = tile[0];
+    for i in 0..3 {
+        for k in 0..i {
+            tile[i] = eliminate(tile[i], tile[k], tile[k][i]);
+        }
+        let root = tile[i][i].sqrt();
+        inverse[i] = root.recip();
+        for j in 0..3 {
+            tile[i][j] = match j.cmp(&i) {
+                std::cmp::Ordering::Less => root.splat(0.0),
+                std::cmp::Ordering::Equal => root,
+                std::cmp::Ordering::Greater => tile[i][j] * inverse[i],
+            };
+        }
+    }
+    inverse
+}

@@ -1,0 +1,170 @@
+//! Eigenvalues of symmetric matrices, one in each lane: Householder reduction, then QR sweeps
+//! without square roots. The error is a few roundings of the matrix's norm, which must be near 1.
+
+use super::{Lanes, Square, triangle, vectorized};
+use crate::error::Result;
+use crate::interrupt;
+use crate::memory::filled;
+
+/// A tridiagonal matrix's row: its diagonal entry, and the square of the entry to its right.
+pub(crate) type Row<V> = [V; 2];
+
+/// Scratch for reducing matrices of one size.
+pub(crate) struct Reducer<V> {
+    /// The lower triangle, row by row.
+    matrix: Vec<V>,
+    columns: Vec<Column<V>>,
+}
+
+/// One entry of each vector in the update `A - v w' - w v'`, and in the next step's `p = A u`.
+#[derive(Clone, Copy)]
+struct Column<V> {
+    v: V,
+    w: V,
+    u: V,
+    p: V,
+}
+
+impl<V: Lanes> Reducer<V> {
+    pub fn new(zero: V, d: usize) -> Result<Self> {
+        let [v, w, u, p] = [zero; 4];
+        Ok(Self { matrix: filled(zero, triangle(d))?, columns: filled(Column { v, w, u, p }, d)? })
+    }
+
+    /// Reduces `scale` times the symmetric matrix whose upper triangle is given.
+    pub fn reduce(&mut self, upper: &Square<V>, scale: V, out: &mut [Row<V>]) {
+        vectorized!(scale, {
+            let (d, zero) = (out.len(), scale.splat(0.0));
+            for i in 0..d {
+                for (j, entry) in self.matrix[triangle(i)..][..=i].iter_mut().enumerate() {
+                    *entry = upper[(j, i)] * scale;
+                }
+                (self.columns[i].v, self.columns[i].w) = (zero, zero);
+            }
+            // Each step finishes the last row, and reflects it onto the subdiagonal. One pass over
+            // the rest then applies the previous reflection and multiplies by the new one.
+            for last in (0..d).rev() {
+                let (rest, row) = self.matrix[..triangle(last + 1)].split_at_mut(triangle(last));
+                let (columns, own) = self.columns[..=last].split_at_mut(last);
+                let own = own[0];
+                out[last][0] = row[last].minus(own.v + own.v, own.w);
+                if last == 0 || interrupt::requested_within(d) {
+                    break;
+                }
+                let mut squares = zero;
+                for (column, &entry) in columns.iter_mut().zip(&*row) {
+                    column.u = entry.minus(own.v, column.w).minus(own.w, column.v);
+                    column.p = zero;
+                    squares = squares.plus(column.u, column.u);
+                }
+                out[last - 1][1] = squares;
+                let (norm, head) = (squares.sqrt(), columns[last - 1].u);
+                columns[last - 1].u = head + V::select(head.lt(zero), -norm, norm);
+                let beta = squares.plus(head.abs(), norm).recip();
+                let beta = V::select(zero.splat(1e-200).lt(squares), beta, zero);
+                sweep(rest, columns);
+                let mut dot = zero;
+                for column in &*columns {
+                    dot = dot.plus(column.u, column.p);
+                }
+                let along = dot * beta * zero.splat(0.5);
+                for column in columns {
+                    column.v = column.u;
+                    column.w = column.p.minus(along, column.u) * beta;
+                }
+            }
+        })
+    }
+}
+
+/// Applies the update to `matrix` and adds `matrix u` to `p`, two rows at a time so that the
+/// multiply-adds outnumber the loads.
+#[inline(always)]
+fn sweep<V: Lanes>(matrix: &mut [V], columns: &mut [Column<V>]) {
+    let odd = columns.len() % 2;
+    if odd == 1 {
+        let own = &mut columns[0];
+        matrix[0] = matrix[0].minus(own.v + own.v, own.w);
+        own.p = matrix[0] * own.u;
+    }
+    for i in (odd..columns.len()).step_by(2) {
+        let (top, bottom) = matrix[triangle(i)..][..2 * i + 3].split_at_mut(i + 1);
+        let (left, own) = columns[..i + 2].split_at_mut(i);
+        let (a, b) = (own[0], own[1]);
+        top[i] = top[i].minus(a.v + a.v, a.w);
+        bottom[i] = bottom[i].minus(b.v, a.w).minus(b.w, a.v);
+        bottom[i + 1] = bottom[i + 1].minus(b.v + b.v, b.w);
+        let mut top_sum = (top[i] * a.u).plus(bottom[i], b.u);
+        let mut bottom_sum = (bottom[i] * a.u).plus(bottom[i + 1], b.u);
+        for ((column, top), bottom) in left.iter_mut().zip(top).zip(bottom) {
+            let Column { v, w, u, p } = *column;
+            let x = top.minus(a.v, w).minus(a.w, v);
+            let y = bottom.minus(b.v, w).minus(b.w, v);
+            (*top, *bottom) = (x, y);
+            (top_sum, bottom_sum) = (top_sum.plus(x, u), bottom_sum.plus(y, u));
+            column.p = p.plus(x, a.u).plus(y, b.u);
+        }
+        (own[0].p, own[1].p) = (top_sum, bottom_sum);
+    }
+}
+
+/// Leaves the eigenvalues on the diagonal, in no order; NaN in a lane that did not converge.
+///
+/// A lane that has converged sits out the other lanes' sweeps, so its result does not depend on
+/// which matrices share its vector.
+pub(crate) fn diagonalise<V: Lanes>(rows: &mut [Row<V>]) {
+    const MOST_SWEEPS: usize = 60;
+    vectorized!(rows[0][0], {
+        let zero = rows[0][0].splat(0.0);
+        let negligible = zero.splat(1e-32);
+        for last in (1..rows.len()).rev() {
+            for sweeps in 0..=MOST_SWEEPS {
+                let active = negligible.lt(rows[last - 1][1]);
+                if !V::any(active) {
+                    break;
+                }
+                if sweeps < MOST_SWEEPS {
+                    qr_sweep(&mut rows[..=last], active);
+                } else {
+                    rows[last][0] = V::select(active, zero.splat(f64::NAN), rows[last][0]);
+                }
+            }
+        }
+    })
+}
+
+/// One QR step with Wilkinson's shift, in Reinsch's rational form.
+#[inline(always)]
+fn qr_sweep<V: Lanes>(rows: &mut [Row<V>], active: V::Mask) {
+    let last = rows.len() - 1;
+    let ([before, square], end) = (rows[last - 1], rows[last][0]);
+    let zero = end.splat(0.0);
+    let half_gap = (before - end) * zero.splat(0.5);
+    let root = square.plus(half_gap, half_gap).sqrt();
+    let shift = end - square / (half_gap + V::select(half_gap.lt(zero), -root, root));
+
+    // `pivot` is that of the shifted matrix's LDL', and `gamma` is it times the squared cosine.
+    let mut pivot = away_from_zero(rows[0][0] - shift);
+    let (mut gamma, mut sine) = (pivot, zero);
+    for i in 0..last {
+        let (square, next) = (rows[i][1], rows[i + 1][0] - shift);
+        let p = pivot * gamma;
+        let r = p + square;
+        if i > 0 {
+            rows[i - 1][1] = V::select(active, sine * r, rows[i - 1][1]);
+        }
+        let inverse = r.recip();
+        sine = square * inverse;
+        rows[i][0] = V::select(active, (gamma + shift).plus(sine, gamma + next), rows[i][0]);
+        pivot = away_from_zero(next - square / pivot);
+        gamma = pivot * p * inverse;
+    }
+    rows[last - 1][1] = V::select(active, sine * pivot * gamma, square);
+    rows[last][0] = V::select(active, gamma + shift, end);
+}
+
+#[inline(always)]
+fn away_from_zero<V: Lanes>(pivot: V) -> V {
+    let tiny = pivot.splat(1e-20);
+    V::select(pivot.abs().lt(tiny), tiny, pivot)
+}

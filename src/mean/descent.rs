@@ -1,0 +1,124 @@
+//! Minimises a geodesically convex function of a positive definite matrix, by L-BFGS.
+//!
+//! The iterate is `F F'`, and a step `S` takes the frame `F` to `F exp(S/2)`. That follows the
+//! geodesic and carries the frame along it, so gradients from different iterates, each written in
+//! its own frame, can be compared as plain symmetric matrices.
+
+use std::collections::VecDeque;
+
+use super::Matrix;
+use crate::error::{Error, Result};
+
+/// The steps remembered. More gave no fewer iterations on the EEG sets.
+const MEMORY: usize = 6;
+/// No step changes an eigenvalue by more than this in the logarithm.
+const LONGEST_STEP: f64 = 6.0;
+const MOST_STEPS: usize = 1000;
+/// After this many steps without a new best, a residual at the level of rounding is accepted.
+const PATIENCE: usize = 5;
+
+/// Returns the frame at the minimum.
+///
+/// `pull(frame, step)` gives the negative gradient in `frame`, which `step` has just led to, scaled
+/// so that it is the right step for tightly clustered data.
+pub(super) fn minimise(
+    mut frame: Matrix,
+    tolerance: f64,
+    noise: f64,
+    mut pull: impl FnMut(&Matrix, Option<&Matrix>) -> Result<Matrix>,
+) -> Result<Matrix> {
+    let mut gradient = pull(&frame, None)?;
+    let mut history = VecDeque::<(Matrix, Matrix)>::new();
+    let (mut best, mut best_frame, mut stale, mut gain) = (f64::INFINITY, frame.clone(), 0, 1.0);
+    for _ in 0..MOST_STEPS {
+        let residual = gradient.norm();
+        if !residual.is_finite() {
+            return Err(Error::Range("the spread of the matrices".into()));
+        }
+        let mut step = direction(&gradient, &history, gain);
+        if residual.max(step.norm()) <= tolerance {
+            return Ok(frame);
+        }
+        stale += 1;
+        if residual < best {
+            (best, best_frame, stale) = (residual, frame.clone(), 0);
+        }
+        if stale >= PATIENCE && best <= noise.max(tolerance) {
+            break;
+        }
+        step *= (LONGEST_STEP / spectral_bound(&step)).min(1.0);
+
+        // The function is convex along the step, so its slope alone shows an overshoot.
+        let (slope, mut length, mut change) = (gradient.dot(&step), 0.0, 1.0);
+        let mut tries = 0;
+        let next = loop {
+            let part = &step * change;
+            frame *= exponential(&(&part / 2.0));
+            let next = pull(&frame, Some(&part))?;
+            (length, tries) = (length + change, tries + 1);
+            let now = next.dot(&step);
+            if now >= -0.5 * slope || tries == 4 || residual <= noise || !now.is_finite() {
+                break next;
+            }
+            change = length * (slope / (slope - now) - 1.0);
+        };
+        step *= length;
+        let fall = &gradient - &next;
+        let curvature = step.dot(&fall);
+        if curvature > 1e-12 * slope * length {
+            gain = curvature / fall.norm_squared();
+            history.push_front((step, fall));
+            history.truncate(MEMORY);
+        } else {
+            // Far from every matrix the Stein divergence is flat: stride out.
+            history.clear();
+            gain = (2.0 * gain).min(1e12);
+        }
+        gradient = next;
+    }
+    match best <= noise.max(tolerance) {
+        true => Ok(best_frame),
+        false => Err(Error::Convergence(best)),
+    }
+}
+
+/// The two-loop recursion, over (step, fall in the pull) from the newest to the oldest.
+fn direction(gradient: &Matrix, history: &VecDeque<(Matrix, Matrix)>, gain: f64) -> Matrix {
+    let mut direction = gradient.clone();
+    let mut shares = Vec::new();
+    for (step, fall) in history {
+        let share = step.dot(&direction) / step.dot(fall);
+        direction -= fall * share;
+        shares.push(share);
+    }
+    direction *= gain;
+    for ((step, fall), share) in history.iter().zip(shares).rev() {
+        direction += step * (share - fall.dot(&direction) / step.dot(fall));
+    }
+    direction
+}
+
+/// An upper bound on a symmetric matrix's largest eigenvalue in size.
+fn spectral_bound(matrix: &Matrix) -> f64 {
+    let sums = matrix.column_iter().map(|column| column.lp_norm(1));
+    sums.fold(0.0, f64::max).min(matrix.norm())
+}
+
+/// The exponential of a symmetric matrix, by its series after halving. Products alone keep the
+/// small entries of a badly scaled result, and the short steps near a minimum need only a few.
+pub(super) fn exponential(matrix: &Matrix) -> Matrix {
+    let bound = spectral_bound(matrix);
+    let halvings = (bound / 0.25).log2().ceil().clamp(0.0, 64.0) as i32;
+    let (small, bound) = (matrix / 2f64.powi(halvings), bound / 2f64.powi(halvings));
+    let mut sum = &small + Matrix::identity(matrix.nrows(), matrix.ncols());
+    let (mut term, mut size) = (small.clone(), bound);
+    for k in (2..16).map(f64::from) {
+        size *= bound / k;
+        if size < 1e-17 {
+            break;
+        }
+        term = &term * &small / k;
+        sum += &term;
+    }
+    (0..halvings).fold(sum, |root, _| &root * &root)
+}

@@ -1,0 +1,82 @@
+//! Keeps every value.
+
+use std::sync::Mutex;
+
+use super::walk::{STRIP, Strip, Walk};
+use crate::divergence::{Pairs, Prepared, Tile};
+use crate::error::{Result, require};
+use crate::executor::{Executor, Job, lock};
+
+/// Writes the value of query `i` and reference `j` to `out[i * references.len() + j]`.
+///
+/// Without queries the result has an exact zero diagonal and, if the metric is symmetric, is
+/// exactly symmetric.
+pub fn pairwise(
+    queries: Option<&Prepared>,
+    references: &Prepared,
+    out: &mut [f64],
+    executor: &Executor<'_>,
+) -> Result<()> {
+    let walk = Walk::new(queries, references, 1)?;
+    let (n, m) = (walk.pairs.rows.len(), references.len());
+    require!(n.checked_mul(m) == Some(out.len()), "the output must hold {n} x {m} values");
+    if out.is_empty() {
+        return Ok(());
+    }
+    out[0] = 0.0;
+    let bands: Vec<_> = out.chunks_mut(STRIP * m).map(Mutex::new).collect();
+    executor.run(walk.job(), walk.blocks(), |block| {
+        walk.strips(&block, |strip| {
+            write(strip, &mut lock(&bands[strip.tile.rows.start / STRIP]), m);
+            if walk.lower {
+                mirror(strip, &bands, m);
+            }
+        })
+    })
+}
+
+fn write(strip: &Strip<'_>, band: &mut [f64], m: usize) {
+    for row in strip.tile.rows.clone() {
+        let (values, out) = (strip.row(row), &mut band[row % STRIP * m..][..m]);
+        out[strip.tile.columns.start..][..values.len()].copy_from_slice(values);
+        if strip.tile.lower && strip.tile.columns.start == 0 {
+            out[row] = 0.0;
+        }
+    }
+}
+
+/// Writes a strip from below the diagonal to its place above.
+fn mirror(strip: &Strip<'_>, bands: &[Mutex<&mut [f64]>], m: usize) {
+    let (Tile { rows, columns, .. }, stride) = (strip.tile, strip.tile.stride());
+    let end = columns.end.min(rows.end - 1);
+    for left in (columns.start..end).step_by(STRIP) {
+        let mut band = lock(&bands[left / STRIP]);
+        for (column, out) in (left..end).zip(band.chunks_exact_mut(m)) {
+            let top = rows.start.max(column + 1);
+            let values = strip.values[(top - rows.start) * stride..].chunks_exact(stride);
+            for (out, values) in out[top..rows.end].iter_mut().zip(values) {
+                *out = values[column - columns.start];
+            }
+        }
+    }
+}
+
+/// Writes the value of `x[i]` and `y[j]` to `out[k]`, where `(i, j)` is `choose(k)`.
+pub fn paired(
+    x: &Prepared,
+    y: &Prepared,
+    choose: impl Fn(usize) -> (usize, usize) + Sync,
+    out: &mut [f64],
+    executor: &Executor<'_>,
+) -> Result<()> {
+    let (pairs, width) = (Pairs::new(x, y)?, x.set().level().width());
+    let (job, batch) = Job::batched("divergences", out.len(), 200.0 + pairs.cost() * width as f64);
+    executor.run(job, out.chunks_mut(batch).enumerate(), |(task, out)| {
+        for (k, out) in (task * batch..).zip(out) {
+            let (i, j) = choose(k);
+            require!(i < x.len() && j < y.len(), "there is no pair ({i}, {j})");
+            *out = pairs.single(i, j)?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,13 @@
+//! What is kept of the pairs: all of them, sums by class, or the nearest few.
+//!
+//! Each function takes `references` and optional `queries`. Without queries the references are
+//! compared with themselves, and a symmetric metric computes each pair once.
+
+mod classes;
+mod matrix;
+mod nearest;
+mod walk;
+
+pub use classes::{Groups, class_divergences, group_sums};
+pub use matrix::{paired, pairwise};
+pub use nearest::kneighbors;

@@ -1,0 +1,72 @@
+//! Keeps the `k` least values of each query.
+
+use std::collections::BinaryHeap;
+use std::sync::Mutex;
+
+use super::walk::{Strip, Walk};
+use crate::divergence::Prepared;
+use crate::error::{Result, require};
+use crate::executor::{Executor, Job, lock};
+use crate::memory::reserved;
+
+/// A value's bits, which sort like the value since it is never negative, and its reference.
+type Candidate = (u64, usize);
+
+/// Writes each query's `k` nearest references, nearest first, to `values` and `indices`. The
+/// search is exact, and of equal values the lower index wins.
+///
+/// Without queries, each matrix finds itself, at 0.
+pub fn kneighbors(
+    queries: Option<&Prepared>,
+    references: &Prepared,
+    k: usize,
+    values: &mut [f64],
+    indices: &mut [usize],
+    executor: &Executor<'_>,
+) -> Result<()> {
+    let walk = Walk::new(Some(queries.unwrap_or(references)), references, 1)?;
+    let (n, m) = (walk.pairs.rows.len(), references.len());
+    require!((1..=m).contains(&k), "k must be from 1 to the number of references, {m}, not {k}");
+    require!(
+        n.checked_mul(k) == Some(values.len()) && indices.len() == values.len(),
+        "the outputs must each hold {n} x {k} items"
+    );
+    let mut heaps = reserved(n)?;
+    for _ in 0..n {
+        heaps.push(Mutex::new(BinaryHeap::from(reserved::<Candidate>(k)?)));
+    }
+    executor.run(walk.job(), walk.blocks(), |block| {
+        walk.strips(&block, |strip| offer(strip, &heaps, k))
+    })?;
+    let (job, batch) = Job::batched("sorting", n, 30.0 * k as f64);
+    let outputs = values.chunks_mut(batch * k).zip(indices.chunks_mut(batch * k));
+    executor.run(job, heaps.chunks(batch).zip(outputs), |(heaps, (values, indices))| {
+        let sorted =
+            heaps.iter().flat_map(|heap| std::mem::take(&mut *lock(heap)).into_sorted_vec());
+        for ((bits, reference), (value, index)) in sorted.zip(values.iter_mut().zip(indices)) {
+            (*value, *index) = (f64::from_bits(bits), reference);
+        }
+        Ok(())
+    })
+}
+
+fn offer(strip: &Strip<'_>, heaps: &[Mutex<BinaryHeap<Candidate>>], k: usize) {
+    for row in strip.tile.rows.clone() {
+        let mut heap = lock(&heaps[row]);
+        let mut bound = f64::INFINITY;
+        for (column, &value) in strip.tile.columns.clone().zip(strip.row(row)) {
+            if value > bound {
+                continue;
+            }
+            let candidate = (value.to_bits(), column);
+            if heap.len() < k {
+                heap.push(candidate);
+            } else if let Some(mut worst) = heap.peek_mut() {
+                bound = f64::from_bits(worst.0);
+                if candidate < *worst {
+                    *worst = candidate;
+                }
+            }
+        }
+    }
+}

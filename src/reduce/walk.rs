@@ -1,0 +1,104 @@
+//! Cuts the pairs into blocks, one for each task, and the blocks into strips that fit a cache.
+
+use std::ops::Range;
+
+use crate::divergence::{ALIGN, Pairs, Prepared, Tile};
+use crate::error::Result;
+use crate::executor::{Job, TASK_COST};
+use crate::memory::filled;
+
+/// The rows of a strip: enough that its columns, written as rows, fill whole cache lines.
+pub(super) const STRIP: usize = ALIGN;
+/// A block's references should stay in the second-level cache (`cargo bench -- pairs`).
+const CACHED_BYTES: usize = 192 << 10;
+/// But fewer columns than this would not repay unpacking a query.
+const COLUMNS: Range<usize> = 64..512;
+
+/// A plan that depends on the job alone, never on the number of threads.
+pub(super) struct Walk<'a> {
+    pub pairs: Pairs<'a>,
+    /// Whether only the pairs below the diagonal are computed, each standing for its mirror image.
+    pub lower: bool,
+    pub height: usize,
+    pub width: usize,
+}
+
+/// The values of up to [`STRIP`] rows, all within one multiple of it. Pairs that are not wanted
+/// are 0, and so are rows past the last, up to [`STRIP`].
+pub(super) struct Strip<'a> {
+    pub tile: &'a Tile,
+    pub values: &'a [f64],
+}
+
+impl Strip<'_> {
+    /// The wanted values of a row.
+    pub fn row(&self, row: usize) -> &[f64] {
+        let start = (row - self.tile.rows.start) * self.tile.stride();
+        &self.values[start..][..self.tile.columns_of(row).len()]
+    }
+}
+
+impl<'a> Walk<'a> {
+    /// `least_strips` makes the blocks taller, for a reduction that has a cost for each.
+    pub fn new(
+        queries: Option<&'a Prepared>,
+        references: &'a Prepared,
+        least_strips: usize,
+    ) -> Result<Self> {
+        let pairs = Pairs::new(queries.unwrap_or(references), references)?;
+        let cached = CACHED_BYTES / (references.set().record_len() * size_of::<f64>());
+        let most = cached.clamp(COLUMNS.start, COLUMNS.end);
+        let across = references.len().div_ceil(most).max(1);
+        let width = references.len().div_ceil(across).max(1).next_multiple_of(ALIGN);
+        let rows = (TASK_COST / (pairs.cost() * width as f64)).ceil() as usize;
+        let height = match rows {
+            ..STRIP => rows.next_power_of_two(),
+            _ => STRIP * (rows / STRIP).max(least_strips),
+        };
+        Ok(Self { pairs, lower: queries.is_none() && pairs.metric().is_symmetric(), height, width })
+    }
+
+    pub fn job(&self) -> Job {
+        let (n, m) = (self.pairs.rows.len(), self.pairs.columns.len());
+        let share = if self.lower { 0.5 } else { 1.0 };
+        let blocks = n.div_ceil(self.height) as f64 * m.div_ceil(self.width) as f64;
+        Job {
+            stage: "divergences",
+            tasks: (blocks * share).ceil() as usize,
+            // Spare lanes take as long as full ones.
+            cost: n as f64 * m.next_multiple_of(4) as f64 * share * self.pairs.cost(),
+        }
+    }
+
+    /// The blocks, row by row, which writes a mapped file from start to end.
+    pub fn blocks(&self) -> impl Iterator<Item = Tile> + Send + use<> {
+        let (n, m) = (self.pairs.rows.len(), self.pairs.columns.len());
+        let Self { lower, height, width, .. } = *self;
+        (0..n).step_by(height).flat_map(move |top| {
+            let rows = top..n.min(top + height);
+            let end = if lower { rows.end - 1 } else { m };
+            (0..end).step_by(width).map(move |left| Tile {
+                rows: rows.clone(),
+                columns: left..end.min(left + width),
+                lower,
+            })
+        })
+    }
+
+    /// Computes a block, and hands each strip to `keep`.
+    pub fn strips(&self, block: &Tile, mut keep: impl FnMut(&Strip<'_>)) -> Result<()> {
+        let stride = block.stride();
+        let mut values = filled(0.0, STRIP * stride)?;
+        for top in block.rows.clone().step_by(STRIP) {
+            let rows = top..block.rows.end.min(top + STRIP);
+            let tile = &Tile { rows, ..block.clone() };
+            self.pairs.compute(tile, &mut values)?;
+            for (row, values) in (top..).zip(values.chunks_exact_mut(stride)) {
+                let wanted = if row < tile.rows.end { tile.columns_of(row).len() } else { 0 };
+                values[wanted..].fill(0.0);
+            }
+            keep(&Strip { tile, values: &values });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,85 @@
+//! Finds out why a matrix was refused. Speed does not matter here.
+
+use nalgebra::DMatrix;
+
+use crate::error::{Cause, Error, Result};
+use crate::executor::{Executor, Job};
+use crate::interrupt;
+use crate::memory::filled;
+use crate::stack::Stack;
+
+/// How far an entry may be from its mirror image, as a share of the two channels' scale. It is
+/// room for products taken in single precision, even if the result was then cast to double.
+pub(super) const ASYMMETRY: f64 = 1e-4;
+/// Scaled eigenvalues down to this are blamed on rounding, and the matrix is called singular.
+const NEGATIVE: f64 = -2e-5;
+
+/// Checks all that [`SpdSet::new`](super::SpdSet::new) does short of definiteness: that each
+/// matrix is finite and symmetric, with no negative variance.
+pub fn check_symmetric(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> {
+    let (n, d) = (stack.len(), stack.size());
+    let (job, batch) = Job::batched("validating", n, 20.0 + 1.5 * (d * d) as f64);
+    executor.run(job, (0..n).step_by(batch), |first| {
+        let mut scratch = filled(0.0, stack.scratch_len())?;
+        let mut slack = vec![0.0; d];
+        (first..n.min(first + batch)).try_for_each(|index| {
+            let matrix = stack.matrices(index..index + 1, &mut scratch);
+            bad_entry(&stack, matrix, &mut slack)
+                .map_or(Ok(()), |cause| Err(Error::Matrix { index, cause }))
+        })
+    })
+}
+
+/// The error for a matrix that failed validation.
+#[cold]
+pub(super) fn diagnose(stack: &Stack<'_>, index: usize, matrix: &[f64]) -> Error {
+    if interrupt::requested() {
+        return Error::Cancelled;
+    }
+    let cause = bad_entry(stack, matrix, &mut vec![0.0; stack.size()])
+        .unwrap_or_else(|| bad_spectrum(stack, matrix));
+    Error::Matrix { index, cause }
+}
+
+fn bad_entry(stack: &Stack<'_>, matrix: &[f64], slack: &mut [f64]) -> Option<Cause> {
+    let (d, channels) = (stack.size(), stack.channels());
+    if let Some(at) = matrix.iter().position(|entry| !entry.is_finite()) {
+        return Some(Cause::NotFinite(at / d % channels, at % channels));
+    }
+    if let Some(channel) = (0..d).find(|i| matrix[i * d + i] < 0.0) {
+        return Some(Cause::NegativeVariance(channel));
+    }
+    for i in 0..d {
+        slack[i] = matrix[i * d + i].sqrt() * ASYMMETRY.sqrt();
+        let skewed =
+            |&j: &usize| (matrix[j * d + i] - matrix[i * d + j]).abs() > slack[i] * slack[j];
+        if let Some(j) = (0..i).find(skewed) {
+            return Some(Cause::Asymmetric(i % channels, j % channels));
+        }
+    }
+    None
+}
+
+fn bad_spectrum(stack: &Stack<'_>, matrix: &[f64]) -> Cause {
+    let d = stack.size();
+    let deviation: Vec<f64> = (0..d).map(|i| matrix[i * d + i].sqrt()).collect();
+    let scaled =
+        DMatrix::from_fn(d, d, |i, j| match matrix[i * d + j] / 2.0 + matrix[j * d + i] / 2.0 {
+            0.0 => 0.0,
+            entry => entry / deviation[i] / deviation[j],
+        });
+    // No correlation exceeds 1. Stopping here also keeps infinities from the eigensolver.
+    if scaled.amax() > 1.0 - NEGATIVE {
+        return Cause::Indefinite;
+    }
+    let eigenvalues = scaled.symmetric_eigenvalues();
+    if eigenvalues.min() < NEGATIVE {
+        return Cause::Indefinite;
+    }
+    let noise = stack.least_eigenvalue().max(-8.0 * eigenvalues.min());
+    let count = eigenvalues.iter().filter(|&&value| value > noise).count();
+    Cause::Singular {
+        rank: (count * stack.channels() / d).min(stack.channels() - 1),
+        flat: deviation.iter().position(|&value| value == 0.0),
+    }
+}

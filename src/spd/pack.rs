@@ -1,0 +1,90 @@
+//! Interleaves matrices into groups, and validates them a group at a time.
+//!
+//! A Cholesky factorisation that succeeds proves little: rounding lets most singular matrices
+//! through. The test here is that the matrix stays definite when its diagonal shrinks by a factor
+//! `1 - tau`, which says that, scaled to a unit diagonal, it has no eigenvalue under `tau`.
+
+use super::diagnose::{ASYMMETRY, diagnose};
+use super::{FACTS, MAX_WIDTH};
+use crate::error::Result;
+use crate::kernel::{Lanes, Layout, ldl, vectorized};
+use crate::memory::filled;
+use crate::stack::Stack;
+
+/// Pivots lie between `tau` times the diagonal and the diagonal. With the diagonal in this range,
+/// a product of five is a normal number.
+const TAME: [f64; 2] = [1e-44, 1e58];
+
+/// Packs the matrices from `first` on, as many as `out` has room for.
+pub(super) fn pack<V: Lanes>(
+    zero: V,
+    stack: &Stack<'_>,
+    layout: &Layout,
+    first: usize,
+    out: &mut [f64],
+) -> Result<()> {
+    let (d, len, tau) = (layout.d(), layout.len(), stack.least_eigenvalue());
+    let mut wide = filled(0.0, stack.scratch_len() * V::WIDTH.min(stack.len()))?;
+    let mut work = filled(zero, len + 2 * d + ldl::scratch_len(d))?;
+    vectorized!(zero, {
+        let (balanced, rest) = work.split_at_mut(len);
+        let (channels, scratch) = rest.split_at_mut(2 * d);
+        let (channels, _) = channels.as_chunks_mut::<2>();
+        for (group, record) in zero.view_mut(out).chunks_exact_mut(len + FACTS).enumerate() {
+            let start = first + group * V::WIDTH;
+            let count = V::WIDTH.min(stack.len() - start);
+            let all = stack.matrices(start..start + count, &mut wide);
+            let mut matrices = [all; MAX_WIDTH];
+            for lane in 0..V::WIDTH {
+                matrices[lane] = &all[lane.min(count - 1) * d * d..][..d * d];
+            }
+
+            let (mut tame, mut exponents) = (zero.le(zero), zero);
+            for (i, channel) in channels.iter_mut().enumerate() {
+                let variance = zero.gather(|lane| matrices[lane][i * d + i]);
+                let exponent = variance.balancing_exponent();
+                *channel = [exponent.exp2(), variance.sqrt() * zero.splat(ASYMMETRY.sqrt())];
+                tame = tame & zero.splat(TAME[0]).lt(variance) & variance.lt(zero.splat(TAME[1]));
+                exponents = exponents + exponent;
+            }
+            let mut symmetric = zero.le(zero);
+            for (((i, j), entry), balanced) in layout.cells().zip(&mut *record).zip(&mut *balanced)
+            {
+                let lower = zero.gather(|lane| matrices[lane][i * d + j]);
+                let gap = zero.gather(|lane| matrices[lane][j * d + i]) - lower;
+                let ([row_scale, row_slack], [scale, slack]) = (channels[i], channels[j]);
+                // NaN and infinite entries fail this too.
+                symmetric = symmetric & gap.abs().le(row_slack * slack);
+                *entry = lower.plus(gap, zero.splat(0.5));
+                *balanced = *entry * row_scale * scale;
+            }
+
+            let whole = ldl::determinant(d, balanced, scratch);
+            for i in 0..d {
+                let variance = &mut balanced[layout.diagonal(i)];
+                *variance = variance.minus(*variance, zero.splat(tau));
+            }
+            let shrunk = ldl::determinant(d, balanced, scratch);
+            let invalid = V::bits(!(symmetric & whole.definite & shrunk.definite));
+            if invalid != 0 {
+                let lane = invalid.trailing_zeros() as usize;
+                return Err(diagnose(stack, start + lane, matrices[lane]));
+            }
+
+            // The determinant's fall, over tau, is the trace of the scaled matrix's inverse, and the
+            // plain formula's error is about that many roundings. The constant terms keep nine
+            // digits up to condition number 100, and the last keeps five beyond it.
+            let fall =
+                (whole.mantissa / shrunk.mantissa).ln_scaled(whole.exponent - shrunk.exponent);
+            let doubt =
+                zero.splat(5e-5 + 5e-6 * d as f64).plus(fall.abs(), zero.splat(2e-10 / tau));
+            record[len..].copy_from_slice(&[
+                whole.mantissa.sqrt().recip(),
+                exponents.minus(whole.exponent + zero.splat(d as f64), zero.splat(0.5)),
+                doubt,
+                V::select(tame, doubt.min(zero.splat(0.5)), zero.splat(f64::INFINITY)),
+            ]);
+        }
+        Ok(())
+    })
+}
