@@ -1,0 +1,101 @@
+"""The error for a matrix that is not symmetric positive definite."""
+
+from collections.abc import Sequence
+from typing import Self
+
+_SHRINK = "put spdiv.Shrinkage() first, or use its fit_transform"
+_MESSAGES = {
+    "not finite": "has a NaN or infinite entry at [{0}, {1}]. Drop it, or mend the data behind it.",
+    "asymmetric": (
+        "is not symmetric (Hermitian, if complex): entries [{0}, {1}] and [{1}, {0}] differ by "
+        "more than rounding. Fill both triangles; if these are raw signals, pass them through "
+        "spdiv.covariances first."
+    ),
+    "negative variance": (
+        "is not positive definite: channel {0} has a negative variance, so it is no covariance "
+        "matrix. Check its sign; if these are raw signals, pass them through spdiv.covariances."
+    ),
+    "indefinite": (
+        "is not positive definite: it is indefinite, with a clearly negative eigenvalue, so it is "
+        "no covariance matrix. Check how it was computed."
+    ),
+    "flat channel": (
+        "is not positive definite: channel {0} is flat, so it is singular, with rank {rank} of "
+        f"{{size}}. Drop that matrix or channel, or {_SHRINK}."
+    ),
+    "singular": (
+        "is not positive definite: it is singular, with rank {rank} of {size}. With fewer samples "
+        f"than channels, {_SHRINK}. After an average reference or ICA, drop a channel for each "
+        "lost dimension; spdiv's estimators do so themselves if all training matrices lost the same."
+    ),
+}
+
+
+class NotPositiveDefiniteError(ValueError):
+    """A matrix is not finite, not symmetric or not positive definite.
+
+    Attributes
+    ----------
+    name : str
+        The argument that holds the matrix.
+    index : int or tuple of int
+        The position of the first such matrix; a tuple if the array has several leading axes.
+    cause : str
+        "not finite", "asymmetric", "negative variance", "indefinite", "flat channel" or "singular".
+    channels : tuple of int
+        The entry or channel at fault, where there is one.
+    rank : int or None
+        The rank of a singular matrix.
+    size : int
+        The number of channels.
+
+    Examples
+    --------
+    >>> import spdiv
+    >>> try:
+    ...     spdiv.pairwise([[[1, 0], [0, 1]], [[1, 1], [1, 1]]])
+    ... except spdiv.NotPositiveDefiniteError as error:
+    ...     print(error.index, error.cause, error.rank)
+    1 singular 1
+    """
+
+    def __init__(
+        self,
+        name: str,
+        index: int | tuple[int, ...],
+        cause: str,
+        channels: Sequence[int],
+        rank: int | None,
+        size: int,
+    ) -> None:
+        # Passing everything on is what lets the error be pickled from a worker process.
+        super().__init__(name, index, cause, channels, rank, size)
+        self.name = name
+        self.index = index
+        self.cause = cause
+        self.channels = tuple(channels)
+        self.rank = rank
+        self.size = size
+
+    def __str__(self) -> str:
+        reason = _MESSAGES[self.cause].format(*self.channels, rank=self.rank, size=self.size)
+        return f"matrix {self.index} of {self.name} {reason}"
+
+    def relocated(
+        self,
+        index: int | tuple[int, ...] | None = None,
+        name: str | None = None,
+        channels: Sequence[int] | None = None,
+    ) -> Self:
+        """Return this error as it reads for a larger array, of which a part was checked.
+
+        ``channels[c]`` is the position there of the part's channel ``c``.
+        """
+        return type(self)(
+            self.name if name is None else name,
+            self.index if index is None else index,
+            self.cause,
+            self.channels if channels is None else [int(channels[c]) for c in self.channels],
+            self.rank,
+            self.size,
+        )

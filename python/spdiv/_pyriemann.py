@@ -1,0 +1,24 @@
+"""The Stein divergence and mean, as pyRiemann's estimators call them."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ._divergences import distance
+from ._matrices import Array
+from ._mean import mean
+
+
+def _distance(A: ArrayLike, B: ArrayLike, squared: bool = False) -> Any:
+    return distance(A, B, "stein" if squared else "logdet")
+
+
+def _mean(X: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
+    return mean(X, sample_weight=sample_weight)
+
+
+pyriemann_metric = {"distance": _distance, "mean": _mean}
+"""Pass this as ``metric=`` to pyRiemann's `MDM`, `KNearestNeighbor` or `Kmeans`.
+
+It stands in for their "logdet": the distance is the square root of J, and the mean is the Stein mean.
+"""

@@ -1,0 +1,64 @@
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Call: TypeAlias = tuple[int | None, Callable[[str, float], None] | None]
+_Cube: TypeAlias = NDArray[Any]
+_Floats: TypeAlias = NDArray[np.float64]
+_Sizes: TypeAlias = NDArray[np.uintp]
+
+__all__ = [
+    "MAX_SIZE",
+    "METRICS",
+    "Set",
+    "__version__",
+    "check",
+    "covariances",
+    "default_threads",
+    "describe",
+    "limit_threads",
+    "mean",
+    "simd_level",
+    "single",
+]
+
+__version__: str
+MAX_SIZE: int
+METRICS: list[str]
+
+@final
+class Set:
+    def __new__(cls, matrices: _Cube, metric: str, name: str, call: _Call) -> Self: ...
+    def pairwise(self, queries: Set | None, out: _Floats, call: _Call) -> None: ...
+    def paired(
+        self, queries: Set, axes: Sequence[tuple[int, int, int]], out: _Floats, call: _Call
+    ) -> None: ...
+    def group_sums(
+        self,
+        queries: Set | None,
+        labels: _Sizes,
+        weights: _Floats | None,
+        out: _Floats,
+        call: _Call,
+    ) -> None: ...
+    def class_divergences(
+        self, queries: Set | None, labels: _Sizes, out: _Floats, call: _Call
+    ) -> None: ...
+    def kneighbors(
+        self, queries: Set | None, values: _Floats, indices: _Sizes, call: _Call
+    ) -> None: ...
+
+def single(a: _Cube, b: _Cube, metric: str, call: _Call) -> float: ...
+def check(matrices: _Cube, definite: bool, name: str, call: _Call) -> None: ...
+def mean(
+    matrices: _Cube, metric: str, weights: _Floats, tolerance: float, call: _Call
+) -> _Floats: ...
+def covariances(signals: _Cube, out: _Floats, call: _Call) -> None: ...
+def describe(
+    images: Sequence[_Floats], features: str, regions: _Sizes | None, out: _Floats, call: _Call
+) -> None: ...
+def simd_level() -> str: ...
+def default_threads() -> int: ...
+def limit_threads(count: int) -> None: ...
