@@ -1,0 +1,101 @@
+"""The eight real classification tasks, read from the folder that SPDIV_DATA names."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import spdiv
+
+Array = NDArray[Any]
+Labelled = tuple[Array, Array]
+Split = tuple[Array, Array, Array, Array]
+"""X_train, y_train, X_test, y_test."""
+
+BRODATZ = {
+    "5c": [24, 53, 55, 77, 84],
+    "10": [4, 9, 19, 21, 24, 28, 29, 36, 37, 38],
+    "16c": [3, 4, 5, 6, 9, 21, 24, 29, 32, 33, 54, 55, 57, 68, 77, 84],
+}
+
+
+def split(y: Array, k: int, seed: int) -> tuple[Array, Array]:
+    """Indices of k random training rows a class, and of the rest. A class keeps one test row."""
+    rng = np.random.default_rng(seed)
+    orders = [rng.permutation(np.flatnonzero(y == label)) for label in np.unique(y)]
+    parts = [np.split(order, [max(1, min(k, len(order) - 1))]) for order in orders]
+    train, test = zip(*parts, strict=True)
+    return np.concatenate(train), np.concatenate(test)
+
+
+def repeats(data: Labelled, k: int, count: int = 5) -> list[Split]:
+    """The splits of seeds 0 to count - 1."""
+    X, y = data
+    indices = [split(y, k, seed) for seed in range(count)]
+    return [(X[train], y[train], X[test], y[test]) for train, test in indices]
+
+
+def texture_tiles(paths: Sequence[Path]) -> Labelled:
+    """One class an image: resized to 256x256 and cut into 64 tiles of 32x32."""
+    tiles = [spdiv.describe(spdiv.read_image(path), size=(256, 256), tile=32) for path in paths]
+    return np.concatenate(tiles), np.repeat(np.arange(len(paths)), 64)
+
+
+def described(folders: Sequence[Path], features: str, size: tuple[int, int]) -> Labelled:
+    """One class a folder, one descriptor an image."""
+    paths = [sorted(folder.iterdir()) for folder in folders]
+    X = spdiv.RegionCovariance(features, size=size).fit_transform([p for ps in paths for p in ps])
+    return X, np.repeat(np.arange(len(paths)), [len(ps) for ps in paths])
+
+
+@cache
+def brodatz(data: Path, test: str) -> Labelled:
+    return texture_tiles([data / "brodatz" / f"D{number}.gif" for number in BRODATZ[test]])
+
+
+@cache
+def randen(data: Path, test: str) -> Labelled:
+    return texture_tiles(sorted((data / "randen" / test).glob("*.png")))
+
+
+@cache
+def orl(data: Path) -> Labelled:
+    return described(sorted((data / "orl").glob("s*")), "face", (64, 64))
+
+
+@cache
+def ward(data: Path) -> Labelled:
+    return described(sorted((data / "ward").glob("p*")), "person", (64, 32))
+
+
+def erp(data: Path) -> Labelled:
+    with np.load(data / "eeg" / "erp_covariances.npz") as file:
+        return file["X"], file["y"]
+
+
+def ssvep(data: Path) -> list[Split]:
+    """One split a subject, whose last recording is the test."""
+    with np.load(data / "eeg" / "ssvep_covariances.npz") as file:
+        X, y, subject, session = (file[key] for key in ("X", "y", "subject", "session"))
+    splits = []
+    for person in np.unique(subject):
+        test = session == session[subject == person].max()
+        train = (subject == person) & ~test
+        splits.append((X[train], y[train], X[test], y[test]))
+    return splits
+
+
+TASKS: dict[str, Callable[[Path], list[Split]]] = {
+    "randen 16c, 25 tiles": lambda data: repeats(randen(data, "16c"), 25),
+    "randen 16c, 5 tiles": lambda data: repeats(randen(data, "16c"), 5),
+    "brodatz 10, 25 tiles": lambda data: repeats(brodatz(data, "10"), 25),
+    "brodatz 16c, 25 tiles": lambda data: repeats(brodatz(data, "16c"), 25),
+    "orl, 3 images": lambda data: repeats(orl(data), 3),
+    "ward, 10 images": lambda data: repeats(ward(data), 10, count=3),
+    "erp, 30 trials": lambda data: repeats(erp(data), 30),
+    "ssvep, last recording": ssvep,
+}
+"""Each task's name, and the function that loads its splits from the data folder."""

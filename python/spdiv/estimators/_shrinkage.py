@@ -1,0 +1,73 @@
+"""Repair of singular covariance matrices."""
+
+from numbers import Real
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import TransformerMixin
+
+from .._matrices import Array, check_symmetric
+from ._base import MatrixEstimator, positive_weights, training_stack
+from ._null_space import check_semidefinite, hermitian_part
+from ._positions import part_of
+
+
+class Shrinkage(TransformerMixin, MatrixEstimator):
+    """Make singular covariance matrices definite: C becomes (1 - a) C + a diag(t).
+
+    t is the training matrices' mean diagonal, with 1 for a channel that is always flat. So the
+    result follows each channel's unit, and a channel that is flat in one trial is filled in.
+
+    Parameters
+    ----------
+    amount : float, default=0.05
+        a, from 0 to 1.
+    n_threads : int, optional
+        The most threads to use; by default, every core.
+
+    Attributes
+    ----------
+    target_ : ndarray of shape (d,)
+        t.
+
+    Examples
+    --------
+    >>> import spdiv
+    >>> spdiv.Shrinkage(0.25).fit_transform([[[4, 2], [2, 1]]])
+    array([[[4. , 1.5],
+            [1.5, 1. ]]])
+    """
+
+    def __init__(self, amount: float = 0.05, *, n_threads: int | None = None) -> None:
+        self.amount = amount
+        self.n_threads = n_threads
+
+    def _checked_amount(self) -> float:
+        if not isinstance(self.amount, Real) or not 0 <= self.amount <= 1:
+            raise ValueError(f"amount must be a number from 0 to 1, not {self.amount!r}")
+        return float(self.amount)
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn t from X (n, d, d), weighting the matrices by `sample_weight`. y is ignored."""
+        self._checked_amount()
+        stack = training_stack(X)
+        rows, weights = positive_weights(sample_weight, len(stack))
+        matrices = stack if len(rows) == len(stack) else stack[rows]
+        with part_of(rows):
+            check_symmetric(matrices, n_threads=self.n_threads)
+        target = np.einsum("n,nii->i", weights / len(rows), matrices.real)
+        self.target_ = np.where(target > 0, target, 1.0)
+        self.n_features_in_ = stack.shape[1]
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        """The shrunk copy of X (n, d, d), in double precision."""
+        stack = self._checked_size(X)
+        amount = self._checked_amount()
+        check_symmetric(stack, n_threads=self.n_threads)
+        shrunk = hermitian_part(stack)
+        shrunk *= 1 - amount
+        np.einsum("nii->ni", shrunk)[...] += amount * self.target_
+        check_semidefinite(shrunk, self.n_threads)
+        return shrunk
