@@ -1,0 +1,59 @@
+"""The ``spdiv`` command."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from PIL import Image
+
+from ._output import printable
+from ._parser import build_parser
+
+# What a shell reports for a program ended by SIGINT and by SIGPIPE.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+_EXTRAS = {"matplotlib": "matplotlib", "skimage": "scikit-image"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot spell must not end a long run.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = build_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            # Such an image is refused, with its name, right after this warning.
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            # Imported late: --help stays quick, and Ctrl-C is caught while scikit-learn loads.
+            import_module(f"._{args.command}", __name__).run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        _say("interrupted")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # The reader, such as head, has what it wants. Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except ModuleNotFoundError as error:
+        package = _EXTRAS.get((error.name or "").partition(".")[0])
+        if package is None:
+            raise
+        _say(f"error: this needs {package}: pip install {package}")
+        return 1
+    except OSError as error:
+        _say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        return 1
+    except (ValueError, MemoryError) as error:
+        _say(f"error: {str(error) or 'out of memory'}")
+        return 1
+    return 0
+
+
+def _say(message: str) -> None:
+    print(f"spdiv: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,54 @@
+"""What the commands print, and the checks on the files they write."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+# Control characters, marks that reorder a line, and the undecodable bytes of a file name.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA = re.compile(r"\s*[=+\-@]")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+
+
+def printable(text: object) -> str:
+    """Text on one line that cannot steer a terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def csv_text(text: object) -> str:
+    """A cell that a spreadsheet shows instead of evaluating it."""
+    cell = printable(text)
+    return "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def print_json(value: object) -> None:
+    """Print a result for programs; every name in it is exact."""
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    """Print aligned columns: the first to the left, the others to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for name, *rest in cells:
+        others = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        print("  ".join([name.ljust(widths[0]), *others]).rstrip())
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 picture" and "1,024 tiles"."""
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def check_output(output: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work is done, a file that cannot be written or that is an input."""
+    if output.is_dir():
+        raise ValueError(f"cannot write {output}: it is a folder")
+    if not output.parent.is_dir():
+        raise ValueError(f"cannot write {output}: there is no folder {output.parent}")
+    if not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise ValueError(f"cannot write {output}: permission denied")
+    if output.exists() and any(output.samefile(path) for path in inputs):
+        raise ValueError(f"cannot write {output}: it is one of the inputs; choose another name")

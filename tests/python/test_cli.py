@@ -1,0 +1,394 @@
+import csv
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import unicodedata
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
+
+import spdiv
+from spdiv.cli import _sliding, main
+from spdiv.cli._evaluate import assign_folds
+
+BLURS = {"across": (0.3, 1.5), "down": (1.5, 0.3), "fine": (0.3, 0.3)}
+
+
+def texture(name, shape, seed):
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=shape), BLURS[name])
+    return np.clip(128 + 35 * noise / noise.std(), 0, 255).astype(np.uint8)
+
+
+def write(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+def make_folder(root, count=5, shape=(32, 32), names=BLURS):
+    for code, (name, kind) in enumerate(zip(names, BLURS, strict=False)):
+        for index in range(count):
+            write(root / name / f"{index}.png", texture(kind, shape, [code, index]))
+    return root
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*args):
+        assert main([str(arg) for arg in args]) == 0
+        out, err = capsys.readouterr()
+        assert err == ""
+        return json.loads(out) if "--json" in args else out
+
+    return run
+
+
+@pytest.fixture
+def fail(capsys):
+    def fail(*args):
+        try:
+            status = main([str(arg) for arg in args])
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        assert status in (1, 2)
+        assert out == ""
+        assert err.startswith("spdiv: error: ")
+        assert err.count("\n") == 1
+        return err
+
+    return fail
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return make_folder(tmp_path / "pictures")
+
+
+@pytest.fixture
+def model(run, folder, tmp_path):
+    run("fit", folder, "-o", tmp_path / "model.npz")
+    return tmp_path / "model.npz"
+
+
+@pytest.mark.parametrize("command", ["demo", "evaluate", "fit", "predict", "segment"])
+def test_help(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert "--json" in capsys.readouterr().out
+
+
+def test_demo(run, tmp_path):
+    report = run("demo", "--json", "--plot", tmp_path / "demo.png")
+    assert min(result["accuracy"] for result in report["classifiers"].values()) > 0.9
+    assert report["mosaic_accuracy"] > 0.85
+    assert spdiv.read_image(tmp_path / "demo.png").std() > 0
+    text = run("demo")
+    for part in (f"{report['accuracy']:.1%}", "divergences per second", report["simd"]):
+        assert part in text
+
+
+class TestEvaluate:
+    @pytest.mark.parametrize("classifier", ["ridge", "rdc", "paper", "mean", "knn"])
+    def test_classifiers(self, run, folder, classifier):
+        report = run("evaluate", folder, "--classifier", classifier, "--json")
+        assert report["confusion"] == (5 * np.eye(3)).tolist()
+        assert report["cmc"] == [1, 1, 1]
+
+    def test_a_mislabelled_picture_is_counted(self, run, folder):
+        write(folder / "down" / "stray.png", texture("fine", (32, 32), 99))
+        report = run("evaluate", folder, "--classifier", "mean", "--json")
+        assert report["confusion"] == [[5, 0, 0], [0, 5, 1], [0, 0, 5]]
+        assert report["accuracy"] == 15 / 16
+        assert report["balanced_accuracy"] == pytest.approx((2 + 5 / 6) / 3)
+        assert "down 6 83.3%" in " ".join(run("evaluate", folder, "--classifier", "mean").split())
+
+    def test_clutter_and_names_change_nothing(self, run, tmp_path):
+        # Classes that cannot be told apart, so that other folds would give other figures.
+        clean, messy = tmp_path / "clean", tmp_path / "messy"
+        names = ["z.PNG", "é 1.png", "deeper/x.TIF", "b.bmp", "a.b.Pgm", "10.gif"]
+        for code, label in enumerate(["café", "thé vert"]):
+            for index, name in enumerate(names):
+                pixels = texture("fine", (16, 16), [code, index])
+                write(clean / label / f"{index}.png", pixels)
+                write(messy / unicodedata.normalize("NFD", label) / name, pixels)
+        for place in [messy, *messy.iterdir()]:
+            for name in (".DS_Store", "._x.jpg", "Thumbs.db", "README", "notes.pdf"):
+                (place / name).write_text("no picture")
+            for name in (".ipynb_checkpoints/a.png", "__MACOSX/a.png"):
+                write(place / name, pixels)
+            (place / "empty.png").mkdir()
+            (place / "loop").symlink_to(messy)
+        write(messy / "overview.png", pixels)
+        assert run("evaluate", messy, "--json") == run("evaluate", clean, "--json")
+
+    def test_tiles_of_a_picture_do_not_leak(self, run, tmp_path):
+        # Each picture repeats its own tile and the labels mean nothing: a leak would score 100%.
+        for index in range(24):
+            tile = np.pad(texture("fine", (12, 12), index), 2)
+            write(tmp_path / "ab"[index % 2] / f"{index}.png", np.tile(tile, (3, 3)))
+        report = run("evaluate", tmp_path, "--tile", 16, "--classifier", "knn", "--json")
+        assert report["samples"] == 24 * 9
+        assert report["accuracy"] < 0.8
+
+    def test_folds(self):
+        picture_codes = np.array([0, 0, 0, 1, 2, 3, 3])
+        owners = np.repeat(np.arange(7), [4, 6, 2, 10, 1, 3, 3])
+        folds = assign_folds(picture_codes, owners, 5, seed=0)
+        assert all(len(set(folds[owners == picture])) == 1 for picture in (0, 1, 2, 5, 6))
+        assert folds[owners == 3].tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
+        assert folds[owners == 4].tolist() == [-1]
+        for fold in range(5):
+            assert set(picture_codes[owners[folds != fold]]) == {0, 1, 2, 3}
+
+    def test_class_of_one_small_picture(self, run, folder):
+        write(folder / "flat" / "only.png", np.zeros((32, 32), np.uint8))
+        report = run("evaluate", folder, "--json")
+        assert [row["accuracy"] for row in report["per_class"]] == [1, 1, 1, None]
+        assert "cannot be tested" in run("evaluate", folder)
+
+    def test_names_stay_text_in_plots(self, run, tmp_path):
+        names = ["=1+1", "a$b$", "$_^$"]
+        run("evaluate", make_folder(tmp_path / "f", names=names), "--plot", tmp_path / "plot.svg")
+        drawing = (tmp_path / "plot.svg").read_text()
+        assert all(name in drawing for name in names)
+        assert "Oblique" not in drawing
+
+
+class TestDefaults:
+    @pytest.mark.parametrize("pattern", ["{}.png", "{}/only.png"])
+    def test_one_large_picture_a_class(self, run, tmp_path, pattern):
+        for seed, name in enumerate(BLURS):
+            write(tmp_path / pattern.format(name), texture(name, (130, 140 + 40 * seed), seed))
+        report = run("evaluate", tmp_path, "--json")
+        assert (report["classes"], report["tile"]) == (list(BLURS), [32, 32])
+        assert [row["tested"] for row in report["per_class"]] == [16, 20, 24]
+        assert report["accuracy"] == 1
+
+    def test_colour_is_used_and_size_is_not(self, run, tmp_path):
+        for index in range(12):
+            channels = [texture("fine", (20 + 4 * index, 30), [index, c]) for c in range(3)]
+            channels[2 * (index % 2)] //= 4
+            write(tmp_path / "ab"[index % 2] / f"{index}.png", np.dstack(channels))
+        report = run("evaluate", tmp_path, "--json")
+        assert (report["features"], report["size"], report["accuracy"]) == ("person", [42, 30], 1)
+
+    def test_options_win(self, run, folder, tmp_path):
+        options = [
+            "--features",
+            "face",
+            "--size",
+            "24x20",
+            "--tile",
+            "12,20",
+            "--classifier",
+            "knn",
+        ]
+        run("fit", folder, "-o", tmp_path / "m.npz", "--threads", 1, *options)
+        first, last = spdiv.load(tmp_path / "m.npz")
+        assert (first.features, first.size, first.tile) == ("face", (24, 20), (12, 20))
+        assert isinstance(last, spdiv.KNeighborsClassifier)
+        assert last.n_threads is None
+
+
+class TestPredict:
+    def test_agrees_with_the_loaded_pipeline(self, run, model, tmp_path):
+        paths = [write(tmp_path / f"{name}.png", texture(name, (50, 41), 7)) for name in BLURS]
+        pipeline = spdiv.load(model)
+        assert isinstance(pipeline[-1], spdiv.SteinRidgeClassifier)
+        expected = zip(paths, BLURS, pipeline.predict_proba(paths).max(axis=1), strict=True)
+        rows = [f"{path},{name},{probability:.4f}" for path, name, probability in expected]
+        assert run("predict", model, *paths).splitlines() == ["path,label,probability", *rows]
+
+    def test_tiles_vote(self, run, folder, tmp_path):
+        run("fit", folder, "--tile", 16, "-o", tmp_path / "m.npz")
+        pipeline, rows = (
+            spdiv.load(tmp_path / "m.npz"),
+            run("predict", tmp_path / "m.npz", folder, "--json"),
+        )
+        assert [row["label"] for row in rows] == np.repeat(list(BLURS), 5).tolist()
+        for row in rows:
+            votes = pipeline[-1].predict_proba(spdiv.describe(row["path"], tile=16))
+            assert row["probability"] == pytest.approx(votes.mean(axis=0).max())
+
+    @pytest.mark.parametrize(
+        ("name", "cell"),
+        [
+            ("=1+1", "'=1+1"),
+            ("@A1", "'@A1"),
+            (" +cmd", "' +cmd"),
+            ("-1", "-1"),
+            ('a$b$, "c"', 'a$b$, "c"'),
+            ("\x1b[2J\n", r"\x1b[2J\n"),
+        ],
+    )
+    def test_names_stay_text(self, run, tmp_path, monkeypatch, name, cell):
+        monkeypatch.chdir(make_folder(tmp_path, names=[name, "other"]))
+        run("fit", ".", "-o", "m.npz")
+        shutil.copy(f"{name}/0.png", "=2.png")
+        assert list(csv.reader(io.StringIO(run("predict", "m.npz", "=2.png"))))[1][:2] == [
+            "'=2.png",
+            cell,
+        ]
+        assert run("predict", "m.npz", "=2.png", "--json")[0]["label"] == name
+
+
+class TestSegment:
+    @pytest.fixture
+    def mosaic(self, tmp_path):
+        truth = np.ones((131, 190), np.uint8)
+        truth[:, 90:], truth[70:, 90:] = 2, 3
+        pixels = np.choose(truth - 1, [texture(name, truth.shape, 5) for name in BLURS])
+        return write(tmp_path / "mosaic.png", pixels), write(tmp_path / "truth.png", truth), truth
+
+    def test_map(self, run, model, mosaic, tmp_path):
+        image, labels, truth = mosaic
+        out = tmp_path / "map.png"
+        report = run("segment", model, image, "-o", out, "--truth", labels, "--json")
+        with Image.open(out) as written:
+            numbers = np.array(written)
+        assert report["error"] == np.mean(numbers != truth)
+        clear_of_borders = minimum_filter(truth, 41) == maximum_filter(truth, 41)
+        assert np.array_equal(numbers[clear_of_borders], truth[clear_of_borders])
+        shown = spdiv.read_image(out)
+        for entry, name in zip(report["legend"], BLURS, strict=True):
+            assert (entry["class"], entry["share"]) == (name, np.mean(numbers == entry["number"]))
+            assert "#" + shown[numbers == entry["number"]][0].tobytes().hex() == entry["colour"]
+        again = run("segment", model, image, "-o", tmp_path / "again.png", "--truth", out)
+        assert "error 0.0%" in again
+        write(labels, np.array([0, 2, 0, 1], np.uint8)[truth])
+        options = ["--truth", labels, "--truth-classes", "3,1", "--json"]
+        report = run("segment", model, image, "-o", out, *options)
+        assert report["error"] == np.mean((numbers != truth)[truth != 2])
+
+    def test_picture_is_scaled_as_in_training(self, run, mosaic, tmp_path):
+        def doubled(path):
+            return write(path, np.kron(spdiv.read_image(path), np.ones((2, 2), np.uint8)))
+
+        for path in make_folder(tmp_path / "f").glob("*/*.png"):
+            doubled(path)
+        run("fit", tmp_path / "f", "--size", 32, "-o", tmp_path / "m.npz")
+        files = [doubled(mosaic[0]), "--truth", doubled(mosaic[1]), "-o", tmp_path / "map.png"]
+        report = run("segment", tmp_path / "m.npz", *files, "--json")
+        assert report["size"] == [131, 190]
+        assert report["error"] < 0.2
+
+    @pytest.mark.parametrize("features", ["texture", "person", "face"])
+    def test_blocks_equal_a_vote_over_the_whole_picture(self, monkeypatch, features):
+        image = np.random.default_rng(0).random((23, 150, 3))
+        boxes = [(y, x, 12, 10) for y in (0, 4, 8, 11) for x in range(0, 141, 4)]
+        windows = spdiv.describe(image, features, regions=boxes)
+        classifier = spdiv.NearestMeanClassifier().fit(windows[[0, 50, 100]], [0, 1, 2])
+        rows, columns = np.indices((23, 150, 1))[:2] + 0.5
+        votes = np.zeros((23, 150, 3))
+        for (y, x, h, w), vote in zip(boxes, classifier.predict_proba(windows), strict=True):
+            down, across = h - abs(rows - y - h / 2), w - abs(columns - x - w / 2)
+            votes += down.clip(0) * across.clip(0) * vote
+        monkeypatch.setattr(_sliding, "_BLOCK_SIDE", 21)
+        labels = _sliding.label_pixels(image, features, classifier, (12, 10), 4)
+        assert len(np.unique(labels)) == 3
+        chosen = np.take_along_axis(votes, labels[..., None], axis=2)[..., 0]
+        np.testing.assert_allclose(chosen, votes.max(axis=2), rtol=1e-9)
+
+    def test_randen_mosaic(self, run, data, tmp_path):
+        randen = data / "randen"
+        run("fit", randen / "16c", "-o", tmp_path / "m.npz")
+        files = [randen / "mosaic16.png", "--truth", randen / "mosaic16_labels.png"]
+        files += ["--truth-classes", "16,6,9,7,12,2,14,10,11,4,13,5,15,8,3,1"]
+        report = run("segment", tmp_path / "m.npz", *files, "-o", tmp_path / "map.png", "--json")
+        assert report["error"] < 0.32
+
+
+class TestErrors:
+    def test_usage(self, fail, folder):
+        assert "COMMAND" in fail()
+        assert "--output" in fail("fit", folder)
+        assert "height x width" in fail("evaluate", folder, "--tile", "big")
+        assert "at least 2" in fail("evaluate", folder, "--folds", 1)
+
+    def test_folders(self, fail, folder, tmp_path):
+        assert "absent: No such file" in fail("evaluate", tmp_path / "absent")
+        assert "only the class 'pictures'" in fail("evaluate", tmp_path)
+        assert "single sample" in fail("evaluate", folder / "fine", "--tile", "none")
+        assert "0.png: the image (32 x 32 pixels) is" in fail("evaluate", folder, "--tile", 33)
+        (tmp_path / "empty").mkdir()
+        assert "no pictures" in fail("evaluate", tmp_path / "empty")
+
+    def test_bad_pictures_are_named(self, fail, folder, model, tmp_path, monkeypatch):
+        bad = folder / "down" / "3.png"
+        whole, out = bad.read_bytes(), tmp_path / "map.png"
+        commands = [
+            ("evaluate", folder),
+            ("fit", folder, "-o", model),
+            ("predict", model, folder),
+            ("segment", model, bad, "-o", out),
+        ]
+        bad.write_bytes(whole[:300])
+        assert all(str(bad) in fail(*command) for command in commands)
+        write(bad, texture("down", (40, 40), 0))
+        monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1500)
+        assert all(f"{bad}: 40 x 40 pixels" in fail(*command) for command in commands)
+        assert spdiv.load(model).classes_.tolist() == list(BLURS)
+
+    def test_bad_models(self, fail, folder, model):
+        picture = folder / "fine" / "0.png"
+        assert str(picture) in fail("predict", picture, picture)
+        spdiv.save(spdiv.load(model)[-1], model)
+        assert "does not label pictures" in fail("predict", model, picture)
+        model.write_bytes(model.read_bytes()[:500])
+        assert str(model) in fail("predict", model, picture)
+
+    def test_inputs_are_never_overwritten(self, fail, folder, model, tmp_path):
+        picture, link = folder / "fine" / "0.png", tmp_path / "link.png"
+        link.symlink_to(picture)
+        before = picture.read_bytes()
+        for output in (picture, link, folder / "down" / ".." / "fine" / "0.png"):
+            assert "inputs" in fail("segment", model, picture, "-o", output)
+            assert "inputs" in fail("evaluate", folder, "--plot", output)
+            assert "inputs" in fail("fit", folder, "-o", output)
+        assert "inputs" in fail("segment", model, picture, "-o", model)
+        assert picture.read_bytes() == before
+
+    def test_other_outputs_and_options(self, fail, folder, model, tmp_path):
+        segment = ("segment", model, folder / "fine" / "0.png", "-o")
+        out = tmp_path / "map.png"
+        assert "no folder" in fail("fit", folder, "-o", tmp_path / "absent" / "m.npz")
+        assert "is a folder" in fail("fit", folder, "-o", tmp_path)
+        assert ".svg" in fail("evaluate", folder, "--plot", tmp_path / "plot")
+        assert "PNG" in fail(*segment, tmp_path / "map.jpg")
+        assert "smaller than the window" in fail(*segment, out, "--window", 40)
+        assert "stride" in fail(*segment, out, "--stride", 40)
+        assert "from 1 to 3" in fail(*segment, out, "--truth", folder / "fine" / "1.png")
+        assert not out.exists()
+
+    def test_missing_extra(self, fail, monkeypatch):
+        monkeypatch.setitem(sys.modules, "skimage", None)
+        assert "pip install scikit-image" in fail("demo")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs named pipes and POSIX signals")
+class TestProcess:
+    def start(self, *args):
+        command = [sys.executable, "-m", "spdiv", *map(str, args)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def test_closed_pipe(self, model, folder):
+        with self.start("predict", model, folder) as process:
+            process.stdout.close()
+            assert (process.stderr.read(), process.wait()) == ("", 141)
+
+    def test_ctrl_c(self, model, tmp_path):
+        os.mkfifo(tmp_path / "slow.png")
+        # Opening the pipe returns once the command is reading it, and so is well under way.
+        with (
+            self.start("predict", model, tmp_path / "slow.png") as process,
+            open(tmp_path / "slow.png", "wb"),
+        ):
+            process.send_signal(signal.SIGINT)
+            assert (process.stderr.read(), process.wait()) == ("spdiv: interrupted\n", 130)
