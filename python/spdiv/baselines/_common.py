@@ -1,0 +1,55 @@
+"""Small pieces that the comparators share."""
+
+from numbers import Real
+
+import numpy as np
+
+from .._matrices import Array, Floats
+
+
+def check_positive(value: object, name: str) -> float:
+    """`value` as a float, if it is a finite number above 0."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
+    return float(value)
+
+
+def transposed(A: Array) -> Array:
+    """The conjugate transpose of each matrix."""
+    return A.swapaxes(-1, -2).conj()
+
+
+def half_vectorize(A: Array) -> Floats:
+    """Real vectors with the inner products of the symmetric or Hermitian matrices A.
+
+    They list the upper triangle's real part, then its imaginary part if A is complex.
+    """
+    d = A.shape[-1]
+    rows, columns = np.triu_indices(d)
+    vectors: Array = A.reshape(*A.shape[:-2], d * d).take(rows * d + columns, axis=-1)
+    vectors *= np.where(rows == columns, 1.0, 2**0.5)
+    if np.iscomplexobj(A):
+        return np.concatenate([vectors.real, vectors.imag[..., rows != columns]], axis=-1)
+    return vectors
+
+
+def log_deviations(X: Array) -> Floats:
+    """The logarithm of each channel's standard deviation, shape (n, d)."""
+    logs: Floats = np.log(np.einsum("nii->ni", X).real, dtype=np.float64) / 2
+    return logs
+
+
+def scaled_factors(X: Array, log_units: Floats) -> tuple[Array, Floats]:
+    """F and t such that X, with channel c measured in units of exp(log_units[c]), is e^t F F'.
+
+    F is triangular and its longest row has length 1, so nothing overflows at any scale.
+    """
+    logs = log_deviations(X)
+    deviations = np.exp(logs)
+    correlations = X / deviations[:, :, None] / deviations[:, None, :]
+    factors = np.linalg.cholesky((correlations + transposed(correlations)) / 2)
+    logs -= log_units
+    level = logs.max(axis=1)
+    # Channels that differ by more than this are as good as flat, and products must stay in range.
+    rows = np.exp(np.maximum(logs - level[:, None], -150))
+    return rows[:, :, None] * factors, 2 * level

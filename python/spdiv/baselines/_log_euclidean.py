@@ -1,0 +1,118 @@
+"""Sparse representation of matrix logarithms (Guo, Ishwar and Konrad, 2010)."""
+
+import numpy as np
+from scipy.linalg.lapack import dgejsv
+
+from .._matrices import Array, Floats, Indices
+from ._coding import SparseCodingClassifier
+from ._common import half_vectorize, scaled_factors
+from ._lasso import lasso
+
+# All the classes that a code leaves out have the same residual. This much of the cosine with
+# their nearest atom ranks them.
+_TIE_BREAK = 1e-6
+
+
+class LogEuclideanSRC(SparseCodingClassifier):
+    """Log-Euclidean sparse representation, the RDC paper's "logE-SR". A reconstruction.
+
+    Each matrix becomes a unit vector made from its logarithm. With the training vectors as the
+    columns of V, a query q is coded by the lasso::
+
+        x = argmin |q - V x|^2 / 2 + penalty |x|_1
+
+    Class l scores ``-|q - V x_l|^2``, where x_l keeps the coefficients of that class alone.
+    Of sample weights, only zeros have an effect.
+
+    The logarithm depends on units, so each channel is first divided by its geometric mean
+    deviation in the training set. The vectors are centred, and gain a constant entry of their
+    median length, so that unit length loses nothing and no class is the negative of another.
+
+    Parameters
+    ----------
+    penalty : float
+        The weight of the L1 norm, between 0 and 1. Larger gives sparser codes.
+    n_threads : int, optional
+    progress : bool, optional
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    rank_ : int
+        The channels kept: fewer than d if the training matrices share a null space.
+    atoms_ : ndarray of shape (n, n_entries)
+        The training vectors.
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> X = np.array([np.diag([a, 1.0]) for a in (1, 1.2, 8, 9)])
+    >>> model = spdiv.baselines.LogEuclideanSRC().fit(X, ["round", "round", "long", "long"])
+    >>> model.predict(np.diag([7.0, 1.0])).tolist()
+    ['long']
+    """
+
+    _held_out = 128
+
+    def __init__(
+        self, penalty: float = 0.03, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> None:
+        self.penalty = penalty
+        self.n_threads = n_threads
+        self.progress = progress
+
+    def _fit_atoms(self, matrices: Array) -> None:
+        if self.penalty >= 1:
+            raise ValueError(f"penalty must be below 1, or every code is zero; got {self.penalty}")
+        vectors = _log_vectors(matrices, self.log_units_)
+        self.center_ = vectors.mean(axis=0)
+        # Matrices closer than the floor differ by rounding alone.
+        self.radius_ = max(float(np.median(np.linalg.norm(vectors - self.center_, axis=1))), 1e-10)
+        self.atoms_ = self._directions(vectors)
+
+    def _directions(self, vectors: Floats) -> Floats:
+        """Unit vectors, cut to the atoms' entries: real atoms cannot rebuild an imaginary part."""
+        p = len(self.center_)
+        full = np.zeros((len(vectors), 1 + max(p, vectors.shape[1])))
+        full[:, 0] = self.radius_
+        full[:, 1 : 1 + vectors.shape[1]] = vectors
+        full[:, 1 : 1 + p] -= self.center_
+        full /= np.linalg.norm(full, axis=1, keepdims=True)
+        return full[:, : 1 + p]
+
+    def _code(self, queries: Array, atoms: Indices) -> tuple[Floats, Floats]:
+        directions = self._directions(_log_vectors(queries, self.log_units_))
+        codes = np.empty(atoms.shape)
+        scores = np.empty((len(queries), len(self.classes_)))
+        for i, (query, allowed) in enumerate(zip(directions, atoms, strict=True)):
+            x = lasso(self.atoms_, query, self.penalty, allowed)
+            codes[i], scores[i] = x[allowed], self._class_scores(query, x, allowed)
+        return codes, scores
+
+    def _class_scores(self, query: Floats, x: Floats, allowed: Indices) -> Floats:
+        used = np.flatnonzero(x)
+        members = self.atom_classes_[used] == np.arange(len(self.classes_))[:, None]
+        fits = (members * x[used]) @ self.atoms_[used]
+        nearest = np.full(len(self.classes_), -1.0)
+        np.maximum.at(nearest, self.atom_classes_[allowed], (self.atoms_ @ query)[allowed])
+        scores: Floats = 2 * fits @ query - (fits**2).sum(axis=1) - 1 + _TIE_BREAK * nearest
+        return scores
+
+
+def _log_vectors(X: Array, log_units: Floats) -> Floats:
+    """Each log X as a vector."""
+    factors, levels = scaled_factors(X, log_units)
+    logs = np.array([_log_gram(F) for F in factors])
+    return half_vectorize(logs + levels[:, None, None] * np.eye(X.shape[-1]))
+
+
+def _log_gram(F: Array) -> Array:
+    """log(F F'), by a Jacobi SVD: it keeps the small values however the rows of F are scaled."""
+    if np.iscomplexobj(F):
+        # SciPy has the real routine only.
+        d = len(F)
+        real_form = _log_gram(np.block([[F.real, -F.imag], [F.imag, F.real]]))
+        return real_form[:d, :d] + 1j * real_form[d:, :d]
+    values, _, vectors, work, _, _ = dgejsv(F.T, joba=0, jobu=3, jobv=0, jobr=0, jobt=0, jobp=0)
+    logarithm: Floats = (vectors * (2 * np.log(values * (work[0] / work[1])))) @ vectors.T
+    return logarithm

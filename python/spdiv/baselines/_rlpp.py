@@ -1,0 +1,200 @@
+"""Riemannian locality preserving projection (Harandi, Sanderson, Wiliem and Lovell, 2012)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+
+from .._matrices import Array, Floats, Indices
+from .._references import References
+from .._runtime import positive_integer
+from ..estimators._base import MatrixClassifier, TrainingSet
+from ..estimators._parallel import by_blocks, interruptible, serial_blas
+from ..estimators._sampling import N_FOLDS, members, stratified_folds, stratified_subset
+from ._common import check_positive
+
+# The eigenproblem is cubic in the kernel's columns; past this many, a sample stands for them.
+MAX_REFERENCES = 2000
+# The calibration holds out one fold after another until it has this many rows.
+_HELD_OUT = 150
+
+
+class RLPP(MatrixClassifier):
+    """Riemannian locality preserving projection, then nearest neighbour. A reconstruction.
+
+    K holds the training set's pseudo-kernel values ``exp(-distance^2 / sigma)`` under the
+    affine-invariant distance. G is a graph that joins matrices of the same class, and D holds its
+    degrees. The projection A keeps joined matrices close: its columns solve ::
+
+        K G K a = nu (K D K + e I) a
+
+    for the largest nu, one for each connected part of the graph. A matrix with kernel values k
+    maps to ``A' k``, and a class scores minus the squared distance to its nearest training point.
+    Sample weights scale the edges.
+
+    Parameters
+    ----------
+    n_neighbors : int, optional
+        Join each matrix to this many nearest ones of its class. By default, to all of them.
+    width : float
+        sigma, as a multiple of the median squared distance between matrices of two classes.
+    ridge : float
+        e, as a share of the mean eigenvalue of K D K.
+    n_threads : int, optional
+    progress : bool, optional
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    rank_ : int
+        The channels kept: fewer than d if the training matrices share a null space.
+    sigma_ : float
+    projection_ : ndarray of shape (n_references, n_components)
+        A. The references are the training matrices, or 2000 of them if there are more.
+    embedding_ : ndarray of shape (n, n_components)
+        The projected training matrices.
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> X = np.array([np.diag([a, 1.0]) for a in (1, 1.2, 8, 9)])
+    >>> model = spdiv.baselines.RLPP().fit(X, ["round", "round", "long", "long"])
+    >>> model.predict(np.diag([7.0, 1.0])).tolist()
+    ['long']
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | None = None,
+        width: float = 1.0,
+        ridge: float = 1e-4,
+        *,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.width = width
+        self.ridge = ridge
+        self.n_threads = n_threads
+        self.progress = progress
+
+    def _fit(self, training: TrainingSet) -> Floats:
+        width = check_positive(self.width, "width")
+        check_positive(self.ridge, "ridge")
+        edges = None if self.n_neighbors is None else self._neighbor_edges(training)
+        matrices, codes = training.matrices, training.codes
+        columns = stratified_subset(codes, MAX_REFERENCES, at_least=2)
+        self.references_ = References(matrices[columns], "riemann", n_threads=self.n_threads)
+        K = self.references_.pairwise(
+            None if len(columns) == len(codes) else matrices,
+            n_threads=self.n_threads,
+            progress=self.progress,
+        )
+        K **= 2
+        # Pairs within a class would let one large, tight class shrink the kernel to nothing.
+        apart = K[columns][(K[columns] > 0) & (codes[columns, None] != codes[columns])]
+        self.sigma_ = width * (float(np.median(apart)) if len(apart) > 0 else 1.0)
+        np.exp(np.divide(K, -self.sigma_, out=K), out=K)
+
+        def learn(kept: Array) -> tuple[Floats, Floats]:
+            """The projection from the kept rows alone, and where it maps every row."""
+            weights = training.weights * kept
+            A = interruptible(
+                lambda: _projection(K, kept[columns], _graph(codes, weights, edges), self.ridge),
+                len(columns),
+            )
+            return A, K @ A
+
+        self.projection_, self.embedding_ = learn(np.ones(len(codes), bool))
+        self.embedding_classes_ = codes
+        scores = np.full((len(codes), training.n_classes), np.nan)
+        for held in _held_out_folds(codes):
+            kept = ~np.isin(np.arange(len(codes)), held)
+            _, points = learn(kept)
+            scores[held] = _nearest_by_class(points[held], points[kept], codes[kept])
+        return scores
+
+    def _neighbor_edges(self, training: TrainingSet) -> sparse.csr_array:
+        """1 where either of two matrices is among the other's nearest in their class."""
+        count = positive_integer(self.n_neighbors, "n_neighbors")
+        sources, targets = [], []
+        for rows in members(training.codes, training.n_classes):
+            group = References(training.matrices[rows], "riemann", n_threads=self.n_threads)
+            k = min(count, len(rows) - 1)
+            _, nearest = group.kneighbors(
+                None, k + 1, n_threads=self.n_threads, progress=self.progress
+            )
+            sources.append(rows.repeat(k))
+            targets.append(rows[nearest[:, 1:]].ravel())
+        ends = np.concatenate(sources), np.concatenate(targets)
+        edges = sparse.csr_array((np.ones(len(ends[0])), ends), shape=(len(training.codes),) * 2)
+        return edges.maximum(edges.T)
+
+    def _scores(self, queries: Array) -> Floats:
+        def run(block: Array, n_threads: int | None) -> Floats:
+            distances = self.references_.pairwise(block, n_threads=n_threads, progress=False)
+            points = np.exp(distances**2 / -self.sigma_) @ self.projection_
+            return _nearest_by_class(points, self.embedding_, self.embedding_classes_)
+
+        with serial_blas():
+            return by_blocks(run, queries, len(self.embedding_), self.n_threads, self.progress)
+
+
+class _Graph(NamedTuple):
+    """G = left right', which spares the complete graph its n^2 edges."""
+
+    left: sparse.csr_array
+    right: sparse.csr_array
+    n_parts: int
+
+
+def _graph(codes: Indices, weights: Floats, edges: sparse.csr_array | None) -> _Graph:
+    """The graph on the rows of non-zero weight. An edge weighs as the product of its ends."""
+    n = len(codes)
+    if edges is None:
+        # Dividing by the class's weight makes each degree the matrix's own weight.
+        entries = weights / np.sqrt(np.bincount(codes, weights))[codes]
+        shares = sparse.csr_array((entries, (np.arange(n), codes)))
+        return _Graph(shares, shares, shares.shape[1])
+    scale = sparse.csr_array((weights, (np.arange(n), np.arange(n))))
+    loops = sparse.csr_array((1.0 * (edges @ weights == 0), (np.arange(n), np.arange(n))))
+    left = scale @ (edges + loops)
+    n_parts, _ = connected_components(left @ scale > 0, directed=False)
+    return _Graph(left, scale, n_parts - int((weights == 0).sum()))
+
+
+def _projection(K: Floats, in_use: Array, graph: _Graph, ridge: float) -> Floats:
+    """The leading solutions a, with zeros for the columns of K that are not in use.
+
+    a'(K D K + e I) a = trace(D), so that the scores of a fold have the scale of the whole set's.
+    """
+    K = K[:, in_use]
+    size = K.shape[1]
+    degrees = graph.left @ (graph.right.T @ np.ones(len(K)))
+    spreads, axes = np.linalg.eigh(K.T @ (degrees[:, None] * K))
+    whitener = axes / np.sqrt(np.maximum(spreads, 0) + ridge * spreads.mean())
+    joined = (graph.left.T @ K @ whitener).T @ (graph.right.T @ K @ whitener)
+    _, directions = np.linalg.eigh(joined)
+    count = min(graph.n_parts, size)
+    A: Floats = np.zeros((len(in_use), count))
+    A[in_use] = whitener @ directions[:, -count:] * np.sqrt(degrees.sum())
+    return A
+
+
+def _held_out_folds(codes: Indices) -> list[Indices]:
+    """Disjoint sets of rows, each of which leaves every class a member."""
+    fold_of = stratified_folds(codes)
+    folds = [np.flatnonzero(fold_of == fold) for fold in range(N_FOLDS) if fold in fold_of]
+    needed = np.searchsorted(np.cumsum([len(fold) for fold in folds]), _HELD_OUT) + 1
+    return [fold[stratified_subset(codes[fold], 5 * _HELD_OUT)] for fold in folds[:needed]]
+
+
+def _nearest_by_class(points: Floats, references: Floats, codes: Indices) -> Floats:
+    """Minus the squared distance from each point to the nearest reference of each class."""
+    order = np.argsort(codes, kind="stable")
+    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+    squared = cdist(points, references[order], "sqeuclidean")
+    scores: Floats = -np.minimum.reduceat(squared, starts, axis=1)
+    return scores
