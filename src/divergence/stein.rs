@@ -2,18 +2,23 @@
 //!
 //! `J` is the logarithm of `det(X + Y) det(2X)^(-1/2) det(2Y)^(-1/2)`. The last two factors are
 //! cached, and the ratio is formed before the logarithm, so nothing cancels between large numbers.
+//! A row's logarithms are taken in a pass of their own, where they do not wait on the divisions.
 
 use super::stein_careful::Careful;
 use super::{Pairs, Tile};
 use crate::error::Result;
 use crate::kernel::ldl::{self, Determinant, Source, advance};
-use crate::kernel::{Lanes, Twice, vectorized};
+use crate::kernel::{Lanes, triangle, vectorized};
 use crate::memory::filled;
-use crate::spd::Facts;
+use crate::spd::{FACTS, Facts};
 
-/// Up to this size two groups are factorised in turn. Beyond it their factors no longer fit the
-/// first-level cache together (`cargo bench -- pairs`).
-const INTERLEAVED: usize = 30;
+/// `e^J` as `mantissa 2^exponent`, with the reference's gate.
+#[derive(Clone, Copy)]
+struct Ratio<V> {
+    mantissa: V,
+    exponent: V,
+    gate: V,
+}
 
 pub(super) fn compute<V: Lanes>(
     zero: V,
@@ -23,29 +28,31 @@ pub(super) fn compute<V: Lanes>(
 ) -> Result<()> {
     let (x, y) = (&pairs.rows.set, &pairs.columns.set);
     let d = x.layout().d();
-    let mut query = filled(0.0, x.record_len())?;
-    let mut scratch = filled(zero, ldl::scratch_len(d) * if d <= INTERLEAVED { 2 } else { 1 })?;
+    let (mut query, mut scratch) =
+        (filled(0.0, x.record_len())?, filled(zero, ldl::scratch_len(d))?);
+    let mut ratios =
+        vec![Ratio { mantissa: zero, exponent: zero, gate: zero }; tile.stride() / V::WIDTH];
     let mut careful = Careful::new(pairs);
     for (i, out) in tile.rows_in(out) {
         for (entry, vector) in query.iter_mut().zip(x.group(zero, i / V::WIDTH)) {
             *entry = vector.lanes()[i % V::WIDTH];
         }
-        let (query, groups) = (&query[..], y.groups(zero, tile.groups_of::<V>(i)));
-        let scratch = &mut scratch[..];
-        let trusted = match (d, d % 3) {
-            (1, _) => unrolled::<V, 1, 1>(zero, query, groups, out),
-            (2, _) => unrolled::<V, 2, 2>(zero, query, groups, out),
-            (3, _) => unrolled::<V, 3, 0>(zero, query, groups, out),
-            (4, _) => unrolled::<V, 4, 1>(zero, query, groups, out),
-            (5, _) => unrolled::<V, 5, 2>(zero, query, groups, out),
-            (6, _) => unrolled::<V, 6, 0>(zero, query, groups, out),
-            (7, _) => unrolled::<V, 7, 1>(zero, query, groups, out),
-            (8, _) => unrolled::<V, 8, 2>(zero, query, groups, out),
-            (_, 0) => tiled::<V, 0>(d, query, groups, scratch, out),
-            (_, 1) => tiled::<V, 1>(d, query, groups, scratch, out),
-            _ => tiled::<V, 2>(d, query, groups, scratch, out),
-        };
-        if !trusted {
+        let (query, wanted) = (&query[..], tile.groups_of::<V>(i));
+        let (ratios, groups) = (&mut ratios[..wanted.len()], y.groups(zero, wanted));
+        match (d, d % 3) {
+            (1, _) => unrolled::<V, 1, 1>(zero, query, groups, ratios),
+            (2, _) => unrolled::<V, 2, 2>(zero, query, groups, ratios),
+            (3, _) => unrolled::<V, 3, 0>(zero, query, groups, ratios),
+            (4, _) => unrolled::<V, 4, 1>(zero, query, groups, ratios),
+            (5, _) => unrolled::<V, 5, 2>(zero, query, groups, ratios),
+            (6, _) => unrolled::<V, 6, 0>(zero, query, groups, ratios),
+            (7, _) => unrolled::<V, 7, 1>(zero, query, groups, ratios),
+            (8, _) => unrolled::<V, 8, 2>(zero, query, groups, ratios),
+            (_, 0) => tiled::<V, 0>(d, query, groups, &mut scratch, ratios),
+            (_, 1) => tiled::<V, 1>(d, query, groups, &mut scratch, ratios),
+            _ => tiled::<V, 2>(d, query, groups, &mut scratch, ratios),
+        }
+        if !logarithms(zero, ratios, Facts::of(query).gate, out) {
             careful.mend(zero, i, query, tile.columns_of(i), out)?;
         }
     }
@@ -53,12 +60,12 @@ pub(super) fn compute<V: Lanes>(
 }
 
 /// The entries of one query plus those of a group.
-struct Sum<'a, S> {
+struct Sum<'a, V> {
     query: &'a [f64],
-    group: S,
+    group: &'a [V],
 }
 
-impl<V: Lanes, S: Source<V>> Source<V> for Sum<'_, S> {
+impl<V: Lanes> Source<V> for Sum<'_, V> {
     #[inline(always)]
     fn take<const N: usize>(&mut self) -> [V; N] {
         let (mut entries, query) = (self.group.take::<N>(), advance::<_, N>(&mut self.query));
@@ -69,86 +76,58 @@ impl<V: Lanes, S: Source<V>> Source<V> for Sum<'_, S> {
     }
 }
 
-impl<V: Lanes> Source<Twice<V>> for Twice<&[V]> {
-    #[inline(always)]
-    fn take<const N: usize>(&mut self) -> [Twice<V>; N] {
-        let (low, high) = (self.0.take::<N>(), self.1.take::<N>());
-        let mut entries = [Twice(low[0], high[0]); N];
-        for k in 0..N {
-            entries[k] = Twice(low[k], high[k]);
-        }
-        entries
+#[inline(always)]
+fn ratio<V: Lanes>(sum: Determinant<V>, x: Facts<f64>, y: Facts<V>) -> Ratio<V> {
+    Ratio {
+        mantissa: sum.mantissa * (y.scale.splat(x.scale) * y.scale),
+        exponent: sum.exponent + (y.scale.splat(x.exponent) + y.exponent),
+        gate: y.gate,
     }
 }
 
-/// Stores `J`, and returns the lanes in which it can be trusted.
-#[inline(always)]
-fn finish<V: Lanes>(sum: Determinant<V>, x: Facts<f64>, y: Facts<V>, out: &mut [f64]) -> V::Mask {
-    let zero = y.scale;
-    let ratio = sum.mantissa * (zero.splat(x.scale) * y.scale);
-    let value = ratio.ln_scaled(sum.exponent + (zero.splat(x.exponent) + y.exponent));
-    value.store(out);
-    (zero.splat(x.gate) + y.gate).le(value)
-}
-
-/// One row of small matrices. With the size known, the factor lives in registers.
 #[inline(never)]
 fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
     zero: V,
     query: &[f64],
     groups: &[V],
-    out: &mut [f64],
-) -> bool {
+    out: &mut [Ratio<V>],
+) {
     vectorized!(zero, {
-        let len = crate::kernel::triangle(D) + 4;
-        let query = &query[..len];
-        let (x, zero) = (Facts::of(query), Twice(zero, zero).splat(0.0));
-        let mut trusted = zero.le(zero);
-        for (both, out) in groups.chunks(2 * len).zip(out.chunks_exact_mut(2 * V::WIDTH)) {
-            let (low, high) = (&both[..len], &both[both.len() - len..]);
-            let source = Sum { query, group: Twice(low, high) };
-            let mut scratch = [zero; ldl::scratch_len(8)];
-            let mut ldl = ldl::Ldl::<_, _, LEAD>::start(zero, D, source, &mut scratch);
-            if D >= 3 {
-                ldl.diagonal(0);
-            }
-            if D >= 6 {
-                ldl.below(1);
-                ldl.diagonal(1);
-            }
-            let y = Facts::of(&Twice(&low[len - 4..], &high[len - 4..]).take::<4>());
-            trusted = trusted & finish(ldl.determinant, x, y, out);
+        let (query, zero) = (&query[..triangle(D) + FACTS], zero.splat(0.0));
+        let x = Facts::of(query);
+        for (group, out) in groups.chunks_exact(query.len()).zip(out) {
+            *out =
+                ratio(ldl::unrolled::<V, D, LEAD>(zero, Sum { query, group }), x, Facts::of(group));
         }
-        !Twice::<V>::any(!trusted)
     })
 }
 
-/// One row of larger matrices.
 #[inline(never)]
 fn tiled<V: Lanes, const LEAD: usize>(
     d: usize,
     query: &[f64],
-    mut groups: &[V],
+    groups: &[V],
     scratch: &mut [V],
-    out: &mut [f64],
-) -> bool {
+    out: &mut [Ratio<V>],
+) {
     vectorized!(scratch[0], {
-        let (x, zero, len) = (Facts::of(query), scratch[0].splat(0.0), query.len());
-        let (mut trusted, mut at) = (zero.le(zero), 0);
-        while d <= INTERLEAVED && groups.len() >= 2 * len {
-            let both = [&groups[..len], &groups[len..2 * len]];
-            let sources = [Sum { query, group: both[0] }, Sum { query, group: both[1] }];
-            let sums = ldl::two_groups::<V, _, LEAD>(zero, d, sources, scratch);
-            for k in 0..2 {
-                trusted = trusted & finish(sums[k], x, Facts::of(both[k]), &mut out[at..]);
-                at += V::WIDTH;
-            }
-            groups = &groups[2 * len..];
+        let (x, zero) = (Facts::of(query), scratch[0].splat(0.0));
+        for (group, out) in groups.chunks_exact(query.len()).zip(out) {
+            let sum = ldl::factorise::<V, LEAD>(zero, d, Sum { query, group }, scratch);
+            *out = ratio(sum, x, Facts::of(group));
         }
-        for group in groups.chunks_exact(len) {
-            let sum = ldl::one_group::<V, LEAD>(zero, d, Sum { query, group }, scratch);
-            trusted = trusted & finish(sum, x, Facts::of(group), &mut out[at..]);
-            at += V::WIDTH;
+    })
+}
+
+/// Writes `J`, and says whether every value can be trusted.
+#[inline(never)]
+fn logarithms<V: Lanes>(zero: V, ratios: &[Ratio<V>], gate: f64, out: &mut [f64]) -> bool {
+    vectorized!(zero, {
+        let mut trusted = zero.le(zero);
+        for (ratio, out) in ratios.iter().zip(out.chunks_exact_mut(V::WIDTH)) {
+            let value = ratio.mantissa.ln_scaled(ratio.exponent);
+            value.store(out);
+            trusted = trusted & (zero.splat(gate) + ratio.gate).lt(value);
         }
         !V::any(!trusted)
     })

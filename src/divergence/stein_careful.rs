@@ -97,7 +97,7 @@ impl<V: Lanes> Work<V> {
             let mut sum = Determinant::one(zero);
             for i in 0..d {
                 sum.reduce();
-                sum.push(self.sum[(i, i)] * self.sum[(i, i)]);
+                sum.mantissa = sum.mantissa * self.sum[(i, i)] * self.sum[(i, i)];
             }
             let exponent =
                 sum.exponent - (exponents + exponents) + (zero.splat(x.exponent) + y.exponent);

@@ -6,6 +6,9 @@
 //!
 //! Three rows of `U = L D` share a panel, stored column by column. When a panel's own diagonal
 //! tile is reached, it is turned into rows of `L` in place, for the tiles beneath it.
+//!
+//! Within a diagonal tile, elimination multiplies through by the pivot instead of dividing by it.
+//! That rounds no worse, and turns a chain of three divisions into three that run side by side.
 
 use super::{Lanes, triangle};
 use crate::interrupt;
@@ -51,12 +54,9 @@ impl<V: Lanes> Determinant<V> {
         }
     }
 
-    /// Takes in a pivot, and returns its reciprocal.
     #[inline(always)]
-    pub fn push(&mut self, pivot: V) -> V {
-        self.mantissa = self.mantissa * pivot;
-        self.definite = self.definite & pivot.splat(0.0).lt(pivot);
-        pivot.recip()
+    fn require_positive(&mut self, minor: V) {
+        self.definite = self.definite & minor.splat(0.0).lt(minor);
     }
 
     #[inline(always)]
@@ -73,7 +73,7 @@ pub(crate) const fn scratch_len(d: usize) -> usize {
 }
 
 /// A factorisation under way, whose size leaves `LEAD` when divided by three.
-pub(crate) struct Ldl<'a, V: Lanes, S, const LEAD: usize> {
+struct Ldl<'a, V: Lanes, S, const LEAD: usize> {
     source: S,
     /// The reciprocal pivots so far.
     inverse: &'a mut [V],
@@ -83,24 +83,28 @@ pub(crate) struct Ldl<'a, V: Lanes, S, const LEAD: usize> {
     rows: &'a [[V; 3]],
     /// That tile's own `L`: entries (1, 0), (2, 0) and (2, 1).
     corner: [V; 3],
-    pub determinant: Determinant<V>,
+    determinant: Determinant<V>,
 }
 
 impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
     /// Eliminates the lead columns.
     #[inline(always)]
-    pub fn start(zero: V, d: usize, mut source: S, scratch: &'a mut [V]) -> Self {
+    fn start(zero: V, d: usize, mut source: S, scratch: &'a mut [V]) -> Self {
         let (inverse, panels) = scratch[..scratch_len(d)].split_at_mut(d);
         let (panels, _) = panels.as_chunks_mut::<3>();
         let mut determinant = Determinant::one(zero);
         let mut multiplier = zero;
         if LEAD == 1 {
-            inverse[0] = determinant.push(source.take::<1>()[0]);
+            let [a00] = source.take();
+            determinant.require_positive(a00);
+            (determinant.mantissa, inverse[0]) = (a00, a00.recip());
         } else if LEAD == 2 {
             let [a00, a10, a11] = source.take();
-            inverse[0] = determinant.push(a00);
+            let b11 = (a00 * a11).minus(a10, a10);
+            determinant.require_positive(a00);
+            determinant.require_positive(b11);
+            (determinant.mantissa, inverse[0], inverse[1]) = (b11, a00.recip(), a00 / b11);
             multiplier = a10 * inverse[0];
-            inverse[1] = determinant.push(a11.minus(a10, multiplier));
         }
         let mut offset = 0;
         for tile in 0..if LEAD > 0 { d / 3 } else { 0 } {
@@ -116,7 +120,7 @@ impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
 
     /// Factorises the diagonal tile of a column of tiles.
     #[inline(always)]
-    pub fn diagonal(&mut self, column: usize) {
+    fn diagonal(&mut self, column: usize) {
         let done = LEAD + 3 * column;
         let (rows, panels) = std::mem::take(&mut self.panels).split_at_mut(done);
         let (earlier, next) = self.inverse[..done + 3].split_at_mut(done);
@@ -132,18 +136,23 @@ impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
         if column > 0 {
             self.determinant.reduce();
         }
-        next[0] = self.determinant.push(a00);
-        let (l10, l20) = (a10 * next[0], a20 * next[0]);
-        next[1] = self.determinant.push(a11.minus(a10, l10));
-        let u21 = a21.minus(a20, l10);
-        let l21 = u21 * next[1];
-        next[2] = self.determinant.push(a22.minus(a20, l20).minus(u21, l21));
-        (self.rows, self.panels, self.corner) = (rows, panels, [l10, l20, l21]);
+        // The pivots are a00, b11/a00 and c22/(a00 b11).
+        let b11 = (a00 * a11).minus(a10, a10);
+        let b21 = (a00 * a21).minus(a20, a10);
+        let b22 = (a00 * a22).minus(a20, a20);
+        let c22 = (b11 * b22).minus(b21, b21);
+        for minor in [a00, b11, c22] {
+            self.determinant.require_positive(minor);
+        }
+        let (r0, r1) = (a00.recip(), b11.recip());
+        next.copy_from_slice(&[r0, a00 * r1, a00 * b11 / c22]);
+        self.determinant.mantissa = self.determinant.mantissa * (c22 * r0);
+        (self.rows, self.panels, self.corner) = (rows, panels, [a10 * r0, a20 * r0, b21 * r1]);
     }
 
     /// Computes the `count` tiles beneath the latest diagonal tile.
     #[inline(always)]
-    pub fn below(&mut self, count: usize) {
+    fn below(&mut self, count: usize) {
         let (lead_rows, rows) = self.rows.split_at(LEAD);
         let (rows, _) = rows.as_chunks::<3>();
         let (mut panels, mut len) = (&mut *self.panels, self.rows.len());
@@ -151,7 +160,7 @@ impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
             len += 3;
             let (panel, rest) = panels.split_at_mut(len);
             panels = rest;
-            let (lead, panel) = panel.split_at_mut(LEAD);
+            let (lead, panel) = panel[..self.rows.len() + 3].split_at_mut(LEAD);
             let (panel, _) = panel.as_chunks_mut::<3>();
             let [a, b, c, d, e, f, g, h, i] = self.source.take();
             let mut tile = [[a, b, c], [d, e, f], [g, h, i]];
@@ -187,9 +196,9 @@ pub(super) fn update<V: Lanes>(tile: &mut [[V; 3]; 3], u: [V; 3], l: [V; 3]) {
     }
 }
 
-/// The determinants of one group of matrices.
+/// The determinants of a group whose size leaves `LEAD` when divided by three.
 #[inline(always)]
-pub(crate) fn one_group<V: Lanes, const LEAD: usize>(
+pub(crate) fn factorise<V: Lanes, const LEAD: usize>(
     zero: V,
     d: usize,
     source: impl Source<V>,
@@ -206,25 +215,22 @@ pub(crate) fn one_group<V: Lanes, const LEAD: usize>(
     ldl.determinant
 }
 
-/// The determinants of two groups. Each diagonal tile is a chain of three divisions; taking the
-/// groups in turn lets the CPU overlap two such chains.
+/// The same for `D` up to 8, with no loop left, so that the factor can live in registers.
 #[inline(always)]
-pub(crate) fn two_groups<V: Lanes, S: Source<V>, const LEAD: usize>(
+pub(crate) fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
     zero: V,
-    d: usize,
-    [first, second]: [S; 2],
-    scratch: &mut [V],
-) -> [Determinant<V>; 2] {
-    let (low, high) = scratch.split_at_mut(scratch_len(d));
-    let mut first = Ldl::<_, _, LEAD>::start(zero, d, first, low);
-    let mut second = Ldl::<_, _, LEAD>::start(zero, d, second, high);
-    for column in 0..d / 3 {
-        first.diagonal(column);
-        second.diagonal(column);
-        first.below(d / 3 - 1 - column);
-        second.below(d / 3 - 1 - column);
+    source: impl Source<V>,
+) -> Determinant<V> {
+    let mut scratch = [zero; scratch_len(8)];
+    let mut ldl = Ldl::<_, _, LEAD>::start(zero, D, source, &mut scratch);
+    if D >= 3 {
+        ldl.diagonal(0);
     }
-    [first.determinant, second.determinant]
+    if D >= 6 {
+        ldl.below(1);
+        ldl.diagonal(1);
+    }
+    ldl.determinant
 }
 
 /// The determinants of one packed group, of any size.
@@ -232,9 +238,9 @@ pub(crate) fn determinant<V: Lanes>(d: usize, group: &[V], scratch: &mut [V]) ->
     super::vectorized!(group[0], {
         let zero = group[0].splat(0.0);
         let mut determinant = match d % 3 {
-            0 => one_group::<V, 0>(zero, d, group, scratch),
-            1 => one_group::<V, 1>(zero, d, group, scratch),
-            _ => one_group::<V, 2>(zero, d, group, scratch),
+            0 => factorise::<V, 0>(zero, d, group, scratch),
+            1 => factorise::<V, 1>(zero, d, group, scratch),
+            _ => factorise::<V, 2>(zero, d, group, scratch),
         };
         determinant.reduce();
         determinant

@@ -40,7 +40,7 @@ pub(crate) struct Facts<T> {
     pub gate: T,
 }
 
-const FACTS: usize = 4;
+pub(crate) const FACTS: usize = 4;
 
 impl<T: Copy> Facts<T> {
     /// Reads the end of a record.
