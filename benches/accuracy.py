@@ -2,11 +2,14 @@
 
 import argparse
 import os
+import platform
+import re
 import resource
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,8 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 import spdiv
+from paper.tables import markdown, replace_block
+from spdiv._runtime import simd_level
 from tasks import BRODATZ, TASKS, Array, Split
 
 PAGE = Path(__file__).parent.parent / "docs" / "accuracy.md"
@@ -112,7 +117,7 @@ def prototype_tables(data: Path) -> dict[str, Table]:
     models |= {f"`RDC(n_prototypes={k})`": spdiv.RDC(n_prototypes=k) for k in (100, 50, 20, 5, 1)}
     models |= {
         f"`SteinRidgeClassifier(n_landmarks={k})`": spdiv.SteinRidgeClassifier(n_landmarks=k)
-        for k in (2500, 500)
+        for k in (2000, 500)
     }
     runs = {name: measure(model, split) for name, model in models.items()}
     full = runs["`RDC()`"][2]
@@ -153,14 +158,13 @@ def large_tables(_: Path) -> dict[str, Table]:
     return {"large": table}
 
 
-def write(name: str, table: Table) -> None:
-    """Print the table, and put it between its two markers on the page."""
-    rule = ["---", *["--:"] * (len(table[0]) - 1)]
-    text = "\n".join(f"| {' | '.join(row)} |" for row in (table[0], rule, *table[1:]))
-    print(text, end="\n\n")
-    start, end = f"<!-- {name}:start -->", f"<!-- {name}:end -->"
-    before, rest = PAGE.read_text(encoding="utf-8").split(start)
-    PAGE.write_text(f"{before}{start}\n\n{text}\n\n{end}{rest.split(end)[1]}", encoding="utf-8")
+def machine() -> str:
+    cpu = platform.processor() or platform.machine()
+    if sys.platform == "linux":
+        names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        cpu = names[0] if names else cpu
+    peers = f"pyRiemann {version('pyriemann')} and scikit-learn {version('scikit-learn')}"
+    return f"Measured on one thread of {cpu} ({simd_level()}), with {peers}."
 
 
 def main() -> None:
@@ -173,7 +177,10 @@ def main() -> None:
     with threadpool_limits(1):
         for part in [chosen] if chosen else parts:
             for name, table in parts[part](Path(os.environ["SPDIV_DATA"])).items():
-                write(name, table)
+                text = markdown(table[0], table[1:])
+                print(text, end="\n\n")
+                replace_block(PAGE, name, text)
+    replace_block(PAGE, "machine", machine())
 
 
 if __name__ == "__main__":

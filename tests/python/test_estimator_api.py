@@ -103,3 +103,11 @@ def test_transformers_name_their_columns():
     assert list(points.columns) == ["rdc0", "rdc1"]
     assert np.isfinite(points.to_numpy()).all()
     assert spdiv.KMeans(2).fit(X).get_feature_names_out().tolist() == ["kmeans0", "kmeans1"]
+
+
+@pytest.mark.parametrize("name", ["rdc", "prototypes", "ridge", "landmarks", "mean", "kmeans"])
+def test_progress_bars_can_be_forced_and_are_otherwise_silent(name, capsys):
+    MODELS[name]().fit(X, y)
+    assert capsys.readouterr().err == ""
+    MODELS[name]().set_params(progress=True).fit(X, y)
+    assert capsys.readouterr().err != ""

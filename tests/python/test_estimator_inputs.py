@@ -224,6 +224,8 @@ def test_a_class_of_one_can_be_predicted(make):
     odd = cov(x)
     model = make().fit(np.concatenate([X, odd[:1]]), np.r_[y, 7])
     assert model.predict(odd).tolist() == [7, 7]
+    # Even one that is no different from the rest is recognised when it comes again.
+    assert make().fit(X, np.r_[7, y[1:]]).predict(X[0]).tolist() == [7]
 
 
 @every_classifier

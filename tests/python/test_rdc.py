@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -121,3 +122,10 @@ def test_the_fit_holds_no_square_of_the_training_set():
     finally:
         tracemalloc.stop()
     assert peak < 8000**2 * 8 / 16
+
+
+def test_a_model_of_prototypes_does_not_grow_with_the_training_set():
+    sizes = [
+        len(pickle.dumps(spdiv.RDC(0.01, "neighbor", 4).fit(*labelled(n=n)))) for n in (60, 600)
+    ]
+    assert sizes[0] == sizes[1]

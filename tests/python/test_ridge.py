@@ -73,6 +73,11 @@ def test_smoothing_does_not_let_a_singular_query_pass(monkeypatch):
     assert caught.value.index == 1
 
 
+def test_matrices_at_the_top_of_the_range_are_not_smoothed_past_it():
+    C = X / X.max() * 1.7e308
+    assert spdiv.SteinRidgeClassifier().fit(C, y).score(C, y) > 0.8
+
+
 def test_weights_and_class_sizes_shift_the_decision():
     C, labels = labelled(n=500, classes=2, gain=1.15)
     shares = [

@@ -21,7 +21,8 @@ def test_nearest_mean_is_pyriemanns_mdm(metric):
     model = spdiv.NearestMeanClassifier(metric).fit(X, y, WEIGHTS)
     peer = MDM("logdet" if metric == "stein" else metric).fit(X, y, WEIGHTS)
     assert_allclose(model.means_, peer.covmeans_, atol=1e-3)
-    assert_allclose(model.decision_function(Q), -(peer.transform(Q) ** 2), atol=1e-3)
+    squares = peer.transform(Q) ** 2
+    assert_allclose(model.decision_function(Q), squares.min(axis=1)[:, None] / squares, atol=1e-3)
 
 
 @pytest.mark.parametrize("metric", ["stein", "riemann", "logeuclid", "thompson", "kullback"])

@@ -16,6 +16,7 @@ from sklearn.utils import Tags
 from .._matrices import (
     Array,
     Floats,
+    Indices,
     as_stack,
     as_weights,
     check_definite,
@@ -28,15 +29,7 @@ from ._null_space import check_semidefinite, cut, independent_channels
 from ._parallel import serial_blas
 from ._positions import part_of
 
-Indices = NDArray[np.intp]
 T = TypeVar("T")
-
-
-def check_count(value: object, name: str) -> int:
-    """`value` as an int, if it is a whole number of at least 1."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError(f"{name} must be an integer of at least 1, not {value!r}")
-    return int(value)
 
 
 @dataclass(frozen=True)
@@ -161,11 +154,17 @@ class MatrixClassifier(ClassifierMixin, MatrixEstimator, ABC):
         sample_weight : array-like of shape (n,), optional
             Relative weights. A matrix of weight zero is as if absent.
         """
-        self._fit_rows(X, y, sample_weight)
+        self._fit_rows(X, y, sample_weight, self._fit)
         return self
 
-    def _fit_rows(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Indices:
-        """Fit, and return the positions of the rows that took part."""
+    def _fit_rows(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        learn: Callable[[TrainingSet], Floats],
+    ) -> Indices:
+        """Fit, with `learn` in the role of `_fit`, and return the rows that took part."""
         with self._fitting():
             stack = training_stack(X)
             classes, codes = _class_labels(y, len(stack))
@@ -175,7 +174,7 @@ class MatrixClassifier(ClassifierMixin, MatrixEstimator, ABC):
             present, codes = np.unique(codes[rows], return_inverse=True)
             training = TrainingSet(self._fit_channels(stack, rows), codes, weights, len(present))
             self.classes_: NDArray[Any] = classes[present]
-            scores = self._fit(training)
+            scores = learn(training)
             if not np.isfinite(scores[np.arange(len(codes)), codes]).any():
                 # With one matrix a class nothing can be held out; these at least give a scale.
                 scores = self._scores(training.matrices)

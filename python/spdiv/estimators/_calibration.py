@@ -1,5 +1,6 @@
 """Probabilities from per-class scores, by temperature scaling."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,20 @@ class Calibration(NamedTuple):
     temperature: float
     loss: float
     """The mean log loss at that temperature."""
+
+
+def closeness(distances: Floats) -> Floats:
+    """Scores from distances to the classes (n, n_classes): the least distance over each one.
+
+    Plain distances have long tails, and one temperature left them up to 40 points short of their
+    accuracy on the faces of benches/accuracy.py. Two classes keep them even so: a ratio would rank
+    a query beyond one class's centre below a query at that centre, and spoil ROC curves.
+    """
+    if distances.shape[1] <= 2:
+        return -distances
+    positive = np.maximum(distances, 1e-300)
+    ratios: Floats = positive.min(axis=1, keepdims=True) / positive
+    return ratios
 
 
 def probabilities(scores: Floats, temperature: float) -> Floats:
@@ -58,19 +73,21 @@ def calibrate(scores: Floats, codes: Indices, weights: Floats) -> Calibration:
     target = share @ (gaps[own] + doubt * np.maximum(rival - gaps[own], -scale))
     finite_gaps = np.where(known, gaps, 0.0)
 
+    @cache
     def slope(log_factor: float) -> float:
         """Of the loss in 1 / temperature, in which it is convex."""
         odds = np.exp(gaps / (scale * np.exp(log_factor)))
         expected = np.einsum("ij,ij->i", odds, finite_gaps) / odds.sum(axis=1)
         return float(share @ expected - target)
 
-    limit = np.log(BOUND)
-    if slope(limit) >= 0:
-        best = limit
-    elif slope(-limit) <= 0:
-        best = -limit
-    else:
-        best = brentq(slope, -limit, limit, xtol=1e-9)
+    # Walk downhill until the slope turns. Most searches end within two steps.
+    warmer = slope(0.0) > 0
+    best = 0.0
+    for step in np.linspace(0, np.log(BOUND) if warmer else -np.log(BOUND), 7)[1:]:
+        if (slope(step) > 0) != warmer:
+            best = brentq(slope, best, step, xtol=1e-9)
+            break
+        best = step
     temperature = scale * float(np.exp(best))
     loss = share @ np.log(np.exp(gaps / temperature).sum(axis=1)) - target / temperature
     return Calibration(temperature, float(loss))

@@ -16,6 +16,9 @@ from .._runtime import positive_integer, progress_bar
 from ._base import MatrixEstimator, positive_weights, training_stack
 from ._lloyd import EXACT, ROUGH, Clustering, Lloyd
 
+# Seedings are compared after this many rounds; only the best runs to the end.
+TRIAL_ROUNDS = 15
+
 
 class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
     """k-means: the centres M that minimise sum_i w_i min_c J(X_i, M_c), locally.
@@ -104,21 +107,20 @@ class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
         if k > len(matrices):
             raise ValueError(f"n_clusters={k} is more than X's n_samples={len(matrices)}")
         rng = check_random_state(0 if self.random_state is None else self.random_state)
-        lloyd = Lloyd(matrices, weights, self.n_threads)
-        with progress_bar(self.progress, n_init + 1, "k-means", unit="run") as bar:
+        with progress_bar(self.progress, np.inf, "k-means", unit=" rounds") as bar:
+            lloyd = Lloyd(matrices, weights, self.n_threads, bar.update)
             best, least = None, np.inf
             for _ in range(n_init):
-                run = lloyd.refine(lloyd.seed(k, rng), ROUGH, max_iter - 1)
+                run = lloyd.refine(lloyd.seed(k, rng), ROUGH, min(TRIAL_ROUNDS, max_iter - 1))
                 inertia = float(weights @ run.divergences)
                 # The margin keeps rounding from choosing between two numberings of one partition.
                 if inertia < least * (1 - 1e-9):
                     best, least = run, inertia
-                bar.update()
             assert best is not None
-            polished = lloyd.refine(best, EXACT, max_iter - best.n_iter)
-            bar.update()
-        polished.n_iter += best.n_iter
-        return polished
+            if not best.converged:
+                best = lloyd.refine(best, ROUGH, max_iter - 1)
+            best = lloyd.refine(best, EXACT, max_iter)
+        return best
 
     def _label_absent(self, stack: Array, rows: Indices) -> None:
         """Label those of the zero-weight rows that are valid, finding the rest by halving."""

@@ -1,8 +1,10 @@
 """Weighted linear discriminant analysis of RDC's patterns, and the rules that follow it."""
 
 import numpy as np
+from scipy.linalg import helmert
 
 from .._matrices import Floats, Indices
+from ._calibration import closeness
 
 # The shrinkage that a singular S_W gets if it was given none.
 SINGULAR_SHRINKAGE = 1e-6
@@ -23,20 +25,24 @@ class Scatter:
         means, _ = group_means(patterns, codes, weights)
         totals = np.bincount(codes, weights)
         residuals = (patterns - means[codes]) * np.sqrt(weights)[:, None]
-        self.values, self.vectors = np.linalg.eigh(residuals.T @ residuals)
+        self.vanishes = bool(
+            np.vdot(residuals, residuals) <= 1e-24 * weights @ (patterns**2).sum(1)
+        )
+        """Whether S_W is only rounding: no class has two different matrices."""
+        if not self.vanishes:
+            self.values, self.vectors = np.linalg.eigh(residuals.T @ residuals)
         # S_B is the Gram matrix of these rows.
         self.between = (means - totals @ means / totals.sum()) * np.sqrt(totals)[:, None]
-        self.vanishes = bool(self.values.sum() <= 1e-24 * weights @ (patterns**2).sum(axis=1))
-        """Whether S_W is only rounding: no class has two different matrices."""
 
     def directions(self, shrinkage: float) -> Floats:
         """W (m, m - 1), with W' S W = I for S = (1 - shrinkage) S_W + shrinkage tr(S_W) I / m."""
-        m = len(self.values)
-        values = np.ones(m)
-        if not self.vanishes:
-            values = (1 - shrinkage) * self.values + shrinkage * self.values.mean()
-            if values[0] <= m * np.finfo(np.float64).eps * values[-1]:
-                values = np.maximum(values, 0) + SINGULAR_SHRINKAGE * values.mean()
+        m = len(self.between)
+        if self.vanishes:
+            # There is nothing to whiten: take orthonormal contrasts between the classes.
+            return np.ascontiguousarray(helmert(m).T)
+        values = (1 - shrinkage) * self.values + shrinkage * self.values.mean()
+        if values[0] <= m * np.finfo(np.float64).eps * values[-1]:
+            values = np.maximum(values, 0) + SINGULAR_SHRINKAGE * values.mean()
         whiten = self.vectors / np.sqrt(values)
         # An SVD keeps the weak directions that forming S_B would round away.
         axes = np.linalg.svd(self.between @ whiten)[2]
@@ -46,19 +52,25 @@ class Scatter:
         return directions
 
 
-def anchor_table(anchors: Floats) -> tuple[Floats, Floats]:
-    """The centre c of anchors a, and the columns [-2 (a - c), |a - c|^2] for `nearest_scores`."""
+def anchor_table(anchors: Floats, classes: Indices) -> tuple[Floats, Floats, Indices]:
+    """What `nearest_scores` needs to know of the anchors a.
+
+    That is their centre c, the columns [-2 (a - c), |a - c|^2] in class order, and the column at
+    which each class starts.
+    """
+    order = np.argsort(classes, kind="stable")
     centre = anchors.mean(axis=0)
-    offsets = (anchors - centre).T
-    return centre, np.vstack([-2 * offsets, (offsets * offsets).sum(axis=0)])
+    offsets = (anchors[order] - centre).T
+    table = np.vstack([-2 * offsets, (offsets * offsets).sum(axis=0)])
+    return centre, table, np.flatnonzero(np.diff(classes[order], prepend=-1))
 
 
 def nearest_scores(points: Floats, centre: Floats, table: Floats, starts: Indices) -> Floats:
-    """Minus the squared distance from each point to the nearest anchor of each run of anchors."""
+    """Scores by the squared distance from each point to the nearest anchor of each class."""
     offsets = np.ones((len(points), len(table)))
     np.subtract(points, centre, out=offsets[:, :-1])
     squares = offsets @ table
     if len(starts) < table.shape[1]:
         squares = np.minimum.reduceat(squares, starts, axis=1)
     squares += np.einsum("ij,ij->i", offsets[:, :-1], offsets[:, :-1])[:, None]
-    return np.negative(squares, out=squares)
+    return closeness(squares)

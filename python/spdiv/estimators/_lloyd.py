@@ -1,5 +1,6 @@
 """Lloyd's k-means under the Stein divergence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from .._matrices import Array, Floats, Indices
 from .._mean import mean
 from .._references import References
+from ._null_space import hermitian_part
 from ._sampling import members
 
-# Means this rough assign almost every matrix as exact ones would, in a fifth of the steps.
+# Tolerances of the means: while many labels still change, and at the end.
 ROUGH = 1e-2
 EXACT = 1e-10
 # J between a matrix and the mean of its own copies is rounding, and below this.
@@ -29,10 +31,17 @@ class Clustering:
 class Lloyd:
     """The steps of k-means on one weighted set, which is validated and packed once."""
 
-    def __init__(self, matrices: Array, weights: Floats, n_threads: int | None) -> None:
+    def __init__(
+        self,
+        matrices: Array,
+        weights: Floats,
+        n_threads: int | None,
+        tick: Callable[[], object] = lambda: None,
+    ) -> None:
         self.points = References(matrices, n_threads=n_threads)
         self.weights = weights
         self.n_threads = n_threads
+        self.tick = tick
 
     def seed(self, k: int, rng: np.random.RandomState) -> Clustering:
         """Greedy k-means++: draw a few candidates in proportion to J, and keep the best."""
@@ -51,7 +60,7 @@ class Lloyd:
             chosen.append(candidates[best])
             nearest = values[best]
             odds = self.weights * nearest if nearest.any() else self.weights
-        centres = matrices[chosen]
+        centres = hermitian_part(matrices[chosen])
         return Clustering(centres, *self._assign(centres))
 
     def _assign(self, centres: Array) -> tuple[Indices, Floats]:
@@ -61,11 +70,11 @@ class Lloyd:
         return labels[:, 0].astype(np.intp), values[:, 0]
 
     def refine(self, start: Clustering, tol: float, max_iter: int) -> Clustering:
-        """Alternate means and assignments until no label changes."""
+        """Alternate means and assignments until no label changes, or round `max_iter`."""
         matrices, k = self.points.matrices, len(start.centres)
         centres, labels, divergences = list(start.centres), start.labels, start.divergences
         stale = np.ones(k, bool)
-        n_iter = 0
+        n_iter = start.n_iter
         while n_iter < max_iter and stale.any():
             n_iter += 1
             labels = _refill(labels, divergences, stale)
@@ -78,6 +87,7 @@ class Lloyd:
                         n_threads=self.n_threads,
                         progress=False,
                     )
+            self.tick()
             before = labels
             labels, divergences = self._assign(np.stack(centres))
             moved = labels != before

@@ -7,6 +7,7 @@ from .._mean import mean
 from .._references import References
 from .._runtime import progress_bar
 from ._base import MatrixClassifier, TrainingSet
+from ._calibration import closeness
 from ._sampling import N_FOLDS, members, stratified_folds
 
 # The folds' means only serve to fit the temperature.
@@ -16,7 +17,8 @@ FOLD_TOLERANCE = 1e-3
 class NearestMeanClassifier(MatrixClassifier):
     """Give each matrix the class whose mean is nearest (pyRiemann's MDM).
 
-    A class scores minus the squared distance to its mean; J is already a square.
+    With D the squared distance to a class's mean (J is already a square), the class scores
+    min(D) / D, or -D if there are only two.
 
     Parameters
     ----------
@@ -87,7 +89,7 @@ class NearestMeanClassifier(MatrixClassifier):
 
     def _closeness(self, means: References, queries: Array) -> Floats:
         values = means.pairwise(queries, n_threads=self.n_threads, progress=self.progress)
-        return -values if means.metric == "stein" else -values * values
+        return closeness(values if means.metric == "stein" else values * values)
 
     def _scores(self, queries: Array) -> Floats:
         return self._closeness(self.references_, queries)

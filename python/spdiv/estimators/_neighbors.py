@@ -6,6 +6,7 @@ from .._matrices import Array, Floats, Indices
 from .._references import References
 from .._runtime import positive_integer
 from ._base import MatrixClassifier, TrainingSet
+from ._calibration import closeness
 from ._parallel import by_blocks
 from ._sampling import stratified_subset
 
@@ -16,9 +17,10 @@ CALIBRATION_ROWS = 500
 class KNeighborsClassifier(MatrixClassifier):
     """Give each matrix the commonest class among its nearest training matrices.
 
-    In a tie, the class that collected its votes first wins. If the winner has v votes, a class
-    scores minus the distance to its v-th nearest member, which ranks the winner first and is
-    continuous where a count of votes is not. Of `sample_weight`, only the zeros matter.
+    In a tie, the class that collected its votes first wins. If the winner has v votes and D is the
+    distance to a class's v-th nearest member, the class scores min(D) / D, or -D if there are only
+    two. That ranks the winner first, and is finer than a count of votes. Of `sample_weight`, only
+    the zeros matter.
 
     Parameters
     ----------
@@ -107,7 +109,7 @@ class KNeighborsClassifier(MatrixClassifier):
             # A class with fewer members than the winner has votes comes last.
             farthest = np.max(needed, axis=1, where=~short, initial=1e-300, keepdims=True)
             needed = np.where(short, 2 * farthest, needed)
-        return -needed
+        return closeness(needed)
 
     def _scores(self, queries: Array) -> Floats:
         def score(block: Array, n_threads: int | None) -> Floats:

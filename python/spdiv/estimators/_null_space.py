@@ -61,7 +61,8 @@ def cut(matrices: Array, channels: Indices) -> Array:
     """A C-contiguous copy with only those rows and columns of each matrix."""
     n, d, _ = matrices.shape
     entries = (channels[:, None] * d + channels).ravel()
-    return matrices.reshape(n, d * d).take(entries, axis=1).reshape(n, len(channels), len(channels))
+    kept: Array = matrices.reshape(n, d * d).take(entries, axis=1)
+    return kept.reshape(n, len(channels), len(channels))
 
 
 def check_semidefinite(matrices: Array, n_threads: int | None) -> None:

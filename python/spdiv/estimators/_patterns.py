@@ -9,10 +9,11 @@ from .._references import References
 from .._runtime import progress_bar
 from ._base import TrainingSet
 from ._lloyd import ROUGH, Lloyd
+from ._null_space import hermitian_part
 from ._parallel import slices
 from ._sampling import members
 
-# Later rounds of k-means move a few matrices each, and change no accuracy in benches/accuracy.py.
+# Prototypes need only cover a class, so k-means stops long before it converges.
 PROTOTYPE_ROUNDS = 10
 
 
@@ -24,7 +25,7 @@ class ClassSums:
     stand_ins: Indices
     """The reference that stands for each training matrix: itself, or its cluster's centre."""
     sums: Floats
-    """Shape (n, folds, classes)."""
+    """Shape (n, folds in use, classes)."""
     folds: Indices
     training: TrainingSet
 
@@ -34,9 +35,9 @@ class ClassSums:
         inside = self.folds != without
         weights = self.training.weights * inside
         sums = np.zeros((len(codes), m))
-        for fold in range(self.sums.shape[1]):
+        for slot, fold in enumerate(np.unique(self.folds)):
             if fold != without:
-                sums += self.sums[:, fold]
+                sums += self.sums[:, slot]
         totals = np.bincount(codes, weights, m)
         rows = np.arange(len(codes))
         alone = inside & (np.bincount(codes[inside], minlength=m)[codes] == 1)
@@ -53,11 +54,12 @@ def exact_sums(
     training: TrainingSet, folds: Indices, n_threads: int | None, progress: bool | None
 ) -> ClassSums:
     """One pass over the pairs of training matrices."""
-    n, m, n_folds = len(folds), training.n_classes, int(folds.max()) + 1
+    slots = np.unique(folds, return_inverse=True)[1]
+    n, m, n_folds = len(folds), training.n_classes, int(slots.max()) + 1
     references = References(training.matrices, n_threads=n_threads)
     sums = references.group_sums(
         None,
-        folds * m + training.codes,
+        slots * m + training.codes,
         n_folds * m,
         training.weights,
         n_threads=n_threads,
@@ -70,11 +72,12 @@ def prototype_sums(
     training: TrainingSet, folds: Indices, k: int, n_threads: int | None, progress: bool | None
 ) -> ClassSums:
     """The same sums with each class cut down to k centres, in time linear in n."""
-    n, m, n_folds = len(folds), training.n_classes, int(folds.max()) + 1
+    slots = np.unique(folds, return_inverse=True)[1]
+    n, m, n_folds = len(folds), training.n_classes, int(slots.max()) + 1
     weights = training.weights
     references, stand_ins, starts = _prototypes(training, k, n_threads, progress)
     shares = np.zeros((len(references), n_folds))
-    np.add.at(shares, (stand_ins, folds), weights)
+    np.add.at(shares, (stand_ins, slots), weights)
     # Without a matrix, its cluster's centre would lie farther from it by this ratio, and J goes
     # as the square of that distance. The cap is the ratio for two equal weights.
     totals = shares.sum(axis=1)[stand_ins]
@@ -91,7 +94,7 @@ def prototype_sums(
             for code in range(m):
                 run = slice(starts[code], starts[code + 1])
                 sums[block, :, code] = values[:, run] @ shares[run]
-            sums[block][rows, folds[block], training.codes[block]] -= weights[block] * own
+            sums[block][rows, slots[block], training.codes[block]] -= weights[block] * own
             bar.update(len(values))
     return ClassSums(references, stand_ins, sums, folds, training)
 
@@ -113,6 +116,6 @@ def _prototypes(
                 matrices = clusters.centres[used]
             stand_ins[rows] = starts[-1] + labels
             starts.append(starts[-1] + len(matrices))
-            centres.append(matrices)
+            centres.append(hermitian_part(matrices))
             bar.update()
     return References(np.concatenate(centres), n_threads=n_threads), stand_ins, starts

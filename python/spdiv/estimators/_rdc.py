@@ -9,9 +9,9 @@ from sklearn.base import TransformerMixin
 from .._matrices import Array, Floats, Indices, as_stack
 from .._runtime import positive_integer, progress_bar, thread_count
 from ._base import MatrixClassifier, TrainingSet
-from ._calibration import calibrate
+from ._calibration import calibrate, closeness
 from ._lda import Scatter, anchor_table, group_means, nearest_scores
-from ._parallel import by_blocks, each, slices
+from ._parallel import by_blocks, each, interruptible, slices
 from ._patterns import ClassSums, exact_sums, prototype_sums
 from ._positions import part_of
 from ._sampling import NEVER, stratified_folds, stratified_subset
@@ -21,6 +21,8 @@ SHRINKAGES = (1e-1, 1e-2, 1e-3, 1e-4, 0.0)
 RULES = ("mean", "neighbor")
 # Held-out rows that are scored. The neighbour rule costs n for each, so the number is capped.
 VALIDATION_ROWS = 4000
+# With very many classes, memory caps them further.
+VALIDATION_SCORES = 1_000_000
 # Each block of points reads the whole anchor table, so the blocks must not be too short.
 ANCHOR_BLOCK = 1 << 20
 
@@ -30,14 +32,15 @@ class RDC(TransformerMixin, MatrixClassifier):
 
     A matrix X becomes its pattern p, where p_l is the mean of J(X, X_j) over the training
     matrices of class l (Eqs. 6-8 of the paper). Linear discriminant analysis maps it to x = W' p
-    (Eq. 13), and a class scores minus the squared distance from x to its nearest training point,
-    or to its mean. ``RDC(shrinkage=0, rule="neighbor")`` is the published method.
+    (Eq. 13), and the class with the nearest training point, or the nearest mean, wins. With D the
+    squared distance to that point, a class scores min(D) / D, or -D if there are only two.
+    ``RDC(shrinkage=0, rule="neighbor")`` is the published method.
 
     Parameters
     ----------
     shrinkage : "auto" or float, default="auto"
         From 0 to 1: how far the within-class scatter S_W moves towards its mean eigenvalue.
-        "auto" chooses among 0, 1e-4, ..., 0.1 by five-fold cross-validation.
+        "auto" chooses among 0, 1e-4, ..., 0.1 by cross-validated log loss, in up to 5 folds.
     rule : {"auto", "neighbor", "mean"}, default="auto"
         "auto" chooses in the same cross-validation.
     n_prototypes : int, optional
@@ -100,9 +103,14 @@ class RDC(TransformerMixin, MatrixClassifier):
         return (float(self.shrinkage),), rules
 
     def _fit(self, training: TrainingSet) -> Floats:
+        return self._learn(training)[0]
+
+    def _learn(self, training: TrainingSet) -> tuple[Floats, Floats]:
+        """The out-of-fold scores, and the training points, which the model does not keep."""
         shrinkages, rules = self._candidates()
         codes, weights = training.codes, training.weights
-        folds = stratified_folds(codes)
+        # Two folds of classes of two would leave no scatter within a class.
+        folds = stratified_folds(codes, at_least=3)
         if self.n_prototypes is None:
             sums = exact_sums(training, folds, self.n_threads, self.progress)
         else:
@@ -117,21 +125,29 @@ class RDC(TransformerMixin, MatrixClassifier):
 
         self.shrinkage_, self.rule_, scores = self._cross_validate(sums, shrinkages, rules)
 
-        def project(shrinkage: float) -> tuple[Floats, Floats, bool]:
-            patterns = sums.patterns()
-            scatter = Scatter(patterns, codes, weights)
-            directions = scatter.directions(shrinkage)
-            return directions, patterns @ directions, scatter.vanishes
+        patterns = sums.patterns()
 
-        ((self.scalings_, self.embedding_, vanishes),) = each(
-            project, [self.shrinkage_], 1, quick=_is_quick(training)
-        )
+        def discriminate() -> tuple[Floats, bool]:
+            scatter = Scatter(patterns, codes, weights)
+            return scatter.directions(self.shrinkage_), scatter.vanishes
+
+        self.scalings_, vanishes = interruptible(discriminate, training.n_classes)
+        points = patterns @ self.scalings_
+        anchors, classes = _anchors(points, self.rule_, codes, sums.stand_ins, weights)
         if vanishes:
             self.rule_ = "divergence"
-        self.anchor_centre_, self.anchor_table_, self.anchor_starts_ = _anchors(
-            self.embedding_, self.rule_, codes, sums.stand_ins, weights
+            scores[:] = np.nan
+        else:
+            # A class of one has a made-up entry in its pattern. A second anchor, with the true 0,
+            # lets it claim the queries that are very close to its matrix.
+            alone = np.flatnonzero(folds == NEVER)
+            patterns[alone, codes[alone]] = 0.0
+            anchors = np.vstack([anchors, patterns[alone] @ self.scalings_])
+            classes = np.concatenate([classes, codes[alone]])
+        self.anchor_centre_, self.anchor_table_, self.anchor_starts_ = anchor_table(
+            anchors, classes
         )
-        return np.full_like(scores, np.nan) if vanishes else scores
+        return scores, points
 
     def _cross_validate(
         self, sums: ClassSums, shrinkages: tuple[float, ...], rules: tuple[str, ...]
@@ -140,7 +156,9 @@ class RDC(TransformerMixin, MatrixClassifier):
         codes, weights, m = sums.training.codes, sums.training.weights, sums.training.n_classes
         candidates = [(shrinkage, rule) for shrinkage in shrinkages for rule in rules]
         rows = np.flatnonzero(sums.folds != NEVER)
-        rows = rows[stratified_subset(codes[rows], VALIDATION_ROWS)]
+        rows = rows[
+            stratified_subset(codes[rows], min(VALIDATION_ROWS, 1 + VALIDATION_SCORES // m))
+        ]
         folds = np.unique(sums.folds[rows]).tolist()
         scores = np.empty((len(candidates), len(rows), m))
 
@@ -151,15 +169,12 @@ class RDC(TransformerMixin, MatrixClassifier):
         with progress_bar(self.progress, len(folds), "cross-validation", unit="fold") as bar:
             # Two folds at most, since each holds several copies of the patterns.
             workers = min(thread_count(self.n_threads), 2)
-            for _ in each(hold_out, folds, workers, quick=_is_quick(sums.training)):
+            for _ in each(hold_out, folds, workers, quick=len(codes) * m <= 20_000):
                 bar.update()
 
-        right = (scores.argmax(axis=2) == codes[rows]) @ weights[rows]
-        leaders = np.flatnonzero(right >= right.max() * (1 - 1e-9))
-        best = leaders[0]
-        if len(leaders) > 1:
-            losses = [calibrate(scores[i], codes[rows], weights[rows]).loss for i in leaders]
-            best = leaders[np.argmax(np.array(losses) <= min(losses) + 1e-6)]
+        # The log loss is a steadier guide than the count of errors.
+        losses = np.array([calibrate(table, codes[rows], weights[rows]).loss for table in scores])
+        best = int(np.argmax(losses <= losses.min() + 1e-6))
         out_of_fold = np.full((len(codes), m), np.nan)
         out_of_fold[rows] = scores[best]
         shrinkage, rule = candidates[best]
@@ -178,7 +193,7 @@ class RDC(TransformerMixin, MatrixClassifier):
     def _scores(self, queries: Array) -> Floats:
         patterns = self._patterns(queries)
         if self.rule_ == "divergence":
-            return -patterns
+            return closeness(patterns)
 
         def score(block: Floats, _: int | None) -> Floats:
             points = block @ self.scalings_
@@ -202,9 +217,15 @@ class RDC(TransformerMixin, MatrixClassifier):
         ``fit(X, y).transform(X)`` and is the one to train a later step on.
         """
         stack = as_stack(X)
-        rows = self._fit_rows(stack, y, sample_weight)
+        learnt: list[Floats] = []
+
+        def learn(training: TrainingSet) -> Floats:
+            learnt.extend(self._learn(training))
+            return learnt[0]
+
+        rows = self._fit_rows(stack, y, sample_weight, learn)
         points = np.empty((len(stack), self.scalings_.shape[1]))
-        points[rows] = self.embedding_
+        points[rows] = learnt[1]
         absent = np.setdiff1d(np.arange(len(stack)), rows)
         with part_of(absent):
             points[absent] = self.transform(stack[absent])
@@ -216,19 +237,12 @@ class RDC(TransformerMixin, MatrixClassifier):
         return np.array([f"rdc{i}" for i in range(self.scalings_.shape[1])], dtype=object)
 
 
-def _is_quick(training: TrainingSet) -> bool:
-    """Whether the dense algebra of one fold takes too little time to be worth a thread."""
-    return len(training.codes) * training.n_classes <= 20_000
-
-
 def _anchors(
     points: Floats, rule: str, codes: Indices, stand_ins: Indices, weights: Floats
-) -> tuple[Floats, Floats, Indices]:
-    """What `nearest_scores` needs: one anchor for each class, or for each reference."""
+) -> tuple[Floats, Indices]:
+    """The points that stand for the classes, one a class or one a reference, and their classes."""
     anchors, firsts = group_means(points, stand_ins if rule == "neighbor" else codes, weights)
-    order = np.argsort(codes[firsts], kind="stable")
-    starts = np.flatnonzero(np.diff(codes[firsts][order], prepend=-1))
-    return *anchor_table(anchors[order]), starts
+    return anchors, codes[firsts]
 
 
 def _fold_scores(
@@ -241,13 +255,13 @@ def _fold_scores(
     patterns, queries = patterns[inside], patterns[held]
     scatter = Scatter(patterns, codes, weights)
     # Scatter grows with the number of rows; this puts distances on the final model's scale.
-    scale = weights.sum() / len(inside)
+    scale = np.sqrt(weights.sum() / len(inside))
     scores = []
     for shrinkage in shrinkages:
-        directions = scatter.directions(shrinkage)
+        directions = scatter.directions(shrinkage) * scale
         points, targets = patterns @ directions, queries @ directions
         for rule in rules:
-            anchors = _anchors(points, rule, codes, sums.stand_ins[inside], weights)
+            anchors = anchor_table(*_anchors(points, rule, codes, sums.stand_ins[inside], weights))
             blocks = slices(len(held), anchors[1].shape[1], ANCHOR_BLOCK)
             scores.append(np.vstack([nearest_scores(targets[b], *anchors) for b in blocks]))
-    return np.full_like(scores, np.nan) if scatter.vanishes else np.stack(scores) * scale
+    return np.full_like(scores, np.nan) if scatter.vanishes else np.stack(scores)

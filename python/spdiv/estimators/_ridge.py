@@ -23,6 +23,7 @@ BETAS = (1 / 16, 1 / 4, 1.0, 4.0)
 PILOT = 1 / 4
 # Among matrices this close J is a quadratic form, which smoothing would only rescale.
 QUADRATIC = 1e-3
+NEAR_OVERFLOW = 1e300
 # The search takes six eigen-decompositions, so it sees no more rows than this.
 SEARCH_ROWS = 1000
 # With landmarks: the rows whose leave-one-out scores choose the ridge, and the rows in a block.
@@ -54,7 +55,7 @@ class SteinRidgeClassifier(MatrixClassifier):
 
     Parameters
     ----------
-    n_landmarks : int, default=2500
+    n_landmarks : int, default=2000
         With more training matrices than this, j runs over this many of them. All of them still
         take part in the regression, in time linear in their number.
     n_threads : int, optional
@@ -93,7 +94,7 @@ class SteinRidgeClassifier(MatrixClassifier):
     def __init__(
         self,
         *,
-        n_landmarks: int = 2500,
+        n_landmarks: int = 2000,
         n_threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
@@ -105,7 +106,9 @@ class SteinRidgeClassifier(MatrixClassifier):
         n_landmarks = positive_integer(self.n_landmarks, "n_landmarks")
         codes, weights, m = training.codes, training.weights, training.n_classes
         n = len(codes)
-        rows = stratified_subset(codes, SEARCH_ROWS, at_least=2)
+        # A search on more rows than landmarks would pick a kernel too narrow for them.
+        size = min(SEARCH_ROWS, max(n_landmarks, SEARCH_ROWS // 5))
+        rows = stratified_subset(codes, size, at_least=2)
         harmonic = harmonic_mean(training.matrices[rows], weights[rows], self.n_threads)
         view, candidates = self._search(training, rows, harmonic)
         self.smoothing_, self.offset_ = view.smoothing, view.smoothing * harmonic
@@ -156,12 +159,14 @@ class SteinRidgeClassifier(MatrixClassifier):
         """The best smoothing on those rows, and its fits for every beta and ridge."""
         matrices, weights = training.matrices[rows], training.weights[rows]
         weights = weights / weights.mean()
-        m, codes = training.n_classes, training.codes[rows]
+        present, codes = np.unique(training.codes[rows], return_inverse=True)
+        m = len(present)
         views = [self._view(matrices, SMOOTHINGS[0], harmonic)]
+        largest = float(np.einsum("nii->ni", training.matrices).real.max())
         views += [
             self._view(matrices, smoothing, harmonic)
             for smoothing in SMOOTHINGS[1:]
-            if views[0].median > QUADRATIC * (1 + smoothing) ** 2
+            if views[0].median > QUADRATIC * (1 + smoothing) ** 2 and largest < NEAR_OVERFLOW
         ]
 
         def fit_all(

@@ -9,12 +9,15 @@ NEVER = N_FOLDS
 """The fold of a class's only matrix, which is never held out."""
 
 
-def stratified_folds(codes: Indices) -> Indices:
+def stratified_folds(codes: Indices, at_least: int = 2) -> Indices:
     """Each row's fold: the rows are dealt in turn, class after class."""
     order = np.argsort(codes, kind="stable")
-    order = order[np.bincount(codes)[codes[order]] > 1]
+    counts = np.bincount(codes)
+    order = order[counts[codes[order]] > 1]
+    # With more folds than members, a fold would weaken just the classes that it tests.
+    n_folds = np.clip(int(np.median(counts[codes])), at_least, N_FOLDS)
     folds = np.full(len(codes), NEVER, np.intp)
-    folds[order] = np.arange(len(order)) % N_FOLDS
+    folds[order] = np.arange(len(order)) % n_folds
     return folds
 
 

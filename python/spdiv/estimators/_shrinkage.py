@@ -10,6 +10,7 @@ from sklearn.base import TransformerMixin
 from .._matrices import Array, check_symmetric
 from ._base import MatrixEstimator, positive_weights, training_stack
 from ._null_space import check_semidefinite, hermitian_part
+from ._parallel import slices
 from ._positions import part_of
 
 
@@ -66,8 +67,9 @@ class Shrinkage(TransformerMixin, MatrixEstimator):
         stack = self._checked_size(X)
         amount = self._checked_amount()
         check_symmetric(stack, n_threads=self.n_threads)
-        shrunk = hermitian_part(stack)
-        shrunk *= 1 - amount
+        shrunk = np.empty(stack.shape, np.result_type(stack, np.float64))
+        for block in slices(len(stack), stack.shape[1] ** 2):
+            np.multiply(hermitian_part(stack[block]), 1 - amount, out=shrunk[block])
         np.einsum("nii->ni", shrunk)[...] += amount * self.target_
         check_semidefinite(shrunk, self.n_threads)
         return shrunk
