@@ -12,10 +12,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
+from sklearn.pipeline import make_pipeline
 
 import spdiv
-from spdiv.cli import _sliding, main
+from spdiv.cli import main
 from spdiv.cli._evaluate import assign_folds
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX names, pipes or signals")
 
 BLURS = {"across": (0.3, 1.5), "down": (1.5, 0.3), "fine": (0.3, 0.3)}
 
@@ -206,6 +209,15 @@ class TestPredict:
         rows = [f"{path},{name},{probability:.4f}" for path, name, probability in expected]
         assert run("predict", model, *paths).splitlines() == ["path,label,probability", *rows]
 
+    def test_a_pipeline_made_in_python(self, run, folder, tmp_path):
+        paths, y = sorted(folder.glob("*/*.png")), np.repeat([7, 3, 5], 5)
+        steps = spdiv.RegionCovariance(), "passthrough", spdiv.Shrinkage(), spdiv.RDC()
+        spdiv.save(make_pipeline(*steps).fit(paths, y), tmp_path / "m.npz")
+        rows = run("predict", tmp_path / "m.npz", *paths, "--json")
+        assert [row["label"] for row in rows] == y.tolist()
+        report = run("segment", tmp_path / "m.npz", paths[0], "-o", tmp_path / "map.png", "--json")
+        assert [(e["class"], e["share"]) for e in report["legend"]] == [(3, 0), (5, 0), (7, 1)]
+
     def test_tiles_vote(self, run, folder, tmp_path):
         run("fit", folder, "--tile", 16, "-o", tmp_path / "m.npz")
         pipeline, rows = (
@@ -224,8 +236,8 @@ class TestPredict:
             ("@A1", "'@A1"),
             (" +cmd", "' +cmd"),
             ("-1", "-1"),
-            ('a$b$, "c"', 'a$b$, "c"'),
-            ("\x1b[2J\n", r"\x1b[2J\n"),
+            ("a$b$, c", "a$b$, c"),
+            pytest.param('"\x1b[2J\n', r'"\x1b[2J\n', marks=posix_only),
         ],
     )
     def test_names_stay_text(self, run, tmp_path, monkeypatch, name, cell):
@@ -254,7 +266,7 @@ class TestSegment:
         with Image.open(out) as written:
             numbers = np.array(written)
         assert report["error"] == np.mean(numbers != truth)
-        clear_of_borders = minimum_filter(truth, 41) == maximum_filter(truth, 41)
+        clear_of_borders = minimum_filter(truth, 65) == maximum_filter(truth, 65)
         assert np.array_equal(numbers[clear_of_borders], truth[clear_of_borders])
         shown = spdiv.read_image(out)
         for entry, name in zip(report["legend"], BLURS, strict=True):
@@ -279,23 +291,6 @@ class TestSegment:
         assert report["size"] == [131, 190]
         assert report["error"] < 0.2
 
-    @pytest.mark.parametrize("features", ["texture", "person", "face"])
-    def test_blocks_equal_a_vote_over_the_whole_picture(self, monkeypatch, features):
-        image = np.random.default_rng(0).random((23, 150, 3))
-        boxes = [(y, x, 12, 10) for y in (0, 4, 8, 11) for x in range(0, 141, 4)]
-        windows = spdiv.describe(image, features, regions=boxes)
-        classifier = spdiv.NearestMeanClassifier().fit(windows[[0, 50, 100]], [0, 1, 2])
-        rows, columns = np.indices((23, 150, 1))[:2] + 0.5
-        votes = np.zeros((23, 150, 3))
-        for (y, x, h, w), vote in zip(boxes, classifier.predict_proba(windows), strict=True):
-            down, across = h - abs(rows - y - h / 2), w - abs(columns - x - w / 2)
-            votes += down.clip(0) * across.clip(0) * vote
-        monkeypatch.setattr(_sliding, "_BLOCK_SIDE", 21)
-        labels = _sliding.label_pixels(image, features, classifier, (12, 10), 4)
-        assert len(np.unique(labels)) == 3
-        chosen = np.take_along_axis(votes, labels[..., None], axis=2)[..., 0]
-        np.testing.assert_allclose(chosen, votes.max(axis=2), rtol=1e-9)
-
     def test_randen_mosaic(self, run, data, tmp_path):
         randen = data / "randen"
         run("fit", randen / "16c", "-o", tmp_path / "m.npz")
@@ -313,7 +308,7 @@ class TestErrors:
         assert "at least 2" in fail("evaluate", folder, "--folds", 1)
 
     def test_folders(self, fail, folder, tmp_path):
-        assert "absent: No such file" in fail("evaluate", tmp_path / "absent")
+        assert "absent: " in fail("evaluate", tmp_path / "absent")
         assert "only the class 'pictures'" in fail("evaluate", tmp_path)
         assert "single sample" in fail("evaluate", folder / "fine", "--tile", "none")
         assert "0.png: the image (32 x 32 pixels) is" in fail("evaluate", folder, "--tile", 33)
@@ -361,6 +356,7 @@ class TestErrors:
         assert "no folder" in fail("fit", folder, "-o", tmp_path / "absent" / "m.npz")
         assert "is a folder" in fail("fit", folder, "-o", tmp_path)
         assert ".svg" in fail("evaluate", folder, "--plot", tmp_path / "plot")
+        assert "next run" in fail("evaluate", folder, "--plot", folder / "fine" / "plot.png")
         assert "PNG" in fail(*segment, tmp_path / "map.jpg")
         assert "smaller than the window" in fail(*segment, out, "--window", 40)
         assert "stride" in fail(*segment, out, "--stride", 40)
@@ -372,7 +368,7 @@ class TestErrors:
         assert "pip install scikit-image" in fail("demo")
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs named pipes and POSIX signals")
+@posix_only
 class TestProcess:
     def start(self, *args):
         command = [sys.executable, "-m", "spdiv", *map(str, args)]

@@ -20,7 +20,7 @@ _EXTRAS = {"matplotlib": "matplotlib", "skimage": "scikit-image"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command line, and return its exit status."""
+    """Run the command line, and return its exit status. Without `argv`, it owns the process."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot spell must not end a long run.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -28,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            warnings.simplefilter("ignore", DeprecationWarning)
             # Such an image is refused, with its name, right after this warning.
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
             # Imported late: --help stays quick, and Ctrl-C is caught while scikit-learn loads.
@@ -35,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         _say("interrupted")
+        if argv is None:
+            # A normal exit would wait for threads that are still inside LAPACK or a decoder.
+            os._exit(_INTERRUPTED)
         return _INTERRUPTED
     except BrokenPipeError:
         # The reader, such as head, has what it wants. Python flushes once more as it exits.
@@ -56,4 +60,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _say(message: str) -> None:
-    print(f"spdiv: {printable(message)}", file=sys.stderr)
+    print(f"spdiv: {printable(message)}", file=sys.stderr, flush=True)

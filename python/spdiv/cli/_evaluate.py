@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._cmc import cmc
+from .._matrices import Indices
 from .._runtime import progress_bar
-from ._folders import labelled_pictures
+from ._folders import SUFFIXES, labelled_pictures
 from ._output import check_output, print_json, print_table, printable
-from ._training import Indices, Samples, load_samples, make_classifier, mean_by_picture
+from ._training import Samples, load_samples, make_classifier, mean_by_picture
 
 _NEVER_TESTED = -1
 
@@ -47,6 +48,12 @@ def run(args: Namespace) -> None:
 
         _plots.check_format(args.plot)
         check_output(args.plot, paths)
+        beside = any(args.plot.parent.samefile(place) for place in {p.parent for p in paths})
+        if beside and args.plot.suffix.lower() in SUFFIXES:
+            raise ValueError(
+                f"cannot write {args.plot}: the next run would take it for one of the pictures "
+                "beside it; choose another folder"
+            )
     samples = load_samples(paths, labels, args)
     report = _cross_validate(samples, args)
     if args.plot:
@@ -121,16 +128,15 @@ def _print_report(report: dict[str, Any], tiled: bool) -> None:
         return "-" if share is None else f"{share:.1%}"
 
     classes = report["per_class"]
-    total: dict[str, Any] = {
-        key: sum(row[key] for row in classes) for key in ("pictures", "tested")
-    }
+    total = {key: sum(row[key] for row in classes) for key in ("pictures", "tested")}
     columns = {"class": "class", "pictures": "pictures"}
     columns |= {"tested": "tiles", "accuracy": "tiles right"} if tiled else {"accuracy": "right"}
     if tiled and report["picture_accuracy"] is not None:
         columns["picture_accuracy"] = "pictures right"
+    overall: dict[str, Any] = {**report, **total, "class": "all"}
     rows = [
         [percent(row[key]) if key.endswith("accuracy") else row[key] for key in columns]
-        for row in [*classes, report | total | {"class": "all"}]
+        for row in [*classes, overall]
     ]
     print_table([list(columns.values()), *rows])
     print(

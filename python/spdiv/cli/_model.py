@@ -22,6 +22,8 @@ def load_model(args: Namespace) -> tuple[RegionCovariance, Any]:
             "Pipeline from RegionCovariance to a classifier"
         )
     for _, step in model.steps:
-        if hasattr(step, "n_threads"):
-            step.set_params(n_threads=args.threads, progress=False)
+        settings = {"n_threads": args.threads, "progress": False}
+        for name, value in settings.items():
+            if hasattr(step, name):
+                step.set_params(**{name: value})
     return model[0], model[1:]

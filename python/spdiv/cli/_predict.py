@@ -21,6 +21,7 @@ _TILED_PICTURES = 8
 def run(args: Namespace) -> None:
     """Print each picture's label and its probability."""
     descriptor, classifier = load_model(args)
+    descriptor.set_params(progress=args.progress)  # A batch of large pictures is itself slow.
     paths = list(_pictures(args.images))
     labels = classifier.classes_.tolist()
     step = _TILED_PICTURES if descriptor.tile else _WHOLE_PICTURES

@@ -53,9 +53,10 @@ def label_pixels(
     side = int((_BLOCK_VALUES / (DIMENSIONS[features] ** 2 + m)) ** 0.5) * stride
     side = max(min(side, _BLOCK_SIDE), 2 * min(window))
     labels = np.zeros((height, width), dtype=np.uint16)
+    corners = list(product(range(0, height, side), range(0, width, side)))
 
-    with progress_bar(progress, height * width, "segmenting", unit="pixel") as bar:
-        for top, left in product(range(0, height, side), range(0, width, side)):
+    with progress_bar(progress, len(corners), "segmenting", unit="block") as bar:
+        for top, left in corners:
             block = labels[top : top + side, left : left + side]
             ys, down = _voters(tops, window[0], top, block.shape[0])
             xs, across = _voters(lefts, window[1], left, block.shape[1])
@@ -76,7 +77,7 @@ def label_pixels(
                 total = down @ np.ascontiguousarray(grid) @ across.T
                 block[total > best] = code
                 np.maximum(best, total, out=best)
-            bar.update(block.size)
+            bar.update()
     return labels
 
 

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._images import has_colour, image_size, read_image
-from .._matrices import Array, Floats
+from .._matrices import Array, Floats, Indices
 from .._pixels import Pair
 from .._runtime import progress_bar
 from ..estimators import (
@@ -21,8 +20,6 @@ from ..estimators import (
     SteinRidgeClassifier,
 )
 from ._output import counted
-
-Indices = NDArray[np.intp]
 
 _PAPER_TILE = 32
 _PAPER_FACE = (64, 64)

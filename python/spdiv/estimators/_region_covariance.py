@@ -30,8 +30,9 @@ from .._runtime import progress_bar, thread_count
 # A batch is handed to the core once it holds this many values (8 MB) or images.
 _BATCH_VALUES = 1 << 20
 _BATCH_IMAGES = 256
-# Each reader holds one decoded image, so their number bounds the memory.
+# Each reader holds one decoded image. Large ones get fewer readers: 256 MB of floats between them.
 _MAX_READERS = 8
+_READ_AHEAD_VALUES = 1 << 25
 
 
 class RegionCovariance(TransformerMixin, BaseEstimator):
@@ -161,25 +162,34 @@ class RegionCovariance(TransformerMixin, BaseEstimator):
             return np.concatenate([described([one], start + i) for i, one in enumerate(batch)])
 
         batch: list[Floats] = []
-        start = values = 0
+        start = values = planes = 0
         with progress_bar(self.progress, len(images), "describing", unit="image") as bar:
-            for index, image in enumerate(self._prepared(images)):
-                if kind == "planes" and batch and len(image) != len(batch[0]):
+
+            def flushed() -> Floats:
+                nonlocal start, values
+                result = described(batch, start)
+                bar.update(len(batch))
+                start, values = start + len(batch), 0
+                batch.clear()
+                return result
+
+            for image in self._prepared(images):
+                planes = planes or len(image)
+                if kind == "planes" and len(image) != planes:
                     raise ValueError(
-                        f"{_name(images, index)}: features returned {len(image)} planes, "
-                        f"but {len(batch[0])} for the images before it"
+                        f"{_name(images, start + len(batch))}: features returned {len(image)} "
+                        f"planes, but {planes} for the images before it"
                     )
-                full = values >= _BATCH_VALUES or len(batch) >= _BATCH_IMAGES
                 # The images of a batch share their tiles.
-                if full or (tile and batch and image.shape != batch[0].shape):
-                    yield described(batch, start)
-                    bar.update(len(batch))
-                    batch, start, values = [], index, 0
+                if tile and batch and image.shape != batch[0].shape:
+                    yield flushed()
                 batch.append(image)
                 values += image.size
+                del image  # So that a large one is freed before the next is read.
+                if values >= _BATCH_VALUES or len(batch) >= _BATCH_IMAGES:
+                    yield flushed()
             if batch:
-                yield described(batch, start)
-                bar.update(len(batch))
+                yield flushed()
 
     def _prepared(self, images: Sequence[ImageLike]) -> Iterator[Floats]:
         """Each image as the core takes it, in order, with a few being read ahead."""
@@ -203,10 +213,12 @@ class RegionCovariance(TransformerMixin, BaseEstimator):
             return
         pool = ThreadPoolExecutor(readers)
         pending: deque[Future[Floats]] = deque()
+        ahead = 1
         try:
             for index in range(len(images)):
                 pending.append(pool.submit(load, index))
-                if len(pending) > readers:
+                while len(pending) > ahead:
+                    ahead = min(readers, max(1, _READ_AHEAD_VALUES // pending[0].result().size))
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
