@@ -68,8 +68,8 @@ def test_tensor_code_matches_a_general_optimiser(dtype, penalty):
     assert slack(x).min() > 0
     assert slack(best.x).min() == pytest.approx(0, abs=1e-5), "the bound should be active"
     assert objective(x) == pytest.approx(best.fun, abs=1e-4)
-    expected = [-burg(np.tensordot(x * (y[:12] == label), A, 1), S) for label in range(3)]
-    np.testing.assert_allclose(model.decision_function(S)[0], expected, atol=1e-6)
+    expected = [burg(np.tensordot(x * (y[:12] == label), A, 1), S) for label in range(3)]
+    np.testing.assert_allclose(np.exp(-model.decision_function(S)[0]) - 1e-4, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(("k", "p"), [(5, 40), (300, 8), (200, 90)])

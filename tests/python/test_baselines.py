@@ -201,5 +201,10 @@ def test_bad_parameters(model, name):
 )
 def test_real_textures(data, make, floor):
     splits = tasks.repeats(tasks.randen(data, "16c"), 5, count=3)
-    accuracies = [make().fit(X, y).score(Q[::4], truth[::4]) for X, y, Q, truth in splits]
+    accuracies, confidences = [], []
+    for X, y, Q, truth in splits:
+        probabilities = make().fit(X, y).predict_proba(Q[::4])
+        accuracies.append(np.mean(probabilities.argmax(axis=1) == truth[::4]))
+        confidences.append(probabilities.max(axis=1).mean())
+    assert np.mean(confidences) == pytest.approx(np.mean(accuracies), abs=0.12)
     assert np.mean(accuracies) > floor

@@ -11,7 +11,7 @@ from .._matrices import Array, Floats, Indices
 from .._references import References
 from .._runtime import positive_integer
 from ..estimators._base import MatrixClassifier, TrainingSet
-from ..estimators._parallel import by_blocks, interruptible, serial_blas
+from ..estimators._parallel import by_blocks, interruptible, serial_blas, slices
 from ..estimators._sampling import N_FOLDS, members, stratified_folds, stratified_subset
 from ._common import check_positive
 
@@ -170,14 +170,15 @@ def _projection(K: Floats, in_use: Array, graph: _Graph, ridge: float) -> Floats
 
     a'(K D K + e I) a = trace(D), so that the scores of a fold have the scale of the whole set's.
     """
-    K = K[:, in_use]
-    size = K.shape[1]
     degrees = graph.left @ (graph.right.T @ np.ones(len(K)))
-    spreads, axes = np.linalg.eigh(K.T @ (degrees[:, None] * K))
+    # By blocks, so that a long K is not copied.
+    KDK = sum(K[rows].T @ (degrees[rows, None] * K[rows]) for rows in slices(len(K), 1, 2000))
+    used = np.ix_(in_use, in_use)
+    spreads, axes = np.linalg.eigh(np.asarray(KDK)[used])
     whitener = axes / np.sqrt(np.maximum(spreads, 0) + ridge * spreads.mean())
-    joined = (graph.left.T @ K @ whitener).T @ (graph.right.T @ K @ whitener)
+    joined = whitener.T @ ((graph.left.T @ K).T @ (graph.right.T @ K))[used] @ whitener
     _, directions = np.linalg.eigh(joined)
-    count = min(graph.n_parts, size)
+    count = min(graph.n_parts, len(joined))
     A: Floats = np.zeros((len(in_use), count))
     A[in_use] = whitener @ directions[:, -count:] * np.sqrt(degrees.sum())
     return A

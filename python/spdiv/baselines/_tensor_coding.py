@@ -5,7 +5,7 @@ import numpy as np
 from .._matrices import Array, Floats, Indices
 from ._coding import SparseCodingClassifier
 from ._common import scaled_factors, transposed
-from ._maxdet import solve
+from ._maxdet import GAP, solve
 
 # Each whitened atom gains this share of its trace on the diagonal. A query can be far flatter
 # than the atoms, and the solver needs six digits left after inverting their sum.
@@ -21,8 +21,8 @@ class TensorSparseCoding(SparseCodingClassifier):
         subject to  x >= 0  and  sum_i x_i A_i <= S
 
     where ``D(P, S) = trace(P S^-1) - log det(P S^-1) - d``, and the upper bound keeps the
-    residual positive semidefinite. Class l scores ``-D`` of its own part of the sum. Of sample
-    weights, only zeros have an effect.
+    residual positive semidefinite. Class l scores ``-log(D + 1e-4)`` for its own part of the sum.
+    Of sample weights, only zeros have an effect.
 
     Each query is a convex problem of its own, solved by an interior-point method to within 1e-4
     of the optimum. That is slow, and leaves unused coefficients tiny rather than zero. Since a
@@ -69,8 +69,9 @@ class TensorSparseCoding(SparseCodingClassifier):
         parts = np.zeros((len(queries), len(self.classes_), *B.shape[2:]), B.dtype)
         own = (np.arange(len(queries))[:, None], self.atom_classes_[atoms])
         np.add.at(parts, own, x[..., None, None] * B)
-        divergences = np.einsum("nlii->nl", parts).real - np.linalg.slogdet(parts)[1]
-        return x * np.exp(-log_costs), self.rank_ - divergences
+        divergences = np.einsum("nlii->nl", parts).real - np.linalg.slogdet(parts)[1] - self.rank_
+        # A class that is left out has a huge D, and no one temperature would fit such long tails.
+        return x * np.exp(-log_costs), -np.log(divergences + GAP)
 
     def _whitened_atoms(self, queries: Array, atoms: Indices) -> tuple[Array, Floats]:
         """With S = L L', each L^-1 A_i L^-T over its cost, trace + penalty, and the log costs."""
