@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::kernel::Level;
+use crate::memory::HUGE_PAGE;
 
 /// How often the observer hears of a running job.
 const POLL: Duration = Duration::from_millis(50);
@@ -98,7 +99,14 @@ pub(crate) struct Job {
 impl Job {
     /// A job of `items` that cost `each`, and the number of them that make one task.
     pub fn batched(stage: &'static str, items: usize, each: f64) -> (Self, usize) {
-        let batch = (TASK_COST / each.max(1.0)).ceil() as usize;
+        Self::filling(stage, items, each, 0)
+    }
+
+    /// The same, for items that each fill `bytes` of new memory. Threads that touch one new huge page
+    /// wait for each other, so a large job's tasks cover a few whole pages.
+    pub fn filling(stage: &'static str, items: usize, each: f64, bytes: usize) -> (Self, usize) {
+        let pages = (2 * HUGE_PAGE).checked_div(bytes).map_or(0, |most| most.min(items / 32));
+        let batch = ((TASK_COST / each.max(1.0)).ceil() as usize).max(pages);
         let job = Self { stage, tasks: items.div_ceil(batch), cost: items as f64 * each };
         (job, batch)
     }

@@ -20,12 +20,13 @@ pub(crate) fn reserved<T>(len: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
-/// The first `len` floats of a reused buffer, which hold anything.
+/// `len` floats of a reused buffer, which start on a cache line and hold anything.
 pub(crate) fn grow(buffer: &mut Vec<f64>, len: usize) -> Result<&mut [f64]> {
-    if buffer.len() < len {
-        *buffer = filled(0.0, len)?;
+    if buffer.len() < len + SLACK {
+        *buffer = filled(0.0, len + SLACK)?;
     }
-    Ok(&mut buffer[..len])
+    let start = buffer.as_ptr().align_offset(LINE);
+    Ok(&mut buffer[start..][..len])
 }
 
 /// Zeroed floats that start on a cache line, which also suits the widest vector.
@@ -41,13 +42,15 @@ enum Storage {
 }
 
 const LINE: usize = 64;
-const HUGE_PAGE: usize = 2 << 20;
+/// Floats to spare, so that some start of a line has room after it.
+const SLACK: usize = LINE / size_of::<f64>();
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 impl Buffer {
     pub fn zeroed(len: usize) -> Result<Self> {
         let bytes = len.saturating_mul(size_of::<f64>());
         let storage = if bytes < HUGE_PAGE {
-            Storage::Heap(filled(0.0, len + LINE / size_of::<f64>())?)
+            Storage::Heap(filled(0.0, len + SLACK)?)
         } else {
             let pages = bytes
                 .checked_next_multiple_of(HUGE_PAGE)

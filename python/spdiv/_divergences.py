@@ -15,13 +15,11 @@ from ._matrices import (
     as_matrices,
     as_stack,
     comparable,
-    contiguous,
     encode_labels,
-    for_core,
 )
 from ._references import References, check_k, check_metric
 from ._results import PAIRWISE_REMEDY, allocate, check_out
-from ._runtime import Call
+from ._runtime import Call, thread_count
 
 
 def stein(
@@ -97,13 +95,15 @@ def distance(
     >>> spdiv.distance([np.eye(2), np.e * np.eye(2)], np.eye(2), "thompson").round(12)
     array([0., 1.])
     """
+    if n_threads is not None:
+        thread_count(n_threads)
+    value = core.single(A, B, metric)
+    if value is not None:
+        return value
     a, b = comparable(as_matrices(A, "A"), as_matrices(B, "B"), ("A", "B"))
-    check_metric(metric)
     with Call(n_threads, progress) as call:
-        if a.ndim == b.ndim == 2:
-            a, b = for_core(contiguous(a[None])), for_core(contiguous(b[None]))
-            return core.single(a, b, metric, call)
-        return broadcast(a, b, metric, call)
+        values = broadcast(a, b, check_metric(metric), call)
+    return values if values.ndim else float(values)
 
 
 def pairwise(

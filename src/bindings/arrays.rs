@@ -2,7 +2,9 @@
 
 use numpy::ndarray::Dimension;
 use numpy::prelude::*;
-use numpy::{Element, PyReadonlyArray, PyReadonlyArray3, PyReadwriteArray};
+use numpy::{
+    Element, PyArray2, PyReadonlyArray, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -25,6 +27,12 @@ pub(super) fn slice_mut<'a, T: Element, D: Dimension>(
 ) -> PyResult<&'a mut [T]> {
     require_c_order(array.is_c_contiguous())?;
     Ok(array.as_slice_mut()?)
+}
+
+/// The object as a float64 matrix, if it is a plain array that can be read in place.
+pub(super) fn plain_matrix<'py>(object: &Bound<'py, PyAny>) -> Option<PyReadonlyArray2<'py, f64>> {
+    let array = object.cast_exact::<PyArray2<f64>>().ok()?;
+    (array.is_c_contiguous() && array.is_aligned()).then(|| array.try_readonly().ok())?
 }
 
 /// Three axes of floats.

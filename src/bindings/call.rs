@@ -54,7 +54,7 @@ pub(super) fn limit_threads(count: usize) {
 }
 
 /// The number of threads, and a function that is told the stage and the share done.
-#[derive(FromPyObject)]
+#[derive(Default, FromPyObject)]
 pub(super) struct Call(Option<NonZeroUsize>, Option<Py<PyAny>>);
 
 impl Call {

@@ -1,11 +1,12 @@
 //! Sets of matrices, and what is computed from them.
 
+use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray2};
 use pyo3::prelude::*;
 
-use super::arrays::{Cube, slice, slice_mut};
+use super::arrays::{Cube, plain_matrix, slice, slice_mut};
 use super::call::{Call, blame};
-use crate::{Groups, Metric, Prepared, SpdSet};
+use crate::{Groups, Metric, Prepared, SpdSet, Stack};
 
 /// A validated, packed stack.
 #[pyclass(frozen, module = "spdiv._spdiv_core")]
@@ -101,24 +102,34 @@ impl Set {
     }
 }
 
-/// The value of one pair, in one call, since for small matrices the calls are most of the time.
+/// The value of two C-ordered float64 matrices of one size, or None for anything else. For small
+/// matrices, the Python layer's checks would take longer than the arithmetic.
 #[pyfunction]
 pub(super) fn single(
-    py: Python<'_>,
-    a: Cube<'_>,
-    b: Cube<'_>,
-    metric: &str,
-    call: Call,
-) -> PyResult<f64> {
-    let (metric, (a, d), (b, _)) = (metric.parse()?, a.stack()?, b.stack()?);
-    let (mut name, mut value) = ("A", [0.0]);
-    let outcome = call.attempt(py, |executor| {
-        let a = Prepared::new(a, metric, executor)?;
-        name = "B";
-        crate::paired(&a, &Prepared::new(b, metric, executor)?, |_| (0, 0), &mut value, executor)
+    a: &Bound<'_, PyAny>,
+    b: &Bound<'_, PyAny>,
+    metric: &Bound<'_, PyAny>,
+) -> PyResult<Option<f64>> {
+    let metric = metric.extract::<&str>().ok().and_then(|name| name.parse().ok());
+    let (Some(metric), Some(a), Some(b)) = (metric, plain_matrix(a), plain_matrix(b)) else {
+        return Ok(None);
+    };
+    let (py, d) = (a.py(), a.shape()[0]);
+    if a.shape() != [d, d] || b.shape() != [d, d] || !(1..=SMALL).contains(&d) {
+        return Ok(None);
+    }
+    let (a, b) = (Stack::real(slice(&a)?, d)?, Stack::real(slice(&b)?, d)?);
+    let outcome = Call::default().attempt(py, |executor| {
+        let (a, b) = (Prepared::new(a, metric, executor)?, Prepared::new(b, metric, executor)?);
+        let mut value = [0.0];
+        crate::paired(&a, &b, |_| (0, 0), &mut value, executor).map(|()| value[0])
     })?;
-    outcome.map(|()| value[0]).map_err(|error| blame(error, name, d))
+    // The general path will say what is wrong.
+    Ok(outcome.ok())
 }
+
+/// Beyond this size a pair takes long enough to deserve the general path's progress bar.
+const SMALL: usize = 256;
 
 /// Raises unless every matrix is finite and symmetric, and also definite if that is asked.
 #[pyfunction]

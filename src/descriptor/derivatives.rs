@@ -34,28 +34,29 @@ pub(super) fn write<V: Lanes, const COLOURS: usize>(
                 row[width + 1] = source[window.right().min(image.width - 1)][colour];
             }
             let mut planes = out[colour * stride..].chunks_mut(COLOURS * stride);
-            let mut planes = [(); 5].map(|()| planes.next().expect("five planes"));
+            let mut plane = || &mut planes.next().expect("five planes")[..stride];
+            let mut planes = [plane(), plane(), plane(), plane(), plane()];
             // A row's last vector may spill into the next row, which is written after it.
             for y in 0..window.height {
-                let line = |dy: usize, dx: usize| {
-                    margined[(y + dy) * pitch + dx..][..padded].chunks_exact(V::WIDTH)
-                };
-                let [a, b, c, d, e] = planes
-                    .each_mut()
-                    .map(|plane| plane[y * width..][..padded].chunks_exact_mut(V::WIDTH));
-                let inputs =
-                    line(1, 1).zip(line(1, 0).zip(line(1, 2))).zip(line(0, 1).zip(line(2, 1)));
-                for (((centre, across), down), ((a, b), (c, (d, e)))) in
-                    inputs.zip(a.zip(b).zip(c.zip(d.zip(e))))
-                {
-                    let centre = zero.load(centre);
-                    let [slope_x, bend_x] = differences(centre, across);
+                let rows = &margined[y * pitch..][..3 * pitch];
+                let (above, row, below) = (
+                    &rows[1..=padded],
+                    &rows[pitch..][..padded + 2],
+                    &rows[2 * pitch + 1..][..padded],
+                );
+                let lines = row.windows(V::WIDTH + 2).step_by(V::WIDTH);
+                let columns = above.chunks_exact(V::WIDTH).zip(below.chunks_exact(V::WIDTH));
+                let mut at = y * width;
+                for (line, down) in lines.zip(columns) {
+                    let centre = zero.load(&line[1..]);
+                    let [slope_x, bend_x] = differences(centre, (line, &line[2..]));
                     let [slope_y, bend_y] = differences(centre, down);
-                    centre.store(a);
-                    slope_x.store(b);
-                    slope_y.store(c);
-                    bend_x.store(d);
-                    bend_y.store(e);
+                    for (plane, value) in
+                        planes.iter_mut().zip([centre, slope_x, slope_y, bend_x, bend_y])
+                    {
+                        value.store(&mut plane[at..at + V::WIDTH]);
+                    }
+                    at += V::WIDTH;
                 }
             }
         }

@@ -6,7 +6,7 @@
 
 use crate::error::Result;
 use crate::interrupt;
-use crate::kernel::{Lanes, vectorized};
+use crate::kernel::{Lanes, Prefetcher, triangle, vectorized};
 use crate::memory::{Buffer, filled};
 
 /// The samples in a chunk: enough to hide the sums across lanes that end each tile, few enough
@@ -80,12 +80,20 @@ impl<V: Lanes> Accumulator<V> {
         self.moments.scatter.fill(0.0);
     }
 
-    /// Adds `len` samples. Channel `c` starts at `samples[c * stride]`.
-    pub fn add(&mut self, samples: &[f64], stride: usize, len: usize) {
-        let size = len.div_ceil(len.div_ceil(CHUNK)).next_multiple_of(V::WIDTH);
+    /// Adds `len` samples. Channel `c` starts at `samples[c * stride]`. What will be read next may be
+    /// given as `ahead`, to be fetched from memory in the meantime.
+    pub fn add(&mut self, samples: &[f64], stride: usize, len: usize, ahead: &[f64]) {
+        let chunks = len.div_ceil(CHUNK);
+        let size = len.div_ceil(chunks).next_multiple_of(V::WIDTH);
+        let mut shares = ahead.chunks(ahead.len().div_ceil(chunks).max(1));
         for start in (0..len).step_by(size) {
             let vectors = self.centre(&samples[start..], stride, size.min(len - start));
-            self.multiply(vectors);
+            let ahead = shares.next();
+            match self.moments.mean.len() % 3 {
+                0 => self.multiply::<0>(vectors, ahead),
+                1 => self.multiply::<1>(vectors, ahead),
+                _ => self.multiply::<2>(vectors, ahead),
+            }
         }
     }
 
@@ -127,24 +135,37 @@ impl<V: Lanes> Accumulator<V> {
         })
     }
 
-    /// Adds the centred chunk's products to the scatter, in 3 x 3 register tiles.
-    fn multiply(&mut self, vectors: usize) {
+    /// Adds the centred chunk's products to the scatter, in 3 x 3 register tiles. A diagonal tile
+    /// has too few products to fill the pipes, so it also takes the `SPARE` last channels.
+    fn multiply<const SPARE: usize>(&mut self, vectors: usize, ahead: Option<&[f64]>) {
         vectorized!(self.zero, {
             let (zero, d) = (self.zero.splat(0.0), self.moments.mean.len());
             let (centred, scatter) = (zero.view(&self.centred), &mut self.moments.scatter[..]);
-            // A last, partial tile repeats the last channel, and drops what it finds.
-            let channel =
-                |c: usize| &centred[c.min(d - 1) * (Self::STRIDE / V::WIDTH)..][..vectors];
-            for j in (0..d).step_by(3) {
+            let channel = |c: usize| &centred[c * (Self::STRIDE / V::WIDTH)..][..vectors];
+            let tiled = d - SPARE;
+            let ahead = ahead.unwrap_or(&self.centred[..1]);
+            let steps = vectors * (triangle(d / 3) + usize::from(SPARE > 0));
+            let mut ahead = Prefetcher::new(ahead, steps);
+            let spare: [&[V]; SPARE] = std::array::from_fn(|k| channel(tiled + k));
+            for j in (0..tiled).step_by(3) {
                 let columns = [channel(j), channel(j + 1), channel(j + 2)];
-                keep::<V, true>(products::<V, true>(zero, columns, columns), scatter, d, j, j);
-                for i in (j + 3..d).step_by(3) {
+                let (own, last) = products::<V, 3, SPARE, true>(zero, columns, spare, &mut ahead);
+                keep::<V, 3, 3, true>(own, &mut scatter[j * d + j..], d);
+                if SPARE > 0 {
+                    keep::<V, 3, SPARE, false>(last, &mut scatter[tiled * d + j..], d);
+                }
+                for i in (j + 3..tiled).step_by(3) {
                     let rows = [channel(i), channel(i + 1), channel(i + 2)];
-                    keep::<V, false>(products::<V, false>(zero, rows, columns), scatter, d, i, j);
+                    let (_, tile) = products::<V, 3, 3, false>(zero, columns, rows, &mut ahead);
+                    keep::<V, 3, 3, false>(tile, &mut scatter[i * d + j..], d);
                 }
                 if interrupt::requested_within(d) {
                     return;
                 }
+            }
+            if SPARE > 0 {
+                let (corner, _) = products::<V, SPARE, 0, true>(zero, spare, [], &mut ahead);
+                keep::<V, SPARE, SPARE, true>(corner, &mut scatter[tiled * d + tiled..], d);
             }
         })
     }
@@ -162,38 +183,41 @@ fn shifted_sum<V: Lanes>(zero: V, samples: &[f64], origin: f64) -> f64 {
     ((sums[0] + sums[1]) + (sums[2] + sums[3])).total() + rest
 }
 
+/// The products of `columns` with each other (the lower triangle, if `OWN`), and with `rows`.
 #[inline(always)]
-fn products<V: Lanes, const DIAGONAL: bool>(
+fn products<V: Lanes, const C: usize, const R: usize, const OWN: bool>(
     zero: V,
-    rows: [&[V]; 3],
-    columns: [&[V]; 3],
-) -> [[V; 3]; 3] {
-    let mut sums = [[zero; 3]; 3];
-    for k in 0..rows[0].len() {
-        for i in 0..3 {
-            for j in 0..if DIAGONAL { i + 1 } else { 3 } {
+    columns: [&[V]; C],
+    rows: [&[V]; R],
+    ahead: &mut Prefetcher,
+) -> ([[V; C]; C], [[V; C]; R]) {
+    let (mut own, mut sums, len) = ([[zero; C]; C], [[zero; C]; R], columns[0].len());
+    for k in 0..len {
+        ahead.step();
+        for j in 0..C {
+            for i in j..if OWN { C } else { 0 } {
+                own[i][j] = own[i][j].plus(columns[i][k], columns[j][k]);
+            }
+            for i in 0..R {
                 sums[i][j] = sums[i][j].plus(rows[i][k], columns[j][k]);
             }
         }
     }
-    sums
+    (own, sums)
 }
 
+/// Adds a tile, or its lower triangle, to the top left of a matrix with rows of `d`.
 #[inline(always)]
-fn keep<V: Lanes, const DIAGONAL: bool>(
-    sums: [[V; 3]; 3],
+fn keep<V: Lanes, const C: usize, const R: usize, const LOWER: bool>(
+    sums: [[V; C]; R],
     scatter: &mut [f64],
     d: usize,
-    top: usize,
-    left: usize,
 ) {
-    for i in 0..3 {
-        if top + i < d {
-            let len = if DIAGONAL { i + 1 } else { 3 };
-            let row = &mut scatter[(top + i) * d + left..][..len];
-            for j in 0..len {
-                row[j] += sums[i][j].total();
-            }
+    for i in 0..R {
+        let len = if LOWER { i + 1 } else { C };
+        let row = &mut scatter[i * d..][..len];
+        for j in 0..len {
+            row[j] += sums[i][j].total();
         }
     }
 }

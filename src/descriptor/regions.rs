@@ -118,7 +118,7 @@ impl Features {
         let (height, width) = Planes::window(self, region.width);
         for window in region.pieces(height, width) {
             let (values, stride) = planes.compute(accumulator.zero, self, image, window)?;
-            accumulator.add(values, stride, window.area());
+            accumulator.add(values, stride, window.area(), &[]);
             if interrupt::requested() {
                 return Err(Error::Cancelled);
             }

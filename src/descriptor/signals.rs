@@ -11,6 +11,9 @@ use crate::stack::{Floats, MAX_SIZE};
 /// A longer signal is cut into slabs of this many samples, so that it too can use every thread.
 const SLAB: usize = 64 * CHUNK;
 
+/// A signal of up to this many numbers stays cached if it is fetched during the one before.
+const PREFETCHED: usize = 1 << 18;
+
 /// Writes the `d` x `d` covariance of each signal: centred, and divided by `samples - 1`.
 ///
 /// A signal is `d` channels of `samples` numbers, one channel after another. A constant channel
@@ -70,18 +73,21 @@ impl Samples<usize> for Signals<'_> {
         wide: &mut Vec<f64>,
         accumulator: &mut Accumulator<V>,
     ) -> Result<()> {
-        let end = self.samples.min((slab + 1) * SLAB);
-        for start in (slab * SLAB..end).step_by(CHUNK) {
-            let (first, len) = (index * self.d * self.samples + start, CHUNK.min(end - start));
-            if let Floats::F64(values) = self.values {
-                accumulator.add(&values[first..], self.samples, len);
-                continue;
-            }
-            for (channel, wide) in grow(wide, self.d * len)?.chunks_exact_mut(len).enumerate() {
-                let from = first + channel * self.samples;
+        let size = self.d * self.samples;
+        let (first, len) = (index * size + slab * SLAB, SLAB.min(self.samples - slab * SLAB));
+        if let Floats::F64(values) = self.values {
+            let next = values[(index + 1) * size..].get(..size).filter(|_| size <= PREFETCHED);
+            accumulator.add(&values[first..], self.samples, len, next.unwrap_or_default());
+            return Ok(());
+        }
+        for start in (0..len).step_by(CHUNK) {
+            let len = CHUNK.min(len - start);
+            let wide = grow(wide, self.d * len)?;
+            for (channel, wide) in wide.chunks_exact_mut(len).enumerate() {
+                let from = first + start + channel * self.samples;
                 self.values.widened(from..from + len, wide);
             }
-            accumulator.add(wide, len, len);
+            accumulator.add(wide, len, len, &[]);
         }
         Ok(())
     }

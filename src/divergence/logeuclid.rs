@@ -7,7 +7,7 @@ use super::inner::{SQUARED_DIFFERENCES, sums};
 use super::{Pairs, Tile};
 use crate::error::{Error, Result};
 use crate::kernel::jacobi::Logarithm;
-use crate::kernel::{Lanes, vectorized};
+use crate::kernel::{Lanes, Square, vectorized};
 use crate::memory::filled;
 use crate::spd::{BalancedFactor, SpdSet};
 
@@ -16,7 +16,7 @@ use crate::spd::{BalancedFactor, SpdSet};
 pub(crate) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {
     let (layout, d) = (set.layout(), set.layout().d());
     let (mut balanced, mut logarithm) = (BalancedFactor::new(zero, d)?, Logarithm::new(zero, d)?);
-    let mut columns = filled(zero, d * d)?;
+    let (mut lower, mut columns) = (Square::new(zero, d)?, filled(zero, d * d)?);
     vectorized!(zero, {
         for (group, out) in (first..).zip(out.chunks_exact_mut(layout.len())) {
             balanced.compute(layout, set.group(zero, group));
@@ -26,11 +26,12 @@ pub(crate) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [
                 (least, most) = (least.min(exponent), most.max(exponent));
             }
             let common = ((least + most) * zero.splat(0.5)).exp2();
-            for (j, column) in columns.chunks_exact_mut(d).enumerate() {
-                for (i, entry) in column.iter_mut().enumerate() {
-                    *entry = if i < j { zero } else { balanced.lower(i, j) * common };
+            for j in 0..d {
+                for i in 0..d {
+                    lower[(i, j)] = if i < j { zero } else { balanced.lower(i, j) * common };
                 }
             }
+            logarithm.start(&mut lower, &mut columns);
             logarithm.compute(&mut columns)?;
             let shift = common.split().1 * zero.splat(2.0 * LN_2);
             for ((i, j), entry) in layout.cells().zip(&mut *out) {

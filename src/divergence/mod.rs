@@ -102,7 +102,7 @@ impl Prepared {
                 let features = Buffer::zeroed(0)?;
                 return Ok(Self { set, metric, features });
             }
-            Metric::LogEuclid => 4.0,
+            Metric::LogEuclid => 1.5,
             _ => 0.15,
         };
         let (d, level) = (set.layout().d() as f64, set.level());

@@ -71,10 +71,7 @@ fn plain<V: Lanes>(
                     whitened.set_lower(layout, y.features(zero, first + k));
                     whitened.solve(&factor, Shape::Lower);
                     product.set_upper_product(&whitened, &whitened, Shape::Lower);
-                    let mut trace = zero;
-                    for i in 0..d {
-                        trace = trace + product[(i, i)];
-                    }
+                    let trace = product.trace();
                     let in_range = zero.splat(1e-280).lt(trace) & trace.lt(zero.splat(1e280));
                     exponents[k] = V::select(in_range, trace.split().1, zero.splat(f64::NAN));
                     let scale = V::select(in_range, (-exponents[k]).exp2(), zero);

@@ -4,6 +4,7 @@
 //! Unlike a tridiagonal eigensolver, it finds the small singular values of a badly scaled matrix
 //! to full relative accuracy, which channels in mixed units need.
 
+use super::eigenvectors::Aligner;
 use super::{Lanes, Shape, Square, vectorized};
 use crate::error::Result;
 use crate::interrupt;
@@ -21,6 +22,8 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
     vectorized!(columns[0], {
         let zero = columns[0].splat(0.0);
         let mut active = zero.le(zero);
+        // Columns count as orthogonal at a few times the rounding of their dot product.
+        let least = 1.5e-15 * (d as f64).sqrt();
         for sweeps in 0..=MOST_SWEEPS {
             for (square, column) in squares.iter_mut().zip(columns.chunks_exact(d)) {
                 *square = dot(column, column);
@@ -39,12 +42,12 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
                 }
                 for ((i, j, needed), turn) in pairs.iter_mut().zip(&mut turns) {
                     let (gamma, size) = (turn[0], (squares[*i].sqrt() * squares[*j].sqrt()));
-                    let skew = active & (size * zero.splat(1e-15)).lt(gamma.abs());
+                    let skew = active & (size * zero.splat(least)).lt(gamma.abs());
                     let tangent = V::select(skew, tangent(squares[*j] - squares[*i], gamma), zero);
                     // A sweep of small turns leaves errors of their squares: no check is needed.
                     let large = (size * zero.splat(1e-8)).lt(gamma.abs());
                     let wide = zero.splat(1e-7).lt(tangent.abs())
-                        & (size * zero.splat(1e-14)).lt(gamma.abs());
+                        & (size * zero.splat(4.0 * least)).lt(gamma.abs());
                     unsettled = unsettled | (skew & (large | wide));
                     let cosine = zero.splat(1.0).plus(tangent, tangent).sqrt().recip();
                     *turn = [cosine, cosine * tangent];
@@ -98,6 +101,7 @@ fn dot<V: Lanes>(a: &[V], b: &[V]) -> V {
 
 /// Scratch for the matrix logarithm of `B B'`.
 pub(crate) struct Logarithm<V> {
+    aligner: Aligner<V>,
     squares: Vec<V>,
     vectors: Square<V>,
     weighted: Square<V>,
@@ -108,11 +112,19 @@ pub(crate) struct Logarithm<V> {
 impl<V: Lanes> Logarithm<V> {
     pub fn new(zero: V, d: usize) -> Result<Self> {
         Ok(Self {
+            aligner: Aligner::new(zero, d)?,
             squares: filled(zero, d)?,
             vectors: Square::new(zero, d)?,
             weighted: Square::new(zero, d)?,
             upper: Square::new(zero, d)?,
         })
+    }
+
+    /// Writes columns, for `compute`, that are nearly orthogonal and have the same `B B'` as a lower
+    /// triangular matrix, which is overwritten.
+    pub fn start(&mut self, lower: &mut Square<V>, columns: &mut [V]) {
+        self.aligner.align(lower, &mut self.upper);
+        vectorized!(columns[0], lower.write_columns(columns))
     }
 
     /// Computes `log(B B')` from the columns of `B`, which it leaves orthogonal. The result is NaN

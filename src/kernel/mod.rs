@@ -3,11 +3,13 @@
 //! A small factorisation does not vectorise within itself, so each lane holds a different matrix.
 //! A *group* is as many matrices as there are lanes, stored entry by entry.
 
+mod eigenvectors;
 pub(crate) mod jacobi;
 mod lanes;
 mod layout;
 pub(crate) mod ldl;
 pub(crate) mod level;
+mod prefetch;
 mod simd;
 mod square;
 pub(crate) mod tridiagonal;
@@ -17,5 +19,6 @@ pub(crate) use lanes::{Lanes, vectorized};
 pub(crate) use layout::{Layout, triangle};
 pub use level::Level;
 pub(crate) use level::dispatch;
+pub(crate) use prefetch::Prefetcher;
 pub(crate) use square::{Shape, Square};
 pub(crate) use twice::Twice;

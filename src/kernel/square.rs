@@ -112,7 +112,22 @@ impl<V: Lanes> Square<V> {
         }
     }
 
-    fn transpose(&mut self) {
+    /// Each panel: the rows of three columns.
+    #[inline(always)]
+    pub(super) fn panels_mut(&mut self) -> impl Iterator<Item = &mut [[V; 3]]> {
+        self.panels.chunks_exact_mut(self.side)
+    }
+
+    #[inline(always)]
+    pub fn trace(&self) -> V {
+        let mut trace = self[(0, 0)];
+        for i in 1..self.d {
+            trace = trace + self[(i, i)];
+        }
+        trace
+    }
+
+    pub(super) fn transpose(&mut self) {
         vectorized!(self.any(), {
             for i in 0..self.d {
                 for j in 0..i {

@@ -11,9 +11,10 @@ pub(crate) type Row<V> = [V; 2];
 
 /// Scratch for reducing matrices of one size.
 pub(crate) struct Reducer<V> {
-    /// The lower triangle, row by row.
+    /// The lower triangle, row by row. A finished row holds its reflection instead.
     matrix: Vec<V>,
     columns: Vec<Column<V>>,
+    subdiagonal: Vec<V>,
 }
 
 /// One entry of each vector in the update `A - v w' - w v'`, and in the next step's `p = A u`.
@@ -28,7 +29,23 @@ struct Column<V> {
 impl<V: Lanes> Reducer<V> {
     pub fn new(zero: V, d: usize) -> Result<Self> {
         let [v, w, u, p] = [zero; 4];
-        Ok(Self { matrix: filled(zero, triangle(d))?, columns: filled(Column { v, w, u, p }, d)? })
+        Ok(Self {
+            matrix: filled(zero, triangle(d))?,
+            columns: filled(Column { v, w, u, p }, d)?,
+            subdiagonal: vec![zero; d],
+        })
+    }
+
+    /// The normal and `beta` of the reflection `I - beta normal normal'` that cleared a row.
+    #[inline(always)]
+    pub fn reflection(&self, row: usize) -> (&[V], V) {
+        (&self.matrix[triangle(row)..][..row], self.matrix[triangle(row) + row])
+    }
+
+    /// The entry left of a row's diagonal one, with its sign.
+    #[inline(always)]
+    pub fn subdiagonal(&self, row: usize) -> V {
+        self.subdiagonal[row]
     }
 
     /// Reduces `scale` times the symmetric matrix whose upper triangle is given.
@@ -59,7 +76,8 @@ impl<V: Lanes> Reducer<V> {
                 }
                 out[last - 1][1] = squares;
                 let (norm, head) = (squares.sqrt(), columns[last - 1].u);
-                columns[last - 1].u = head + V::select(head.lt(zero), -norm, norm);
+                self.subdiagonal[last] = V::select(head.lt(zero), norm, -norm);
+                columns[last - 1].u = head - self.subdiagonal[last];
                 let beta = squares.plus(head.abs(), norm).recip();
                 let beta = V::select(zero.splat(1e-200).lt(squares), beta, zero);
                 sweep(rest, columns);
@@ -68,8 +86,9 @@ impl<V: Lanes> Reducer<V> {
                     dot = dot.plus(column.u, column.p);
                 }
                 let along = dot * beta * zero.splat(0.5);
-                for column in columns {
-                    column.v = column.u;
+                row[last] = beta;
+                for (column, entry) in columns.iter_mut().zip(row) {
+                    (column.v, *entry) = (column.u, column.u);
                     column.w = column.p.minus(along, column.u) * beta;
                 }
             }
@@ -139,12 +158,10 @@ fn qr_sweep<V: Lanes>(rows: &mut [Row<V>], active: V::Mask) {
     let last = rows.len() - 1;
     let ([before, square], end) = (rows[last - 1], rows[last][0]);
     let zero = end.splat(0.0);
-    let half_gap = (before - end) * zero.splat(0.5);
-    let root = square.plus(half_gap, half_gap).sqrt();
-    let shift = end - square / (half_gap + V::select(half_gap.lt(zero), -root, root));
+    let shift = wilkinson_shift(before, square, end);
 
     // `pivot` is that of the shifted matrix's LDL', and `gamma` is it times the squared cosine.
-    let mut pivot = away_from_zero(rows[0][0] - shift);
+    let mut pivot = away_from_zero(rows[0][0] - shift, 1e-20);
     let (mut gamma, mut sine) = (pivot, zero);
     for i in 0..last {
         let (square, next) = (rows[i][1], rows[i + 1][0] - shift);
@@ -156,15 +173,23 @@ fn qr_sweep<V: Lanes>(rows: &mut [Row<V>], active: V::Mask) {
         let inverse = r.recip();
         sine = square * inverse;
         rows[i][0] = V::select(active, (gamma + shift).plus(sine, gamma + next), rows[i][0]);
-        pivot = away_from_zero(next - square / pivot);
+        pivot = away_from_zero(next - square / pivot, 1e-20);
         gamma = pivot * p * inverse;
     }
     rows[last - 1][1] = V::select(active, sine * pivot * gamma, square);
     rows[last][0] = V::select(active, gamma + shift, end);
 }
 
+/// The eigenvalue of the last 2 x 2 block that is nearer its last entry.
 #[inline(always)]
-fn away_from_zero<V: Lanes>(pivot: V) -> V {
-    let tiny = pivot.splat(1e-20);
+pub(super) fn wilkinson_shift<V: Lanes>(before: V, square: V, end: V) -> V {
+    let half_gap = (before - end) * end.splat(0.5);
+    let root = square.plus(half_gap, half_gap).sqrt();
+    end - square / (half_gap + V::select(half_gap.lt(end.splat(0.0)), -root, root))
+}
+
+#[inline(always)]
+pub(super) fn away_from_zero<V: Lanes>(pivot: V, tiny: f64) -> V {
+    let tiny = pivot.splat(tiny);
     V::select(pivot.abs().lt(tiny), tiny, pivot)
 }

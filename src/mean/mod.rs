@@ -42,8 +42,9 @@ pub fn mean(
             metric.name()
         ))),
     })?;
-    if mean.iter().any(|entry| !entry.is_finite()) {
-        return Err(Error::Range("the mean".into()));
+    // Members that are hundreds of orders of magnitude apart can defeat the arithmetic.
+    if !mean.iter().all(|entry| entry.is_finite()) || mean.clone().cholesky().is_none() {
+        return Err(Error::Range("the spread of the matrices".into()));
     }
     let d = set.channels();
     let entry = |i: usize, j: usize| mean[(i.max(j), i.min(j))];
@@ -153,10 +154,8 @@ impl Sample<'_> {
                         #[inline(always)]
                         |k, i, j| {
                             entries[k]
-                                * shrink
-                                * zero.splat(scales[i])
-                                * shrink
-                                * zero.splat(scales[j])
+                                * (shrink * zero.splat(scales[i]))
+                                * (shrink * zero.splat(scales[j]))
                         },
                     );
                 }
@@ -219,7 +218,7 @@ fn log_euclidean<V: Lanes>(
     executor: &Executor<'_>,
 ) -> Result<Matrix> {
     let nothing = std::iter::repeat(());
-    let mut log = sample.sum(zero, sample.job(4.0), nothing, executor, |groups, (), total| {
+    let mut log = sample.sum(zero, sample.job(1.5), nothing, executor, |groups, (), total| {
         let len = sample.layout().len();
         let mut logs = filled(zero, groups.len() * len)?;
         logeuclid::prepare(zero, sample.set, groups.start, &mut logs)?;

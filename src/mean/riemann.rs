@@ -37,11 +37,12 @@ pub(super) fn mean<V: Lanes>(
                         balanced.compute(sample.layout(), sample.set.group(zero, group));
                         set_factor(&mut whitened, &balanced, start, group);
                         whitened.solve(change, Shape::Lower);
+                        logarithm.start(&mut whitened, columns);
                     } else {
                         balanced.factor.set_columns(columns);
                         whitened.set_product(change, &balanced.factor);
+                        whitened.write_columns(columns);
                     }
-                    whitened.write_columns(columns);
                     logarithm.compute(columns)?;
                     total.add(
                         group,
@@ -67,6 +68,7 @@ fn set_factor<V: Lanes>(
     group: usize,
 ) {
     let shrink = balanced.scales[0].load(&start.shrink[group * V::WIDTH..]);
+    out.clear();
     for (i, &scale) in start.scales.iter().enumerate() {
         for j in 0..=i {
             out[(i, j)] = balanced.lower(i, j) * shrink * shrink.splat(scale);

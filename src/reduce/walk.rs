@@ -14,6 +14,9 @@ const CACHED_BYTES: usize = 192 << 10;
 /// But fewer columns than this would not repay unpacking a query.
 const COLUMNS: Range<usize> = 64..512;
 
+/// The rows of blocks in a band.
+const BAND: usize = 16;
+
 /// A plan that depends on the job alone, never on the number of threads.
 pub(super) struct Walk<'a> {
     pub pairs: Pairs<'a>,
@@ -70,17 +73,19 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// The blocks, row by row, which writes a mapped file from start to end.
+    /// The blocks, down each column of a band of them. Threads then work on rows far apart, a lone
+    /// thread keeps its references cached, and a mapped file is still written band after band.
     pub fn blocks(&self) -> impl Iterator<Item = Tile> + Send + use<> {
         let (n, m) = (self.pairs.rows.len(), self.pairs.columns.len());
         let Self { lower, height, width, .. } = *self;
-        (0..n).step_by(height).flat_map(move |top| {
-            let rows = top..n.min(top + height);
-            let end = if lower { rows.end - 1 } else { m };
-            (0..end).step_by(width).map(move |left| Tile {
-                rows: rows.clone(),
-                columns: left..end.min(left + width),
-                lower,
+        let bands = (0..n).step_by(BAND * height).map(move |top| top..n.min(top + BAND * height));
+        bands.flat_map(move |band| {
+            (0..if lower { band.end } else { m }).step_by(width).flat_map(move |left| {
+                band.clone().step_by(height).filter_map(move |top| {
+                    let rows = top..n.min(top + height);
+                    let columns = left..(left + width).min(if lower { rows.end - 1 } else { m });
+                    (!columns.is_empty()).then_some(Tile { rows, columns, lower })
+                })
             })
         })
     }

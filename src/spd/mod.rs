@@ -59,7 +59,7 @@ impl SpdSet {
         let (groups, record) = (stack.len().div_ceil(width), (layout.len() + FACTS) * width);
         let mut records = Buffer::zeroed(groups * record)?;
         let each = 50.0 + 4.0 * (d * d) as f64 + 0.07 * (d as f64).powi(3);
-        let (job, batch) = Job::batched("validating", groups, each);
+        let (job, batch) = Job::filling("validating", groups, each, record * size_of::<f64>());
         let tasks = records.chunks_mut(batch * record).enumerate();
         executor.run(job, tasks, |(task, out)| {
             let first = task * batch * width;

@@ -1,0 +1,27 @@
+//! Fetches memory that will be needed next, evenly over the steps of a loop that needs none.
+//! Without it a pass over fresh data waits on memory while the multipliers idle, then the reverse.
+
+pub(crate) struct Prefetcher {
+    next: *const i8,
+    bytes: usize,
+}
+
+impl Prefetcher {
+    #[inline(always)]
+    pub fn new(values: &[f64], steps: usize) -> Self {
+        Self { next: values.as_ptr().cast(), bytes: size_of_val(values) / steps.max(1) }
+    }
+
+    /// Stable Rust has the instruction for x86 alone; elsewhere this does nothing.
+    #[inline(always)]
+    #[allow(unused_unsafe, reason = "newer compilers count the intrinsic as safe")]
+    pub fn step(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 CPU has the instruction, and it is a hint that reads nothing.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(self.next);
+        }
+        self.next = self.next.wrapping_add(self.bytes);
+    }
+}
