@@ -43,6 +43,7 @@ def test_maxdet_solution_has_a_duality_certificate(k, d, size):
         assert 0 <= x.sum() - np.linalg.slogdet(M)[1] - lower < 1e-4
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("penalty", [1e-3, 0.3])
 def test_tensor_code_matches_a_general_optimiser(dtype, penalty):

@@ -128,7 +128,8 @@ class RLPP(MatrixClassifier):
             )
             sources.append(rows.repeat(k))
             targets.append(rows[nearest[:, 1:]].ravel())
-        ends = np.concatenate(sources), np.concatenate(targets)
+        # SciPy's graph routines take 32-bit indices.
+        ends = np.concatenate(sources).astype(np.int32), np.concatenate(targets).astype(np.int32)
         edges = sparse.csr_array((np.ones(len(ends[0])), ends), shape=(len(training.codes),) * 2)
         return edges.maximum(edges.T)
 
@@ -152,14 +153,14 @@ class _Graph(NamedTuple):
 
 def _graph(codes: Indices, weights: Floats, edges: sparse.csr_array | None) -> _Graph:
     """The graph on the rows of non-zero weight. An edge weighs as the product of its ends."""
-    n = len(codes)
+    rows = np.arange(len(codes), dtype=np.int32)
     if edges is None:
         # Dividing by the class's weight makes each degree the matrix's own weight.
         entries = weights / np.sqrt(np.bincount(codes, weights))[codes]
-        shares = sparse.csr_array((entries, (np.arange(n), codes)))
+        shares = sparse.csr_array((entries, (rows, codes)))
         return _Graph(shares, shares, shares.shape[1])
-    scale = sparse.csr_array((weights, (np.arange(n), np.arange(n))))
-    loops = sparse.csr_array((1.0 * (edges @ weights == 0), (np.arange(n), np.arange(n))))
+    scale = sparse.csr_array((weights, (rows, rows)))
+    loops = sparse.csr_array((1.0 * (edges @ weights == 0), (rows, rows)))
     left = scale @ (edges + loops)
     n_parts, _ = connected_components(left @ scale > 0, directed=False)
     return _Graph(left, scale, n_parts - int((weights == 0).sum()))
