@@ -75,7 +75,7 @@ def faces(settings: Settings) -> str:
 def people(settings: Settings) -> str:
     """10 pictures of each person train, 20 times over."""
     data = folders.people(settings.folder) if settings.folder else tasks.ward(data_folder())
-    samples = {"logE-SR": Sample(splits=20, queries=200), "TSC": Sample(splits=2, queries=50)}
+    samples = {"logE-SR": Sample(splits=20, queries=200), "TSC": Sample(splits=3, queries=80)}
     results = settings.compare("people", settings.splits(data, 10, 20), samples)
     title = "Person re-identification" + ("" if settings.folder else " on WARD")
     charts.match_curves(settings.charts / "people.png", results, title)
