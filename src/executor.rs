@@ -241,7 +241,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Tells the observer, unless it was told a moment ago.
-    fn poll(&self, stage: &'static str, done: f64) -> Result<()> {
+    pub(crate) fn poll(&self, stage: &'static str, done: f64) -> Result<()> {
         let Some(observer) = self.observer else {
             return Ok(());
         };

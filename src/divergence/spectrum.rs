@@ -5,7 +5,7 @@ use std::f64::consts::LN_2;
 
 use super::{Pairs, Tile};
 use crate::error::{Error, Result};
-use crate::kernel::tridiagonal::{Reducer, diagonalise};
+use crate::kernel::tridiagonal::eigenvalues;
 use crate::kernel::{Lanes, Shape, Square, jacobi};
 use crate::memory::filled;
 use crate::spd::SpdSet;
@@ -90,10 +90,10 @@ fn log_eigenvalues(x: Balanced, y: Balanced) -> Result<Vec<f64>> {
     let cells = (0..d).flat_map(|i| (0..d).map(move |j| (i, j)));
     let norm = cells.map(|at| difference[at].powi(2)).sum::<f64>().sqrt();
     if norm < 0.9 {
-        let (norm, mut rows) = (norm.max(1e-200), vec![[0.0; 2]; d]);
-        Reducer::new(0.0, d)?.reduce(&difference, 1.0 / norm, &mut rows);
-        diagonalise(&mut rows);
-        return Ok(rows.iter().map(|row| (row[0] * norm).ln_1p()).collect());
+        return Ok(eigenvalues(&difference, d, norm.max(1e-200))?
+            .into_iter()
+            .map(f64::ln_1p)
+            .collect());
     }
 
     let middle = ((excess(order[0]) + excess(order[d - 1])) / 2.0).round();

@@ -9,6 +9,14 @@ use crate::memory::filled;
 /// A tridiagonal matrix's row: its diagonal entry, and the square of the entry to its right.
 pub(crate) type Row<V> = [V; 2];
 
+/// The eigenvalues of one `d` x `d` matrix, given its upper triangle and a bound on its norm.
+pub(crate) fn eigenvalues(upper: &Square<f64>, d: usize, norm: f64) -> Result<Vec<f64>> {
+    let mut rows = vec![[0.0; 2]; d];
+    Reducer::new(0.0, d)?.reduce(upper, 1.0 / norm, &mut rows);
+    diagonalise(&mut rows);
+    Ok(rows.iter().map(|row| row[0] * norm).collect())
+}
+
 /// Scratch for reducing matrices of one size.
 pub(crate) struct Reducer<V> {
     /// The lower triangle, row by row. A finished row holds its reflection instead.
@@ -139,7 +147,7 @@ pub(crate) fn diagonalise<V: Lanes>(rows: &mut [Row<V>]) {
         for last in (1..rows.len()).rev() {
             for sweeps in 0..=MOST_SWEEPS {
                 let active = negligible.lt(rows[last - 1][1]);
-                if !V::any(active) {
+                if !V::any(active) || interrupt::requested_within(rows.len()) {
                     break;
                 }
                 if sweeps < MOST_SWEEPS {

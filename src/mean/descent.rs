@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 use super::Matrix;
 use crate::error::{Error, Result};
+use crate::executor::Executor;
 
 /// The steps remembered. More gave no fewer iterations on the EEG sets.
 const MEMORY: usize = 6;
@@ -25,6 +26,7 @@ pub(super) fn minimise(
     mut frame: Matrix,
     tolerance: f64,
     noise: f64,
+    executor: &Executor<'_>,
     mut pull: impl FnMut(&Matrix, Option<&Matrix>) -> Result<Matrix>,
 ) -> Result<Matrix> {
     let mut gradient = pull(&frame, None)?;
@@ -53,7 +55,7 @@ pub(super) fn minimise(
         let mut tries = 0;
         let next = loop {
             let part = &step * change;
-            frame *= exponential(&(&part / 2.0));
+            frame *= exponential(&(&part / 2.0), executor)?;
             let next = pull(&frame, Some(&part))?;
             (length, tries) = (length + change, tries + 1);
             let now = next.dot(&step);
@@ -106,7 +108,8 @@ fn spectral_bound(matrix: &Matrix) -> f64 {
 
 /// The exponential of a symmetric matrix, by its series after halving. Products alone keep the
 /// small entries of a badly scaled result, and the short steps near a minimum need only a few.
-pub(super) fn exponential(matrix: &Matrix) -> Matrix {
+pub(super) fn exponential(matrix: &Matrix, executor: &Executor<'_>) -> Result<Matrix> {
+    let times = |a: &Matrix, b: &Matrix| executor.poll("averaging", 0.0).map(|()| a * b);
     let bound = spectral_bound(matrix);
     let halvings = (bound / 0.25).log2().ceil().clamp(0.0, 64.0) as i32;
     let (small, bound) = (matrix / 2f64.powi(halvings), bound / 2f64.powi(halvings));
@@ -117,8 +120,8 @@ pub(super) fn exponential(matrix: &Matrix) -> Matrix {
         if size < 1e-17 {
             break;
         }
-        term = &term * &small / k;
+        term = times(&term, &small)? / k;
         sum += &term;
     }
-    (0..halvings).fold(sum, |root, _| &root * &root)
+    (0..halvings).try_fold(sum, |root, _| times(&root, &root))
 }

@@ -13,10 +13,13 @@ use crate::divergence::{Metric, logeuclid};
 use crate::error::{Error, Result, require};
 use crate::executor::{Executor, Job};
 use crate::kernel::{Lanes, Layout, dispatch, vectorized};
-use crate::memory::filled;
+use crate::memory::{filled, reserved};
 use crate::spd::SpdSet;
 
 type Matrix = DMatrix<f64>;
+
+/// More than an iteration holds at once, its history and the lanes' scratch included.
+const DENSE_MATRICES: usize = 64;
 
 /// The mean under [`Metric::Stein`] (or [`Metric::Logdet`]), [`Metric::Riemann`] or
 /// [`Metric::LogEuclid`], laid out like one matrix of the stack.
@@ -32,6 +35,8 @@ pub fn mean(
 ) -> Result<Vec<f64>> {
     require!(!set.is_empty(), "there is no mean of no matrices");
     require!(tolerance > 0.0, "the tolerance must be positive, not {tolerance}");
+    // nalgebra aborts when it cannot allocate, so ask first for as much as it will hold.
+    reserved::<f64>(DENSE_MATRICES * set.layout().d().pow(2))?;
     let sample = Sample { set, weights: normalised(set, weights)? };
     let mean = dispatch!(set.level(), |zero| match metric {
         Metric::Stein | Metric::Logdet => stein::mean(zero, &sample, tolerance, executor),
@@ -240,5 +245,5 @@ fn log_euclidean<V: Lanes>(
     log /= SQRT_2;
     log.set_diagonal(&diagonal.add_scalar(-middle));
     let root = (middle / 2.0).exp();
-    Ok(descent::exponential(&log) * root * root)
+    Ok(descent::exponential(&log, executor)? * root * root)
 }

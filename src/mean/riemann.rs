@@ -24,7 +24,7 @@ pub(super) fn mean<V: Lanes>(
         // The first guess's factor, to solve by; or what a step does to a whitened factor.
         let change = match step {
             None => broadcast(zero, &frame.transpose())?,
-            Some(step) => broadcast(zero, &descent::exponential(&(step / -2.0)))?,
+            Some(step) => broadcast(zero, &descent::exponential(&(step / -2.0), executor)?)?,
         };
         let states = zero.view_mut(&mut factors).chunks_mut(batch * d * d);
         sample.sum(zero, (job, batch), states, executor, |groups, factors, total| {
@@ -54,7 +54,7 @@ pub(super) fn mean<V: Lanes>(
             })
         })
     };
-    let frame = descent::minimise(start.frame.clone(), tolerance, sample.noise(), pull)?;
+    let frame = descent::minimise(start.frame.clone(), tolerance, sample.noise(), executor, pull)?;
     Ok(start.restore(frame))
 }
 

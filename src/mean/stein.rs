@@ -43,6 +43,6 @@ pub(super) fn mean<V: Lanes>(
         pull.fill_upper_triangle_with_lower_triangle();
         Ok(pull)
     };
-    let frame = descent::minimise(start.frame.clone(), tolerance, sample.noise(), pull)?;
+    let frame = descent::minimise(start.frame.clone(), tolerance, sample.noise(), executor, pull)?;
     Ok(start.restore(frame))
 }

@@ -1,10 +1,9 @@
 //! Finds out why a matrix was refused. Speed does not matter here.
 
-use nalgebra::DMatrix;
-
 use crate::error::{Cause, Error, Result};
 use crate::executor::{Executor, Job};
-use crate::interrupt;
+use crate::kernel::Square;
+use crate::kernel::tridiagonal::eigenvalues;
 use crate::memory::filled;
 use crate::stack::Stack;
 
@@ -33,12 +32,11 @@ pub fn check_symmetric(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> 
 /// The error for a matrix that failed validation.
 #[cold]
 pub(super) fn diagnose(stack: &Stack<'_>, index: usize, matrix: &[f64]) -> Error {
-    if interrupt::requested() {
-        return Error::Cancelled;
+    let cause = bad_entry(stack, matrix, &mut vec![0.0; stack.size()]);
+    match cause.map_or_else(|| bad_spectrum(stack, matrix), Ok) {
+        Ok(cause) => Error::Matrix { index, cause },
+        Err(error) => error,
     }
-    let cause = bad_entry(stack, matrix, &mut vec![0.0; stack.size()])
-        .unwrap_or_else(|| bad_spectrum(stack, matrix));
-    Error::Matrix { index, cause }
 }
 
 fn bad_entry(stack: &Stack<'_>, matrix: &[f64], slack: &mut [f64]) -> Option<Cause> {
@@ -60,26 +58,29 @@ fn bad_entry(stack: &Stack<'_>, matrix: &[f64], slack: &mut [f64]) -> Option<Cau
     None
 }
 
-fn bad_spectrum(stack: &Stack<'_>, matrix: &[f64]) -> Cause {
+fn bad_spectrum(stack: &Stack<'_>, matrix: &[f64]) -> Result<Cause> {
     let d = stack.size();
     let deviation: Vec<f64> = (0..d).map(|i| matrix[i * d + i].sqrt()).collect();
-    let scaled =
-        DMatrix::from_fn(d, d, |i, j| match matrix[i * d + j] / 2.0 + matrix[j * d + i] / 2.0 {
-            0.0 => 0.0,
-            entry => entry / deviation[i] / deviation[j],
-        });
-    // No correlation exceeds 1. Stopping here also keeps infinities from the eigensolver.
-    if scaled.amax() > 1.0 - NEGATIVE {
-        return Cause::Indefinite;
+    let mut scaled = Square::new(0.0, d)?;
+    for (i, j) in (0..d).flat_map(|j| (0..=j).map(move |i| (i, j))) {
+        let entry = f64::midpoint(matrix[i * d + j], matrix[j * d + i]);
+        if entry != 0.0 {
+            scaled[(i, j)] = entry / deviation[i] / deviation[j];
+        }
+        // No correlation exceeds 1. Stopping here also keeps infinities from the eigensolver.
+        if scaled[(i, j)].abs() > 1.0 - NEGATIVE {
+            return Ok(Cause::Indefinite);
+        }
     }
-    let eigenvalues = scaled.symmetric_eigenvalues();
-    if eigenvalues.min() < NEGATIVE {
-        return Cause::Indefinite;
+    let eigenvalues = eigenvalues(&scaled, d, d as f64)?;
+    let least = eigenvalues.iter().copied().fold(0.0, f64::min);
+    if least < NEGATIVE {
+        return Ok(Cause::Indefinite);
     }
-    let noise = stack.least_eigenvalue().max(-8.0 * eigenvalues.min());
+    let noise = stack.least_eigenvalue().max(-8.0 * least);
     let count = eigenvalues.iter().filter(|&&value| value > noise).count();
-    Cause::Singular {
+    Ok(Cause::Singular {
         rank: (count * stack.channels() / d).min(stack.channels() - 1),
         flat: deviation.iter().position(|&value| value == 0.0),
-    }
+    })
 }

@@ -1,0 +1,136 @@
+//! The work that both the timed benchmarks and the instruction counts measure, on one thread.
+
+use spdiv::{Executor, Features, Image, Metric, Prepared, Region, Stack};
+
+pub struct Workload {
+    pub group: &'static str,
+    pub name: String,
+    /// The pairs, samples, pixels, regions or matrices in one run.
+    pub items: usize,
+    /// Builds the input, and returns the run.
+    pub build: Box<dyn Fn() -> Box<dyn FnMut()>>,
+}
+
+fn workload<R: FnMut() + 'static>(
+    group: &'static str,
+    name: impl ToString,
+    items: usize,
+    build: impl Fn() -> R + 'static,
+) -> Workload {
+    Workload { group, name: name.to_string(), items, build: Box::new(move || Box::new(build())) }
+}
+
+fn noise(len: usize, seed: u64) -> Vec<f64> {
+    let next = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1));
+    let states = std::iter::successors(Some(seed), next).skip(2).take(len);
+    states.map(|state| (state >> 11) as f64 / (1u64 << 53) as f64).collect()
+}
+
+fn matrices(n: usize, d: usize, seed: u64) -> Vec<f64> {
+    let (signals, mut out) = (noise(n * d * (2 * d + 2), seed), vec![0.0; n * d * d]);
+    spdiv::covariances(&signals[..], d, 2 * d + 2, &mut out, &Executor::serial()).unwrap();
+    out
+}
+
+fn prepare(entries: &[f64], d: usize, metric: Metric) -> Prepared {
+    Prepared::new(Stack::real(entries, d).unwrap(), metric, &Executor::serial()).unwrap()
+}
+
+fn pairs(group: &'static str, metric: Metric, n: usize, d: usize) -> Workload {
+    workload(group, d, n * n, move || {
+        let [x, y] = [1, 2].map(|seed| prepare(&matrices(n, d, seed), d, metric));
+        let mut out = vec![0.0; n * n];
+        move || spdiv::pairwise(Some(&x), &y, &mut out, &Executor::serial()).unwrap()
+    })
+}
+
+fn class_sums(n: usize, d: usize) -> Workload {
+    workload("class_sums", d, n * (n - 1) / 2, move || {
+        let (x, mut out) = (prepare(&matrices(n, d, 1), d, Metric::Stein), vec![0.0; n * 10]);
+        let labels: Vec<usize> = (0..n).map(|i| i % 10).collect();
+        move || {
+            spdiv::class_divergences(None, &x, &labels, 10, &mut out, &Executor::serial()).unwrap()
+        }
+    })
+}
+
+fn preparing(metric: Metric, n: usize, d: usize) -> Workload {
+    workload("prepare", format!("{}/{d}", metric.name()), n, move || {
+        let entries = matrices(n, d, 1);
+        move || drop(std::hint::black_box(prepare(&entries, d, metric)))
+    })
+}
+
+fn mean(metric: Metric, n: usize, d: usize) -> Workload {
+    workload("mean", metric.name(), n, move || {
+        let x = prepare(&matrices(n, d, 1), d, Metric::Stein);
+        move || drop(spdiv::mean(x.set(), metric, None, 1e-10, &Executor::serial()).unwrap())
+    })
+}
+
+fn covariances(n: usize, d: usize, samples: usize) -> Workload {
+    workload("covariances", format!("{d}x{samples}"), n * samples, move || {
+        let (signals, mut out) = (noise(n * d * samples, 1), vec![0.0; n * d * d]);
+        move || spdiv::covariances(&signals[..], d, samples, &mut out, &Executor::serial()).unwrap()
+    })
+}
+
+/// Square regions of `side` at every `step`, which count by pixel if they tile the image.
+fn descriptors(
+    features: Features,
+    [height, width]: [usize; 2],
+    side: usize,
+    step: usize,
+) -> Workload {
+    let starts = move |len: usize| (0..=len - side).step_by(step);
+    let place =
+        move |top| starts(width).map(move |left| Region { top, left, height: side, width: side });
+    let regions: Vec<Region> = starts(height).flat_map(place).collect();
+    let (group, items) =
+        if step == side { ("descriptors", height * width) } else { ("windows", regions.len()) };
+    workload(group, format!("{features:?}/{side}").to_lowercase(), items, move || {
+        let (pixels, regions) = (noise(height * width * features.depth(), 1), regions.clone());
+        let mut out = vec![0.0; regions.len() * features.size().pow(2)];
+        move || {
+            let images = [Image { pixels: &pixels, height, width }];
+            spdiv::describe(&images, features, Some(&regions), &mut out, &Executor::serial())
+                .unwrap();
+        }
+    })
+}
+
+pub fn all() -> Vec<Workload> {
+    let sizes = [
+        (512, 2),
+        (512, 5),
+        (256, 8),
+        (256, 12),
+        (128, 17),
+        (128, 22),
+        (64, 43),
+        (64, 64),
+        (16, 128),
+    ];
+    let mut all = Vec::from(sizes.map(|(n, d)| pairs("pairs", Metric::Stein, n, d)));
+    all.extend([(64, 8), (32, 22), (16, 64)].map(|(n, d)| pairs("riemann", Metric::Riemann, n, d)));
+    all.extend([
+        pairs("logeuclid", Metric::LogEuclid, 256, 22),
+        pairs("kullback", Metric::Kullback, 256, 22),
+        class_sums(1024, 5),
+        class_sums(256, 17),
+        preparing(Metric::Stein, 4096, 5),
+        preparing(Metric::Stein, 256, 43),
+        preparing(Metric::LogEuclid, 64, 22),
+        mean(Metric::Stein, 128, 22),
+        mean(Metric::Riemann, 32, 22),
+        covariances(256, 8, 256),
+        covariances(64, 22, 500),
+        covariances(8, 64, 1000),
+        descriptors(Features::Texture, [256, 256], 32, 32),
+        descriptors(Features::Person, [64, 32], 32, 32),
+        descriptors(Features::Face, [64, 64], 64, 64),
+        descriptors(Features::Texture, [128, 128], 16, 1),
+        descriptors(Features::Texture, [176, 176], 64, 1),
+    ]);
+    all
+}

@@ -1,0 +1,150 @@
+use std::f64::consts::PI;
+
+use spdiv::{Error, Executor, Features, Image, Region};
+
+use crate::support::*;
+
+/// The covariance of a matrix's rows.
+fn covariance(mut samples: Matrix) -> Matrix {
+    let mean = samples.column_mean();
+    samples.column_iter_mut().for_each(|mut sample| sample -= &mean);
+    &samples * samples.transpose() / (samples.ncols() - 1) as f64
+}
+
+#[test]
+fn covariances_match_the_definition() {
+    for (d, samples) in
+        (1..=10).flat_map(|d| [2, 9, 512, 1029].map(|t| (d, t))).chain([(4, 40_000)])
+    {
+        let signals: Vec<f64> = noise(0).take(2 * d * samples).map(|value| value + 50.0).collect();
+        let each =
+            signals.chunks(d * samples).map(|signal| Matrix::from_row_slice(d, samples, signal));
+        let expected = flat(&each.map(covariance).collect::<Vec<_>>());
+        for executor in every_level() {
+            let mut out = vec![f64::NAN; 2 * d * d];
+            spdiv::covariances(&signals[..], d, samples, &mut out, &executor).unwrap();
+            assert_close(&out, &expected, 1e-12, &(executor.level(), d, samples));
+        }
+    }
+}
+
+/// One pixel's features, straight from their formulas.
+fn features_at(features: Features, image: &Image, y: usize, x: usize) -> Vec<f64> {
+    let at = |dy: isize, dx: isize, colour: usize| {
+        let y = y.saturating_add_signed(dy).min(image.height - 1);
+        let x = x.saturating_add_signed(dx).min(image.width - 1);
+        image.pixels[(y * image.width + x) * features.depth() + colour]
+    };
+    let derivative = |(kind, c)| match kind {
+        0 => at(0, 0, c),
+        1 => (at(0, 1, c) - at(0, -1, c)).abs() / 2.0,
+        2 => (at(1, 0, c) - at(-1, 0, c)).abs() / 2.0,
+        3 => (at(0, 1, c) - 2.0 * at(0, 0, c) + at(0, -1, c)).abs(),
+        _ => (at(1, 0, c) - 2.0 * at(0, 0, c) + at(-1, 0, c)).abs(),
+    };
+    let gabor = |filter: usize| {
+        let (k, angle) =
+            (f64::exp2((1.0 - (filter / 8) as f64) / 2.0), PI * (filter % 8) as f64 / 8.0);
+        let (sigma, mut re, mut im) = (2.0 * PI / k, 0.0, 0.0);
+        for (index, pixel) in image.pixels.iter().enumerate() {
+            let (a, b) =
+                (x as f64 - (index % image.width) as f64, y as f64 - (index / image.width) as f64);
+            if a.abs().max(b.abs()) <= (3.0 * sigma).ceil() {
+                let weight =
+                    pixel * (-(a * a + b * b) / (2.0 * sigma * sigma)).exp() / (sigma * sigma);
+                let (sine, cosine) = (k * (a * angle.cos() + b * angle.sin())).sin_cos();
+                (re, im) = (re + weight * (cosine - (-2.0 * PI * PI).exp()), im + weight * sine);
+            }
+        }
+        re.hypot(im)
+    };
+    let place = [x as f64, y as f64].into_iter();
+    match features {
+        Features::Texture => (0..5).map(|kind| derivative((kind, 0))).collect(),
+        Features::Person => place.chain((0..15).map(|k| derivative((k / 3, k % 3)))).collect(),
+        Features::Face => {
+            [at(0, 0, 0)].into_iter().chain(place).chain((0..40).map(gabor)).collect()
+        }
+        Features::Planes(_) => image
+            .pixels
+            .chunks(image.height * image.width)
+            .map(|p| p[y * image.width + x])
+            .collect(),
+    }
+}
+
+#[test]
+fn descriptors_match_their_formulas_summed_directly_or_by_running_sums() {
+    let (height, width) = (19, 21);
+    let window =
+        |at: usize| Region { top: at / 6, left: at % 6, height: 14, width: 16 - at % 6 / 2 };
+    let few = vec![
+        Region { top: 0, left: 0, height, width },
+        Region { top: 3, left: 17, height: 9, width: 3 },
+    ];
+    let many: Vec<_> = (0..36).cycle().take(400).map(window).collect();
+    for features in [Features::Texture, Features::Person, Features::Face, Features::Planes(9)] {
+        let d = features.size();
+        let pixels: Vec<f64> = noise(0).take(height * width * features.depth()).collect();
+        let image = Image { pixels: &pixels, height, width };
+        let all: Vec<_> = (0..height * width)
+            .map(|at| features_at(features, &image, at / width, at % width))
+            .collect();
+        let direct = |r: &Region| {
+            let pixel = |p: usize| (r.top + p / r.width) * width + r.left + p % r.width;
+            let mut expected =
+                covariance(Matrix::from_fn(d, r.height * r.width, |c, p| all[pixel(p)][c]));
+            expected.set_diagonal(&(expected.diagonal() * (1.0 + 1e-9)));
+            expected
+        };
+        for (regions, executor) in
+            [&few, &many].into_iter().flat_map(|r| every_level().map(move |e| (r, e)))
+        {
+            let mut out = vec![f64::NAN; regions.len() * d * d];
+            spdiv::describe(&[image], features, Some(regions), &mut out, &executor).unwrap();
+            for (found, region) in out.chunks(d * d).zip(regions).take(40) {
+                let (found, expected) = (Matrix::from_column_slice(d, d, found), direct(region));
+                let scale = Matrix::from_diagonal(&expected.diagonal().map(|v| v.sqrt().recip()));
+                let error = (&scale * (found - expected) * &scale).amax();
+                assert!(
+                    error < 1e-11,
+                    "{error} for {features:?}, {region:?}, {:?}",
+                    executor.level()
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_flat_patch_in_a_busy_image_gets_the_floor_alone() {
+    let pixel = |(at, value): (usize, f64)| if at % 64 > 30 { 0.3 } else { 1e6 * value };
+    let pixels: Vec<f64> = noise(0).take(64 * 64).enumerate().map(pixel).collect();
+    let regions: Vec<_> = (0..40 * 40)
+        .map(|at| Region { top: at / 40, left: at % 40, height: 24, width: 24 })
+        .collect();
+    for executor in every_level() {
+        let (image, mut out) =
+            (Image { pixels: &pixels, height: 64, width: 64 }, vec![0.0; 1600 * 25]);
+        spdiv::describe(&[image], Features::Texture, Some(&regions), &mut out, &executor).unwrap();
+        for (found, _) in out.chunks(25).zip(&regions).filter(|(_, region)| region.left > 31) {
+            assert_eq!(found, (Matrix::identity(5, 5) * 1e-12).as_slice());
+        }
+    }
+}
+
+#[test]
+fn a_region_must_lie_inside_the_image() {
+    let image = Image { pixels: &[0.0; 12], height: 3, width: 4 };
+    for (top, height, width) in [(2, 2, 2), (usize::MAX, 2, 2), (0, 1, 1), (0, 0, 4)] {
+        let regions = [Region { top, left: 0, height, width }];
+        let found = spdiv::describe(
+            &[image],
+            Features::Texture,
+            Some(&regions),
+            &mut [0.0; 25],
+            &Executor::default(),
+        );
+        assert!(matches!(found, Err(Error::Argument(_))));
+    }
+}

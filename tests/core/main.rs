@@ -1,0 +1,10 @@
+//! The public interface, at every SIMD level that this CPU has, against plain scalar code.
+
+mod descriptor;
+mod divergence;
+mod executor;
+mod laws;
+mod mean;
+mod reduce;
+mod spd;
+mod support;
