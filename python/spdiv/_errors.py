@@ -26,7 +26,7 @@ _MESSAGES = {
     "singular": (
         "is not positive definite: it is singular, with rank {rank} of {size}. With fewer samples "
         f"than channels, {_SHRINK}. After an average reference or ICA, drop a channel for each "
-        "lost dimension; spdiv's estimators do so themselves if all training matrices lost the same."
+        "lost dimension; spdiv's estimators do that if all training matrices lost the same ones."
     ),
 }
 

@@ -20,5 +20,5 @@ def _mean(X: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
 pyriemann_metric = {"distance": _distance, "mean": _mean}
 """Pass this as ``metric=`` to pyRiemann's `MDM`, `KNearestNeighbor` or `Kmeans`.
 
-It stands in for their "logdet": the distance is the square root of J, and the mean is the Stein mean.
+It stands in for their "logdet", with the square root of J and the Stein mean.
 """

@@ -9,7 +9,8 @@ from PIL import Image
 import spdiv
 import tasks
 from paper import __main__ as command
-from paper import folders, protocol, tables
+from paper import folders, protocol
+from report import replace_block
 
 POSES = ("ba", "bk", "bf", "bd", "bg", "bj")
 
@@ -124,7 +125,7 @@ def test_a_default_run_replaces_only_its_own_table(name, tmp_path, monkeypatch):
     assert before.endswith(tail)
     assert "<!--" not in before[len(head) : -len(tail)]
     with pytest.raises(ValueError, match="lacks the markers"):
-        tables.replace_block(page, "unknown", "")
+        replace_block(page, "unknown", "")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,86 @@
+"""Accuracy against mpmath, where plain formulas lose it."""
+
+import numpy as np
+import pytest
+
+import spdiv
+from oracle import AFFINE, METRICS, conditioned, exact, nearby, random_stack
+
+
+def values(A, B, metrics):
+    return [spdiv.distance(A, B, metric) for metric in metrics]
+
+
+def test_a_known_value():
+    assert spdiv.stein(np.eye(2), 4 * np.eye(2)) == pytest.approx(0.4462871026284195, rel=1e-15)
+
+
+@pytest.mark.parametrize(("condition", "tolerance"), [(1e2, 1e-9), (1e6, 1e-5), (1e10, 1e-5)])
+@pytest.mark.parametrize("d", [2, 5, 13])
+def test_relative_error_holds_however_close_the_pair(d, condition, tolerance):
+    rng = np.random.default_rng(d)
+    for size in [1, 0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9, 1e-12]:
+        A = conditioned(d, condition, rng)
+        B = nearby(A, size, rng)
+        assert values(A, B, AFFINE) == pytest.approx(exact(A, B, AFFINE), rel=tolerance, abs=0)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-100, 1e-43, 1e-26, 1e57, 1e100, 1e305])
+def test_close_pairs_keep_their_digits_at_any_scale(scale):
+    rng = np.random.default_rng(0)
+    A = conditioned(5, 100, rng)
+    for size in [1, 1e-3, 1e-11]:
+        a, b = A * scale, nearby(A, size, rng) * scale
+        assert values(a, b, AFFINE) == pytest.approx(exact(a, b, AFFINE), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("condition", [1e4, 1e7, 1e10])
+def test_unrelated_ill_conditioned_pairs(condition):
+    rng = np.random.default_rng(1)
+    for d in [3, 8]:
+        A, B = conditioned(d, condition, rng), conditioned(d, condition, rng)
+        assert values(A, B, METRICS) == pytest.approx(exact(A, B, METRICS), rel=1e-15 * condition)
+
+
+UNITS = {
+    "falling": np.repeat([1e-5, 1e-13], 4),
+    "rising": np.repeat([1e-13, 1e-5], 4),
+    "interleaved": np.tile([1e-5, 1e-13], 4),
+    "extreme": 10.0 ** np.array([30, -30, 0, 10, -20, 20, -10, 5]),
+}
+
+
+@pytest.mark.parametrize("first", UNITS)
+@pytest.mark.parametrize("second", UNITS)
+def test_mixed_units_even_when_the_two_disagree(first, second):
+    A, B = random_stack(2, 8)
+    A, B = (np.outer(UNITS[name], UNITS[name]) * M for name, M in [(first, A), (second, B)])
+    assert values(A, B, METRICS) == pytest.approx(exact(A, B, METRICS, digits=200), rel=1e-10)
+
+
+@pytest.mark.parametrize("power", [150, 300])
+def test_far_apart(power):
+    A, B, t = 10.0**-power * np.eye(43), 10.0**power * np.eye(43), 2 * power * np.log(10)
+    expected = [43 * (t / 2 - np.log(2)), np.sqrt(43) * t, t, np.sqrt(43) * t, 43 * (t - 1) / 2]
+    metrics = ["stein", "riemann", "thompson", "logeuclid", "kullback"]
+    assert values(A, B, metrics) == pytest.approx(expected, rel=1e-13)
+
+
+def test_a_value_too_large_for_a_float_is_an_error():
+    with pytest.raises(ValueError, match="beyond the range"):
+        spdiv.distance(1e300 * np.eye(2), 1e-300 * np.eye(2), "kullback")
+
+
+def test_the_smallest_and_largest_floats():
+    for scale in [2.0**-1070, 2.0**1020]:
+        A, B = scale * np.array([[2.0, 1], [1, 2]]), scale * np.array([[4.0, 1], [1, 8]])
+        assert values(A, B, METRICS) == pytest.approx(exact(A, B, METRICS), rel=1e-12)
+
+
+def test_close_pairs_among_others_in_one_call():
+    rng = np.random.default_rng(2)
+    X = random_stack(9, 10)
+    Y = np.array([nearby(x, 1e-7, rng) for x in X])
+    for metric in AFFINE:
+        each = [[spdiv.distance(x, y, metric) for y in Y] for x in X]
+        np.testing.assert_array_equal(spdiv.pairwise(X, Y, metric), each)
