@@ -2,8 +2,6 @@
 
 import argparse
 import os
-import platform
-import re
 import resource
 import sys
 import time
@@ -23,7 +21,7 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 import spdiv
-from paper.tables import markdown, replace_block
+from report import markdown, processor, replace_block
 from spdiv._runtime import simd_level
 from tasks import BRODATZ, TASKS, Array, Split
 
@@ -159,12 +157,9 @@ def large_tables(_: Path) -> dict[str, Table]:
 
 
 def machine() -> str:
-    cpu = platform.processor() or platform.machine()
-    if sys.platform == "linux":
-        names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        cpu = names[0] if names else cpu
+
     peers = f"pyRiemann {version('pyriemann')} and scikit-learn {version('scikit-learn')}"
-    return f"Measured on one thread of {cpu} ({simd_level()}), with {peers}."
+    return f"Measured on one thread of {processor()} ({simd_level()}), with {peers}."
 
 
 def main() -> None:

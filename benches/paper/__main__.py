@@ -4,7 +4,9 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import experiments, folders, tables, timing
+from report import replace_block
+
+from . import experiments, folders, timing
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "paper.md"
@@ -58,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             if name in ("textures", "people"):
                 print(f"Chart: {settings.charts / name}.png\n")
             if is_default:
-                tables.replace_block(PAGE, name, table)
+                replace_block(PAGE, name, table)
     except (ValueError, OSError) as error:
         parser.exit(1, f"error: {error}\n")
 

@@ -8,9 +8,9 @@ import numpy as np
 
 import spdiv
 import tasks
+from report import markdown, processor
 from spdiv._runtime import simd_level, thread_count
 
-from . import tables
 from .experiments import Settings, data_folder
 from .protocol import METHODS
 
@@ -61,5 +61,5 @@ def times(settings: Settings) -> str:
     rows = [[f"{name}, s", *(f"{t:.3f}" for t in row)] for name, row in seconds.items()]
     rows += [[f"{name}, in the paper, s", *map(str, row)] for name, row in TABLE_2.items()]
     rows += [[name, *(f"{ratio:.1f}" for ratio in row)] for name, row in ratios.items()]
-    machine = f"{tables.processor()} ({simd_level()}), threads: {thread_count(None)}"
-    return f"{tables.markdown(['Here (in the paper)', *sets], rows)}\n\nMachine: {machine}."
+    machine = f"{processor()} ({simd_level()}), threads: {thread_count(None)}"
+    return f"{markdown(['Here (in the paper)', *sets], rows)}\n\nMachine: {machine}."

@@ -1,0 +1,1 @@
+"""spdiv beside its peers, for docs/performance.md: `make compare`."""

@@ -1,0 +1,45 @@
+"""Timing that survives a busy machine, and the inputs that are timed."""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+import spdiv
+from tasks import Array
+
+Rows = list[list[str]]
+
+
+def race(*calls: Callable[[], object], seconds: float = 3.0) -> list[float]:
+    """Each call's best time. They take turns, so that a slow spell falls on all of them."""
+    best = [math.inf] * len(calls)
+    end, rounds = time.perf_counter() + seconds, 0
+    while rounds < 3 or time.perf_counter() < end:
+        for i, call in enumerate(calls):
+            start = time.perf_counter()
+            call()
+            best[i] = min(best[i], time.perf_counter() - start)
+        rounds += 1
+    return best
+
+
+def matrices(n: int, d: int, seed: int) -> Array:
+    """Covariances of 3 d samples of white noise."""
+    rng = np.random.default_rng(seed)
+    sizes = [min(1000, n - start) for start in range(0, n, 1000)]
+    return np.concatenate([spdiv.covariances(rng.normal(size=(k, d, 3 * d))) for k in sizes])
+
+
+def figure(value: float) -> str:
+    """Three significant digits, with no exponent."""
+    digits = 2 - math.floor(math.log10(value))
+    return f"{round(value, digits):,.{max(digits, 0)}f}"
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(
+        u for u in [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)] if seconds >= u[1]
+    )
+    return f"{figure(seconds / (size or 1e-9))} {unit}"

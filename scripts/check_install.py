@@ -1,0 +1,63 @@
+"""Installs spdiv as users would, each way in a clean environment outside the checkout.
+
+wheel, sdist and git run the demo; oldest runs the tests on the oldest dependencies we declare.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import tempfile
+import tomllib
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def built(pattern: str) -> str:
+    (path,) = (ROOT / "dist").glob(pattern)
+    return path.as_uri()
+
+
+def oldest() -> list[str]:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    return [re.sub(r">=([\d.]+).*", r"==\1", need) for group in groups for need in group]
+
+
+def check(way: str, folder: Path) -> None:
+    venv.create(folder / "env", with_pip=True)
+    scripts = folder / "env" / ("Scripts" if os.name == "nt" else "bin")
+    environment = {key: value for key, value in os.environ.items() if key != "PYO3_PYTHON"}
+    if way in ("wheel", "oldest"):
+        environment["PATH"] = str(scripts)  # No cargo, and no compiler.
+        source = built("*.whl")
+    else:
+        source = built("*.tar.gz") if way == "sdist" else f"git+{ROOT.as_uri()}"
+
+    def run(program: str, *arguments: str | Path) -> None:
+        subprocess.run([scripts / program, *arguments], cwd=folder, env=environment, check=True)
+
+    install = ["-m", "pip", "install", "--quiet", f"spdiv[demo] @ {source}"]
+    if way == "oldest":
+        run("python", *install, *oldest(), "pytest", "hypothesis", "mpmath", "pandas<2.2")
+        # pyRiemann needs newer versions than we do.
+        tests = ROOT / "tests" / "python"
+        run("python", "-m", "pytest", "-q", tests, "--ignore", tests / "test_pyriemann.py")
+    else:
+        run("python", *install)
+        run("spdiv", "demo")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ways", nargs="+", choices=["wheel", "sdist", "git", "oldest"])
+    for way in parser.parse_args().ways:
+        print(f"== {way}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            check(way, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
