@@ -146,6 +146,16 @@ impl<'a> Stack<'a> {
         }
     }
 
+    /// The entries that [`Stack::matrices`] would return in place, if it would and they exist.
+    pub(crate) fn in_place(&self, range: Range<usize>) -> Option<&[f64]> {
+        match (self.entries, self.complex) {
+            (Floats::F64(entries), false) => {
+                entries.get(range.start * self.stride()..range.end * self.stride())
+            }
+            _ => None,
+        }
+    }
+
     /// A range of matrices as real, double-precision ones.
     pub(crate) fn matrices<'s>(&'s self, range: Range<usize>, scratch: &'s mut [f64]) -> &'s [f64] {
         let (d, stride) = (self.channels, self.stride());

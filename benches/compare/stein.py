@@ -1,6 +1,8 @@
 """The speed of the Stein divergence."""
 
 import subprocess
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -9,7 +11,7 @@ import spdiv
 from report import markdown
 
 from . import peers
-from .timing import Rows, duration, figure, matrices, race
+from .timing import Rows, duration, figure, laps, matrices, race
 
 SIZES = {5: 1200, 17: 600, 22: 500, 43: 280, 64: 200, 128: 96, 256: 32, 512: 16}
 Times = dict[int, dict[str, float]]
@@ -78,11 +80,21 @@ def sweep_summary(times: Times) -> str:
     )
 
 
+def _side_by_side(call: Callable[[], object]) -> None:
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(call)
+        call()
+
+
 def threads() -> str:
+    """Medians, since a best time would need both cores to be undisturbed at once."""
     rows = []
-    cases = [(5, 4000, 4000), (17, 600, 600), (43, 280, 280), (128, 96, 96)]
+    cases = [(5, 4000, 4000), (17, 1200, 1200), (43, 280, 280), (128, 96, 96)]
     for d, n, m in [*cases, (5, 8, 400_000), (17, 4, 40_000), (43, 4, 8000)]:
         call = partial(spdiv.pairwise, matrices(n, d, 1), matrices(m, d, 2), progress=False)
-        one, two = race(partial(call, n_threads=1), partial(call, n_threads=2), seconds=8.0)
-        rows.append([str(d), f"{n:,} x {m:,}", duration(one), duration(two), f"{one / two:.2f}"])
-    return markdown(["d", "Pairs", "One thread", "Two", "Ratio"], rows)
+        alone = partial(call, n_threads=1)
+        calls = alone, partial(call, n_threads=2), partial(_side_by_side, alone)
+        one, two, both = np.median(laps(*calls, seconds=8.0), axis=0)
+        ratios = f"{one / two:.2f}", f"{2 * one / both:.2f}"
+        rows.append([str(d), f"{n:,} x {m:,}", duration(one), duration(two), *ratios])
+    return markdown(["d", "Pairs", "One thread", "Two", "Gain", "Two separate calls gain"], rows)

@@ -2,6 +2,8 @@
 
 import math
 import time
+import timeit
+
 from collections.abc import Callable
 
 import numpy as np
@@ -12,16 +14,18 @@ from tasks import Array
 Rows = list[list[str]]
 
 
-def race(*calls: Callable[[], object], seconds: float = 3.0) -> list[float]:
-    """Each call's best time. They take turns, so that a slow spell falls on all of them."""
-    best = [math.inf] * len(calls)
-    end, rounds = time.perf_counter() + seconds, 0
-    while rounds < 3 or time.perf_counter() < end:
-        for i, call in enumerate(calls):
-            start = time.perf_counter()
-            call()
-            best[i] = min(best[i], time.perf_counter() - start)
-        rounds += 1
+def laps(*calls: Callable[[], object], seconds: float) -> Array:
+    """Times, a row a round. The calls take turns, so that a slow spell falls on all of them."""
+    rounds: list[list[float]] = []
+    end = time.perf_counter() + seconds
+    while len(rounds) < 3 or time.perf_counter() < end:
+        rounds.append([timeit.timeit(call, number=1) for call in calls])
+    return np.array(rounds)
+
+
+def race(*calls: Callable[[], object], seconds: float = 3.0) -> Array:
+    """Each call's best time."""
+    best: Array = laps(*calls, seconds=seconds).min(axis=0)
     return best
 
 

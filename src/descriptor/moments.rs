@@ -1,8 +1,9 @@
 //! Accumulates means and scatter, with the samples across the lanes.
 //!
-//! Samples are taken a chunk at a time, centred on the chunk's own mean, and chunks are merged by
-//! Chan's formula, so nothing large ever cancels. Each channel's first sample is subtracted before
-//! anything else, which leaves a constant channel a variance of exactly 0.
+//! Samples are taken a chunk at a time and shifted by the mean of a few of them, which is close
+//! enough to the chunk's mean that little cancels when the rest is taken out. Chunks are merged by
+//! Chan's formula. Means are measured from each channel's first sample, so a constant channel is
+//! shifted to exactly 0.
 
 use crate::error::Result;
 use crate::interrupt;
@@ -63,6 +64,8 @@ pub(super) struct Accumulator<V> {
     pub zero: V,
     pub moments: Moments,
     centred: Buffer,
+    /// The sum of each channel of the shifted chunk.
+    sums: Vec<f64>,
 }
 
 impl<V: Lanes> Accumulator<V> {
@@ -71,7 +74,7 @@ impl<V: Lanes> Accumulator<V> {
 
     pub fn new(zero: V, d: usize) -> Result<Self> {
         let centred = Buffer::zeroed(d * Self::STRIDE)?;
-        Ok(Self { zero, moments: Moments::new(d)?, centred })
+        Ok(Self { zero, moments: Moments::new(d)?, centred, sums: vec![0.0; d] })
     }
 
     pub fn reset(&mut self) {
@@ -97,7 +100,7 @@ impl<V: Lanes> Accumulator<V> {
         }
     }
 
-    /// Centres a chunk, and returns the vectors that each channel then takes.
+    /// Shifts a chunk, and returns the vectors that each channel then takes.
     fn centre(&mut self, samples: &[f64], stride: usize, len: usize) -> usize {
         vectorized!(self.zero, {
             let (zero, moments) = (self.zero.splat(0.0), &mut self.moments);
@@ -111,23 +114,19 @@ impl<V: Lanes> Accumulator<V> {
                     moments.origin[c] = samples[0];
                 }
                 let origin = moments.origin[c];
-                let mean = shifted_sum(zero, samples, origin) * inverse;
-                let gap = mean - moments.mean[c];
-                moments.mean[c] += gap * share;
-
-                let whole = len / V::WIDTH * V::WIDTH;
-                let (body, tail) = centred[..padded].split_at_mut(whole);
-                for (out, sample) in
-                    body.chunks_exact_mut(V::WIDTH).zip(samples.chunks_exact(V::WIDTH))
-                {
-                    (zero.load(sample) - zero.splat(origin) - zero.splat(mean)).store(out);
+                let shift = origin + rough_mean(zero, samples, origin);
+                let (body, tail) = centred[..padded].split_at_mut(len);
+                let sum = subtract(zero, samples, shift, body);
+                let gap = (shift - origin) + sum * inverse - moments.mean[c];
+                (moments.mean[c], self.sums[c]) = (moments.mean[c] + gap * share, sum);
+                for (at, out) in tail.iter_mut().enumerate() {
+                    *out = if at == 0 { gap * weight } else { 0.0 };
                 }
-                for (at, out) in (whole..).zip(tail) {
-                    *out = match samples.get(at) {
-                        Some(sample) => sample - origin - mean,
-                        None if at == len => gap * weight,
-                        None => 0.0,
-                    };
+            }
+            for (i, row) in moments.scatter.chunks_exact_mut(self.sums.len()).enumerate() {
+                let residue = self.sums[i] * inverse;
+                for (entry, sum) in row.iter_mut().zip(&self.sums[..=i]) {
+                    *entry -= residue * sum;
                 }
             }
             moments.count += len as f64;
@@ -171,16 +170,35 @@ impl<V: Lanes> Accumulator<V> {
     }
 }
 
+/// The mean, less `origin`, of four evenly spread vectors of samples.
 #[inline(always)]
-fn shifted_sum<V: Lanes>(zero: V, samples: &[f64], origin: f64) -> f64 {
-    let (mut sums, blocks) = ([zero; 4], samples.chunks_exact(4 * V::WIDTH));
-    let rest: f64 = blocks.remainder().iter().map(|sample| sample - origin).sum();
-    for block in blocks {
+fn rough_mean<V: Lanes>(zero: V, samples: &[f64], origin: f64) -> f64 {
+    let Some(last) = samples.len().checked_sub(V::WIDTH) else { return 0.0 };
+    let mut sum = zero;
+    for k in 0..4 {
+        sum = sum + (zero.load(&samples[k * last / 3..]) - zero.splat(origin));
+    }
+    sum.total() / (4 * V::WIDTH) as f64
+}
+
+/// Writes `samples - shift`, and returns its sum.
+#[inline(always)]
+fn subtract<V: Lanes>(zero: V, samples: &[f64], shift: f64, out: &mut [f64]) -> f64 {
+    let (blocks, mut outs) =
+        (samples.chunks_exact(4 * V::WIDTH), out.chunks_exact_mut(4 * V::WIDTH));
+    let (mut sums, mut sum, rest) = ([zero; 4], 0.0, blocks.remainder());
+    for (block, out) in blocks.zip(&mut outs) {
         for k in 0..4 {
-            sums[k] = sums[k] + (zero.load(&block[k * V::WIDTH..]) - zero.splat(origin));
+            let value = zero.load(&block[k * V::WIDTH..]) - zero.splat(shift);
+            value.store(&mut out[k * V::WIDTH..]);
+            sums[k] = sums[k] + value;
         }
     }
-    ((sums[0] + sums[1]) + (sums[2] + sums[3])).total() + rest
+    for (sample, out) in rest.iter().zip(outs.into_remainder()) {
+        *out = sample - shift;
+        sum += *out;
+    }
+    ((sums[0] + sums[1]) + (sums[2] + sums[3])).total() + sum
 }
 
 /// The products of `columns` with each other (the lower triangle, if `OWN`), and with `rows`.

@@ -7,7 +7,7 @@
 use super::diagnose::{ASYMMETRY, diagnose};
 use super::{FACTS, MAX_WIDTH};
 use crate::error::Result;
-use crate::kernel::{Lanes, Layout, ldl, vectorized};
+use crate::kernel::{Lanes, Layout, Prefetcher, ldl, vectorized};
 use crate::memory::filled;
 use crate::stack::Stack;
 
@@ -47,9 +47,13 @@ pub(super) fn pack<V: Lanes>(
                 tame = tame & zero.splat(TAME[0]).lt(variance) & variance.lt(zero.splat(TAME[1]));
                 exponents = exponents + exponent;
             }
+            // The gathers jump about too much for the CPU to foresee, so fetch the next group meanwhile.
+            let next = stack.in_place(start + V::WIDTH..start + 2 * V::WIDTH);
+            let mut ahead = Prefetcher::new(next.unwrap_or(all), len);
             let mut symmetric = zero.le(zero);
             for (((i, j), entry), balanced) in layout.cells().zip(&mut *record).zip(&mut *balanced)
             {
+                ahead.step();
                 let lower = zero.gather(|lane| matrices[lane][i * d + j]);
                 let gap = zero.gather(|lane| matrices[lane][j * d + i]) - lower;
                 let ([row_scale, row_slack], [scale, slack]) = (channels[i], channels[j]);
