@@ -21,8 +21,7 @@ use crate::memory::HUGE_PAGE;
 const POLL: Duration = Duration::from_millis(50);
 /// Nanoseconds of work that repay starting one more thread (about 50 µs).
 const THREAD_COST: f64 = 2e5;
-/// Above this many nanoseconds the calling thread only watches, so that it stays responsive even
-/// where the estimate is fifty times too low.
+/// Above this many nanoseconds the calling thread only watches, since one task may then be long.
 const WATCHED_COST: f64 = 6e6;
 /// Nanoseconds of work in one task: enough to hide its set-up, few enough to balance the threads.
 pub(crate) const TASK_COST: f64 = 4e5;
@@ -191,7 +190,13 @@ impl<'a> Executor<'a> {
         let watched = self.observer.is_some() && job.cost > WATCHED_COST;
         let (cancelled, failed) = (Arc::new(AtomicBool::new(false)), AtomicBool::new(false));
         let (done, failures) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-        let drain = || {
+        let report = || {
+            let share = done.load(Relaxed) as f64 / job.tasks.max(1) as f64;
+            if self.poll(job.stage, share.min(1.0)).is_err() {
+                cancelled.store(true, Relaxed);
+            }
+        };
+        let drain = |between_tasks: &dyn Fn()| {
             while !cancelled.load(Relaxed) && !failed.load(Relaxed) {
                 let Some(outcome) = step() else { break };
                 if let Err(failure) = outcome {
@@ -199,15 +204,14 @@ impl<'a> Executor<'a> {
                     lock(&failures).push(failure);
                 }
                 done.fetch_add(1, Relaxed);
+                between_tasks();
             }
         };
         let watch = |running: mpsc::Receiver<()>| {
-            while running.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
-                let share = done.load(Relaxed) as f64 / job.tasks.max(1) as f64;
-                if self.poll(job.stage, share.min(1.0)).is_err() {
-                    cancelled.store(true, Relaxed);
-                    break;
-                }
+            while !cancelled.load(Relaxed)
+                && running.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                report();
             }
         };
         let workers = threads - usize::from(!watched);
@@ -218,15 +222,15 @@ impl<'a> Executor<'a> {
                 for alive in vec![alive; workers] {
                     scope.spawn(|_| {
                         interrupt::watch(cancelled.clone());
-                        drain();
+                        drain(&|| ());
                         drop(alive);
                     });
                 }
-                if watched { watch(running) } else { drain() }
+                if watched { watch(running) } else { drain(&report) }
             })
         };
         if workers == 0 {
-            drain();
+            drain(&report);
         } else {
             rayon::ThreadPoolBuilder::new()
                 .num_threads(workers)

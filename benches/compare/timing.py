@@ -3,7 +3,6 @@
 import math
 import time
 import timeit
-
 from collections.abc import Callable
 
 import numpy as np
