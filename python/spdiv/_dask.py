@@ -89,6 +89,7 @@ class _Blocks:
             "ij" + axes,
             *inputs,
             concatenate=True,
+            align_arrays=False,
             new_axes=dict(zip(axes, shape, strict=True)),
             adjust_chunks={"j": 1} if shape else None,
             meta=np.empty((0,) * (2 + len(shape))),
