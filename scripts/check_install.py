@@ -39,7 +39,9 @@ def check(way: str, folder: Path) -> None:
     def run(program: str, *arguments: str | Path) -> None:
         subprocess.run([scripts / program, *arguments], cwd=folder, env=environment, check=True)
 
-    install = ["-m", "pip", "install", "--quiet", f"spdiv[demo] @ {source}"]
+    # Older pips take no extras with a git+file URL.
+    wanted = [source, "scikit-image"] if way == "git" else [f"spdiv[demo] @ {source}"]
+    install = ["-m", "pip", "install", "--quiet", *wanted]
     if way == "oldest":
         run("python", *install, *oldest(), "pytest", "hypothesis", "mpmath", "pandas<2.2")
         # pyRiemann needs newer versions than we do.
