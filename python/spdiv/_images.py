@@ -65,6 +65,8 @@ def as_pixels(image: ImageLike) -> NDArray[Any]:
         return read_image(image)
     if isinstance(image, Image.Image):
         return _as_shown(image)
+    if np.ma.is_masked(image):
+        raise ValueError("the image has masked pixels; fill them, or describe other regions")
     return np.asarray(image)
 
 
@@ -87,6 +89,8 @@ def open_image(path: PathLike) -> Iterator[Image.Image]:
             with Image.open(file) as image:
                 if image.format == "EPS":
                     raise ValueError("PostScript is a program, not a raster image")
+                if image.format == "TIFF":
+                    _check_tiff(image)
                 check_pixel_count(image.height, image.width)
                 yield image
         except UnidentifiedImageError:
@@ -97,6 +101,19 @@ def open_image(path: PathLike) -> Iterator[Image.Image]:
             raise
         except Exception as error:  # Pillow's decoders raise a dozen types on damaged files.
             raise ValueError(f"cannot read {name}: {error}") from error
+
+
+def _check_tiff(image: Any) -> None:
+    """Refuse the layouts that Pillow decodes to wrong values without complaint."""
+    tags, names = image.tag_v2, ExifTags.Base
+    kinds, bits = tags.get(names.SampleFormat, (1,)), tags.get(names.BitsPerSample, (1,))
+    raw = tags.get(names.Compression, 1) == 1
+    if 2 in kinds:
+        raise ValueError("signed pixels have no evident range; convert them to unsigned or floats")
+    separate = raw and tags.get(names.PlanarConfiguration) == 2 and len(bits) > 1 and bits[0] > 8
+    if separate or (3 in kinds and not raw and tags.prefix == b"MM"):
+        layout = "16-bit colour in separate planes" if separate else "compressed big-endian floats"
+        raise ValueError(f"Pillow misreads {layout}; read it with tifffile, and pass the array")
 
 
 def _as_shown(original: Image.Image) -> NDArray[Any]:

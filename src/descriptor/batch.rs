@@ -107,10 +107,8 @@ fn run<'a, V: Lanes, I: Copy + Send, S: Samples<I>>(
     }
 }
 
-/// The first of some `d` x `d` matrices to have a variance that is not finite, and its channel.
-pub(super) fn first_not_finite(matrices: &[f64], d: usize) -> Option<(usize, usize)> {
-    matrices
-        .chunks_exact(d * d)
-        .enumerate()
-        .find_map(|(index, matrix)| Some((index, (0..d).find(|c| !matrix[c * d + c].is_finite())?)))
+/// Each variance of some `d` x `d` matrices, with its matrix and channel.
+pub(super) fn variances(matrices: &[f64], d: usize) -> impl Iterator<Item = (usize, usize, f64)> {
+    let each = matrices.chunks_exact(d * d).enumerate();
+    each.flat_map(move |(index, matrix)| (0..d).map(move |c| (index, c, matrix[c * d + c])))
 }

@@ -1,6 +1,6 @@
 //! Region covariance descriptors.
 
-use super::batch::{Samples, accumulate, first_not_finite, sample_cost};
+use super::batch::{Samples, accumulate, sample_cost, variances};
 use super::image::{Features, Image, Region};
 use super::moments::{Accumulator, Moments};
 use super::planes::Planes;
@@ -62,7 +62,9 @@ pub fn describe(
         dispatch!(level, |zero| running::sweep(zero, features, band))
     })?;
 
-    let Some((index, _)) = first_not_finite(out, d) else { return Ok(()) };
+    let Some((index, ..)) = variances(out, d).find(|found| !found.2.is_finite()) else {
+        return Ok(());
+    };
     let image = match images.len() {
         1 => "the image".into(),
         _ => format!("image {}", index / count),
@@ -82,6 +84,12 @@ fn check(images: &[Image<'_>], features: Features, regions: Option<&[Region]>) -
             "{} numbers do not make a {height}x{width} image for {features:?}",
             pixels.len()
         );
+        // Squares of such pixels underflow, and the image would pass for a flat one.
+        if pixels.iter().all(|pixel| pixel.abs() < 1e-140)
+            && pixels.iter().any(|&pixel| pixel != pixels[0])
+        {
+            return Err(Error::Range("the variance of an image".into()));
+        }
         for (index, region) in regions.unwrap_or(&[image.whole()]).iter().enumerate() {
             let Region { top, left, .. } = region;
             require!(
@@ -133,11 +141,12 @@ impl Features {
         for plane in 0..d {
             let variance = out[plane * d + plane];
             let rounding = self.source_of(plane).map_or(0.0, |source| {
-                let mean = (moments.origin[source] + moments.mean[source]) * f64::EPSILON;
-                let spread = moments.scatter[source * d + source] / moments.count;
-                16.0 * (mean * mean + spread * f64::EPSILON * f64::EPSILON)
+                let spread = (moments.scatter[source * d + source] / moments.count).sqrt();
+                4.0 * f64::EPSILON
+                    * ((moments.origin[source] + moments.mean[source]).abs() + spread)
             });
-            if variance <= rounding.max(f64::MIN_POSITIVE) && rounding.is_finite() {
+            if variance.is_finite() && (variance < f64::MIN_POSITIVE || variance.sqrt() <= rounding)
+            {
                 for other in 0..d {
                     (out[plane * d + other], out[other * d + plane]) = (0.0, 0.0);
                 }

@@ -20,24 +20,27 @@ const TRUSTED_SHARE: f64 = 1e-17;
 
 type Member<'a> = (Region, &'a mut [f64]);
 
-/// Regions that start at nearby rows, sorted by their tops, with their outputs.
+/// Regions that start at nearby pixels, sorted by their tops, with their outputs.
 pub(super) struct Band<'a> {
     image: &'a Image<'a>,
     bounds: Region,
     pub members: Vec<Member<'a>>,
 }
 
-/// Cuts regions into bands that can be swept independently. A band's tops span twice its tallest
-/// region, which bounds the rows that two bands both sweep.
+/// Cuts regions into bands that can be swept independently, by the cell of a grid that holds their
+/// corner. A cell is a few regions tall and wide, which bounds both a sweep's memory and the pixels
+/// that two bands both sweep.
 pub(super) fn bands<'a>(
     image: &'a Image<'a>,
     mut members: Vec<Member<'a>>,
 ) -> Result<Vec<Band<'a>>> {
-    members.sort_unstable_by_key(|(region, _)| (region.top, region.left));
-    let span = members.iter().map(|(region, _)| 2 * region.height).fold(32, usize::max);
+    let tall = members.iter().map(|(region, _)| 2 * region.height).fold(32, usize::max);
+    let wide = members.iter().map(|(region, _)| 4 * region.width).fold(256, usize::max);
+    let cell = |region: &Region| (region.top / tall, region.left / wide);
+    members.sort_unstable_by_key(|(region, _)| (cell(region), region.top, region.left));
     let (mut bands, mut rest) = (Vec::new(), members.into_iter());
     while let Some(&(first, _)) = rest.as_slice().first() {
-        let count = rest.as_slice().partition_point(|(region, _)| region.top < first.top + span);
+        let count = rest.as_slice().partition_point(|(region, _)| cell(region) == cell(&first));
         let mut members = reserved(count)?;
         members.extend(rest.by_ref().take(count));
         let bounds = members.iter().map(|member| member.0).fold(first, Region::union);

@@ -1,6 +1,6 @@
 //! Covariances of multichannel signals.
 
-use super::batch::{Samples, accumulate, first_not_finite, sample_cost};
+use super::batch::{Samples, accumulate, sample_cost, variances};
 use super::moments::{Accumulator, CHUNK, Moments};
 use crate::error::{Error, Result, require};
 use crate::executor::Executor;
@@ -35,14 +35,20 @@ pub fn covariances<'a>(
     );
     let items = out.chunks_exact_mut(d * d).enumerate();
     accumulate(&signals, items, n as f64 * signals.cost(0), executor)?;
-    let Some((index, channel)) = first_not_finite(out, d) else { return Ok(()) };
-    let start = (index * d + channel) * samples;
-    Err(match (0..samples).find(|t| !signals.values.get(start + t).is_finite()) {
-        Some(t) => Error::Argument(format!(
-            "signal {index} has a NaN or infinite value in channel {channel}, at sample {t}"
-        )),
-        None => Error::Range(format!("the variance of channel {channel} in signal {index}")),
-    })
+    for (index, channel, _) in variances(out, d).filter(|found| !found.2.is_normal()) {
+        let sample = |t: usize| signals.values.get((index * d + channel) * samples + t);
+        if let Some(t) = (0..samples).find(|&t| !sample(t).is_finite()) {
+            return Err(Error::Argument(format!(
+                "signal {index} has a NaN or infinite value in channel {channel}, at sample {t}"
+            )));
+        }
+        if (1..samples).any(|t| sample(t) != sample(0)) {
+            return Err(Error::Range(format!(
+                "the variance of channel {channel} in signal {index}"
+            )));
+        }
+    }
+    Ok(())
 }
 
 struct Signals<'a> {

@@ -5,7 +5,7 @@ use super::{Metric, Pairs, Tile, spectrum};
 use crate::error::Result;
 use crate::kernel::{Lanes, Square, vectorized};
 use crate::memory::filled;
-use crate::spd::{BalancedFactor, Facts, SpdSet};
+use crate::spd::{BalancedFactor, Facts, SpdSet, most_doubt};
 
 /// Caches the inverses of the groups from `first` on, with the entries off the diagonal doubled,
 /// since each stands for two.
@@ -74,7 +74,8 @@ fn from_traces<V: Lanes>(
                 } else {
                     (-d).plus(zero.load(out) + zero.load(&back[at..]), half)
                 };
-                let doubt = (zero.splat(x.doubt) + y.doubt).min(zero.splat(1.0));
+                let doubt = (zero.splat(x.doubt) + y.doubt)
+                    .min(zero.splat(2.0 * most_doubt(pairs.rows.set.layout().d())));
                 let trusted = doubt.lt(value) & value.le(zero.splat(f64::MAX));
                 V::select(trusted, value, zero.splat(f64::NAN)).store(out);
                 (all, at) = (all & trusted, at + V::WIDTH);

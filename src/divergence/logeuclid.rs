@@ -38,9 +38,8 @@ pub(crate) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [
                 let log = logarithm.upper[(j, i)];
                 *entry = if i == j { log - shift } else { log * zero.splat(SQRT_2) };
             }
-            if let Some(lane) = out[0].lanes().iter().position(|entry| !entry.is_finite()) {
-                let index = group * V::WIDTH + lane;
-                return Err(Error::Range(format!("the condition number of matrix {index}")));
+            if !out[0].total().is_finite() {
+                return Err(Error::Range("the condition number of a matrix".into()));
             }
         }
         Ok(())

@@ -227,6 +227,13 @@ impl<'a> Pairs<'a> {
         on_four_lanes * 4.0 / self.rows.set.level().width() as f64
     }
 
+    /// The same, allowing for recomputed pairs where they could otherwise make a job that looks
+    /// too short to watch for cancellation last seconds.
+    pub fn cautious_cost(&self) -> f64 {
+        let kullback = matches!(self.metric(), Metric::Kullback | Metric::KullbackSym);
+        self.cost() * if kullback { self.rows.set.layout().d() as f64 } else { 1.0 }
+    }
+
     /// The value of one pair.
     pub fn single(&self, row: usize, column: usize) -> Result<f64> {
         let tile = Tile { rows: row..row + 1, columns: column..column + 1, lower: false };

@@ -5,6 +5,7 @@ use std::f64::consts::LN_2;
 
 use super::{Pairs, Tile};
 use crate::error::{Error, Result};
+use crate::interrupt;
 use crate::kernel::tridiagonal::eigenvalues;
 use crate::kernel::{Lanes, Shape, Square, jacobi};
 use crate::memory::filled;
@@ -21,13 +22,16 @@ pub(super) fn mend(
     for (i, out) in tile.rows_in(out) {
         let out = &mut out[tile.columns.start % x.level().width()..];
         for (j, out) in tile.columns_of(i).zip(out).filter(|(_, out)| out.is_nan()) {
+            if interrupt::requested() {
+                return Err(Error::Cancelled);
+            }
             *out = 0.0;
             if !x.same(i, y, j) {
                 let logs = log_eigenvalues(Balanced::new(x, i)?, Balanced::new(y, j)?)?;
                 *out = value(&logs);
                 if !out.is_finite() || logs.iter().any(|t| !t.is_finite()) {
                     let name = pairs.metric().name();
-                    return Err(Error::Range(format!("{name} between matrices {i} and {j}")));
+                    return Err(Error::Range(format!("the {name} value of a pair")));
                 }
             }
         }

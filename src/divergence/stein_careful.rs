@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::Pairs;
 use crate::error::Result;
 use crate::kernel::{Lanes, Layout, Shape, Square, ldl::Determinant, vectorized};
-use crate::spd::Facts;
+use crate::spd::{Facts, most_doubt};
 
 /// Recomputes the values that the plain kernel could not vouch for.
 pub(super) struct Careful<'a, V> {
@@ -102,21 +102,23 @@ impl<V: Lanes> Work<V> {
             let exponent =
                 sum.exponent - (exponents + exponents) + (zero.splat(x.exponent) + y.exponent);
             let plain = (sum.mantissa * (zero.splat(x.scale) * y.scale)).ln_scaled(exponent);
-            let doubt = (zero.splat(x.doubt) + y.doubt).min(zero.splat(1.0));
+            let doubt = (zero.splat(x.doubt) + y.doubt).min(zero.splat(most_doubt(d)));
             let close = !doubt.lt(plain);
             if !V::any(close) {
                 return plain;
             }
-            let value = V::select(close, self.close(d), plain);
+            let (value, sound) = self.close(d);
+            let value = V::select(close & sound, value, plain);
             // Lanes that are far apart may have failed, and a NaN in the padding would stay there.
             self.sum.clear();
             value
         })
     }
 
-    /// `J` from the factor of the sum, and the difference.
+    /// `J` from the factor of the sum and the difference, and the lanes in which no pivot of
+    /// `I - E²` came so near 0 as to spoil it.
     #[inline(always)]
-    fn close(&mut self, d: usize) -> V {
+    fn close(&mut self, d: usize) -> (V, V::Mask) {
         let (one, rest) = (self.scales[0].splat(1.0), &mut self.sum);
         self.difference.whiten(rest);
         rest.set_upper_product(&self.difference, &self.difference, Shape::Full);
@@ -128,15 +130,17 @@ impl<V: Lanes> Work<V> {
             rest[(j, j)] = one - rest[(j, j)];
         }
         rest.cholesky();
-        // Track how far each pivot, and their product, falls short of 1: sums of small terms.
-        let mut deficit = one.splat(0.0);
+        // Track how far each pivot falls short of 1, and how far the inverse of their product
+        // exceeds it: both are sums of positive terms.
+        let (mut excess, mut sound) = (one.splat(0.0), one.le(one));
         for j in 0..d {
             let mut short = self.scales[j];
             for i in 0..j {
                 short = short.plus(rest[(i, j)], rest[(i, j)]);
             }
-            deficit = deficit.plus(short, one - deficit);
+            excess = excess.plus(short / (one - short), one + excess);
+            sound = sound & short.lt(one.splat(0.99));
         }
-        one.gather(|lane| -0.5 * (-deficit.lanes()[lane]).ln_1p())
+        (one.gather(|lane| 0.5 * excess.lanes()[lane].ln_1p()), sound)
     }
 }

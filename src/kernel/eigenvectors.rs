@@ -42,7 +42,7 @@ impl<V: Lanes> Aligner<V> {
             self.reducer.reduce(scratch, (-scratch.trace().split().1).exp2(), &mut self.rows);
             // A panel of the transpose is three rows of `b`.
             b.transpose();
-            for rows in b.panels_mut() {
+            for rows in b.panels_mut().take_while(|_| !interrupt::requested_within(d)) {
                 for last in (1..d).rev() {
                     let (normal, beta) = self.reducer.reflection(last);
                     reflect(&mut rows[..last], normal, beta);

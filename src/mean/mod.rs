@@ -244,6 +244,7 @@ fn log_euclidean<V: Lanes>(
     let middle = (diagonal.min() + diagonal.max()) / 2.0;
     log /= SQRT_2;
     log.set_diagonal(&diagonal.add_scalar(-middle));
-    let root = (middle / 2.0).exp();
-    Ok(descent::exponential(&log, executor)? * root * root)
+    // As a product with its transpose, the result keeps its small eigenvalues.
+    let root = descent::exponential(&(log / 2.0), executor)? * (middle / 2.0).exp();
+    Ok(&root * root.transpose())
 }

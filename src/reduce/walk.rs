@@ -69,7 +69,7 @@ impl<'a> Walk<'a> {
             stage: "divergences",
             tasks: (blocks * share).ceil() as usize,
             // Spare lanes take as long as full ones.
-            cost: n as f64 * m.next_multiple_of(4) as f64 * share * self.pairs.cost(),
+            cost: n as f64 * m.next_multiple_of(4) as f64 * share * self.pairs.cautious_cost(),
         }
     }
 

@@ -34,13 +34,20 @@ pub(crate) struct Facts<T> {
     /// `scale 2^exponent` is `det(2X)^(-1/2)`.
     pub scale: T,
     pub exponent: T,
-    /// The Stein divergence below which the plain formula keeps too few digits, were it unbounded.
+    /// This matrix's share of the Stein divergence below which the plain formula keeps too few
+    /// digits, before [`most_doubt`] caps it.
     pub doubt: T,
-    /// The same, for the plain kernel's use: at most 1/2, or infinite if its pivots could overflow.
+    /// The capped share, or infinity if the plain kernel's pivots could overflow.
     pub gate: T,
 }
 
 pub(crate) const FACTS: usize = 4;
+
+/// Above this Stein divergence, recomputing a pair gains nothing: the plain formula's error is then
+/// no larger than what rounding the matrices' entries would cause.
+pub(crate) fn most_doubt(d: usize) -> f64 {
+    (d as f64 / 16.0).max(1.0)
+}
 
 impl<T: Copy> Facts<T> {
     /// Reads the end of a record.

@@ -5,7 +5,7 @@
 //! `1 - tau`, which says that, scaled to a unit diagonal, it has no eigenvalue under `tau`.
 
 use super::diagnose::{ASYMMETRY, diagnose};
-use super::{FACTS, MAX_WIDTH};
+use super::{FACTS, MAX_WIDTH, most_doubt};
 use crate::error::Result;
 use crate::kernel::{Lanes, Layout, Prefetcher, ldl, vectorized};
 use crate::memory::filled;
@@ -86,7 +86,11 @@ pub(super) fn pack<V: Lanes>(
                 whole.mantissa.sqrt().recip(),
                 exponents.minus(whole.exponent + zero.splat(d as f64), zero.splat(0.5)),
                 doubt,
-                V::select(tame, doubt.min(zero.splat(0.5)), zero.splat(f64::INFINITY)),
+                V::select(
+                    tame,
+                    doubt.min(zero.splat(most_doubt(d) / 2.0)),
+                    zero.splat(f64::INFINITY),
+                ),
             ]);
         }
         Ok(())

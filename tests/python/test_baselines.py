@@ -208,3 +208,9 @@ def test_real_textures(data, make, floor):
         confidences.append(probabilities.max(axis=1).mean())
     assert np.mean(confidences) == pytest.approx(np.mean(accuracies), abs=0.12)
     assert np.mean(accuracies) > floor
+
+
+def test_tensor_coding_with_many_atoms():
+    X = spdiv.covariances(np.random.default_rng(0).normal(size=(1500, 5, 10)))
+    model = TensorSparseCoding().fit(X, np.arange(1500) % 20)
+    assert model.predict(X[:5]).tolist() == [0, 1, 2, 3, 4]

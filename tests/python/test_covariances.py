@@ -56,6 +56,7 @@ def test_a_bad_sample_is_located(value):
         (np.ones((2, 0, 5)), "limit"),
         (np.ones((1, 5000, 8)), "samples come first"),
         ([[[1e200, -1e200]]], "beyond the range"),
+        ([[[1e-200, -1e-200]]], "beyond the range"),
     ],
 )
 def test_refusals(x, message):

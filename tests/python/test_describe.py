@@ -247,3 +247,14 @@ def test_non_finite_pixel(features, size, value):
     image[7, 3, 1] = value
     with pytest.raises(ValueError, match="finite"):
         spdiv.describe(image, features, size)
+
+
+def test_extreme_and_masked_pixels():
+    np.testing.assert_array_equal(spdiv.describe(np.full((9, 9), 1e200)), 1e-12 * np.eye(5))
+    for image, message in [
+        (random_image(9, 9) * 1e-170, "beyond the range"),
+        (random_image(9, 9) * 1e170, "beyond the range"),
+        (np.ma.masked_less(random_image(9, 9), 0.1), "masked"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            spdiv.describe(image)

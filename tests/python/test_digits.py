@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import spdiv
 from oracle import AFFINE, METRICS, conditioned, exact, nearby, random_stack
@@ -84,3 +85,14 @@ def test_close_pairs_among_others_in_one_call():
     for metric in AFFINE:
         each = [[spdiv.distance(x, y, metric) for y in Y] for x in X]
         np.testing.assert_array_equal(spdiv.pairwise(X, Y, metric), each)
+
+
+def test_many_small_eigenvalues_at_a_large_size():
+    """With whole numbers, both matrices are exact, and J follows from the stretches alone."""
+    d, rng = 256, np.random.default_rng(1)
+    mixing = scipy.linalg.hadamard(d)[:, rng.permutation(d)] + np.eye(d)[rng.permutation(d)]
+    for _ in range(3):
+        sizes, stretch = rng.permutation(np.repeat([1, 1e10], d // 2)), rng.choice([4, 6], d)
+        X, Y = mixing * (5 * sizes) @ mixing.T, mixing * (stretch * sizes) @ mixing.T
+        expected = np.log(np.cosh(np.log(stretch / 5) / 2)).sum()
+        assert spdiv.stein(X, Y) == pytest.approx(expected, rel=1e-5)

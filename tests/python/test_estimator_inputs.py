@@ -274,3 +274,17 @@ def test_probabilities_are_calibrated(make):
 def test_bad_parameters_are_named(model, name):
     with pytest.raises(ValueError, match=name):
         model.fit(X, y)
+
+
+@every_model
+def test_a_flat_trial_is_named_though_it_hides_the_null_space(make):
+    x, _ = signals()
+    x -= x.mean(axis=1, keepdims=True)
+    x[3, 2] = 0
+    with pytest.raises(spdiv.NotPositiveDefiniteError, match=r"matrix 3 .*channel 2 is flat"):
+        make().fit(cov(x), y)
+
+
+def test_shrinkage_does_not_hide_an_indefinite_matrix():
+    with pytest.raises(spdiv.NotPositiveDefiniteError, match=r"matrix 1 .*indefinite"):
+        spdiv.Shrinkage().fit_transform([np.eye(2), [[1, 1.04], [1.04, 1]]])

@@ -90,3 +90,9 @@ def test_bad_weights(weights):
 def test_a_metric_without_a_mean():
     with pytest.raises(ValueError, match="no mean for thompson"):
         spdiv.mean(np.eye(2), "thompson")
+
+
+def test_the_log_euclidean_mean_keeps_small_eigenvalues():
+    for seed in range(5):
+        A = conditioned(2, 1e10, np.random.default_rng(seed))
+        assert spdiv.distance(spdiv.mean([A, 4 * A], "logeuclid"), 2 * A, "riemann") < 1e-5

@@ -4,6 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
 from scipy.ndimage import gaussian_filter
 
@@ -220,3 +221,17 @@ def test_other_refusals_name_the_file(tmp_path):
         spdiv.read_image(tmp_path / "absent.png")
     with pytest.raises(ValueError, match=r"small\.png.*smaller than one tile"):
         spdiv.describe(saved(GREY, tmp_path / "small.png"), tile=32)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options"),
+    [
+        (np.ones((3, 4, 5), "u2"), {"photometric": "rgb", "planarconfig": "separate"}),
+        (np.ones((4, 5), "f4"), {"byteorder": ">", "compression": "zlib"}),
+        (np.ones((4, 5), "i1"), {}),
+    ],
+)
+def test_tiffs_that_would_be_misread_are_refused(tmp_path, pixels, options):
+    tifffile.imwrite(tmp_path / "odd.tif", pixels, **options)
+    with pytest.raises(ValueError, match=r"odd\.tif: .*(misreads|signed)"):
+        spdiv.read_image(tmp_path / "odd.tif")

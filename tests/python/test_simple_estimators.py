@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pyriemann.classification import MDM
 from sklearn import neighbors
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
@@ -19,7 +18,11 @@ WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(X))
 @pytest.mark.parametrize("metric", ["stein", "logdet", "riemann", "logeuclid"])
 def test_nearest_mean_is_pyriemanns_mdm(metric):
     model = spdiv.NearestMeanClassifier(metric).fit(X, y, WEIGHTS)
-    peer = MDM("logdet" if metric == "stein" else metric).fit(X, y, WEIGHTS)
+    peer = (
+        pytest.importorskip("pyriemann.classification")
+        .MDM("logdet" if metric == "stein" else metric)
+        .fit(X, y, WEIGHTS)
+    )
     assert_allclose(model.means_, peer.covmeans_, atol=1e-3)
     squares = peer.transform(Q) ** 2
     assert_allclose(model.decision_function(Q), squares.min(axis=1)[:, None] / squares, atol=1e-3)

@@ -93,10 +93,13 @@ def _step(B: Array, point: Point, mu: Floats) -> tuple[Point, Floats]:
     L, C = np.linalg.cholesky(M), np.linalg.cholesky(np.eye(d) - M)
     L_inverse, C_inverse = np.linalg.inv(L), np.linalg.inv(C)
     z, V = np.linalg.eigh(transposed(C) @ Z @ C)
+    # Damped steps can drive an eigenvalue of Z towards 0, and rounding then takes it below.
+    z = np.maximum(z, 1e-3 * mu[:, None])
 
     # Q is the Nesterov-Todd scaling, Q (I - M) Q = Z. The Hessian maps dM to
     # M^-1 dM M^-1 + Q dM Q, which is diagonal in the frame T: M^-1 = T T', Q = T diag(q) T'.
     F = transposed(C_inverse) @ V
+    Z = (F * z[:, None]) @ transposed(F)
     central_Z = mu[:, None, None] * F @ transposed(F)
     Q = (F * np.sqrt(z)[:, None]) @ transposed(F)
     q, R = np.linalg.eigh(transposed(L) @ Q @ L)

@@ -96,6 +96,10 @@ class MatrixEstimator(BaseEstimator):
             if len(kept) < stack.shape[1]:
                 check_semidefinite(matrices, self.n_threads)
                 matrices = cut(matrices, kept)
+        # A trial with a flat channel hides a shared null space, so it is named before the others.
+        flat = np.flatnonzero((np.einsum("nii->ni", matrices) == 0).any(axis=1))[:1]
+        with part_of(rows[flat], kept):
+            check_definite(matrices[flat], n_threads=self.n_threads)
         with part_of(rows, kept):
             check_definite(matrices, n_threads=self.n_threads)
         self.n_features_in_: int = stack.shape[1]

@@ -67,9 +67,9 @@ class Shrinkage(TransformerMixin, MatrixEstimator):
         stack = self._checked_size(X)
         amount = self._checked_amount()
         check_symmetric(stack, n_threads=self.n_threads)
+        check_semidefinite(stack, self.n_threads)
         shrunk = np.empty(stack.shape, np.result_type(stack, np.float64))
         for block in slices(len(stack), stack.shape[1] ** 2):
             np.multiply(hermitian_part(stack[block]), 1 - amount, out=shrunk[block])
         np.einsum("nii->ni", shrunk)[...] += amount * self.target_
-        check_semidefinite(shrunk, self.n_threads)
         return shrunk
