@@ -93,13 +93,10 @@ def _step(B: Array, point: Point, mu: Floats) -> tuple[Point, Floats]:
     L, C = np.linalg.cholesky(M), np.linalg.cholesky(np.eye(d) - M)
     L_inverse, C_inverse = np.linalg.inv(L), np.linalg.inv(C)
     z, V = np.linalg.eigh(transposed(C) @ Z @ C)
-    # Damped steps can drive an eigenvalue of Z towards 0, and rounding then takes it below.
-    z = np.maximum(z, 1e-3 * mu[:, None])
 
     # Q is the Nesterov-Todd scaling, Q (I - M) Q = Z. The Hessian maps dM to
     # M^-1 dM M^-1 + Q dM Q, which is diagonal in the frame T: M^-1 = T T', Q = T diag(q) T'.
     F = transposed(C_inverse) @ V
-    Z = (F * z[:, None]) @ transposed(F)
     central_Z = mu[:, None, None] * F @ transposed(F)
     Q = (F * np.sqrt(z)[:, None]) @ transposed(F)
     q, R = np.linalg.eigh(transposed(L) @ Q @ L)
@@ -139,20 +136,19 @@ def _line_search(dx: Floats, of_x: Floats, of_M: Floats, of_slack: Floats, mu: F
 
 
 def _solve_shifted_gram(G: Floats, r: Floats) -> Floats:
-    """(I + G G')^-1 r, through the smaller of the two Gram matrices of G."""
+    """(I + G G')^-1 r, in the smaller of G's two dimensions."""
     _, k, p = G.shape
     r = r[..., None]
     if k <= p:
         direct: Array = np.linalg.solve(G @ transposed(G) + np.eye(k), r)
         return direct[..., 0]
-    small = transposed(G) @ G + np.eye(p)
-
-    def woodbury(v: Floats) -> Floats:
-        return v - G @ np.linalg.solve(small, transposed(G) @ v)
-
-    # The subtraction cancels many digits near the optimum; one refinement wins them back.
-    step = woodbury(r)
-    return (step + woodbury(r - step - G @ (transposed(G) @ step)))[..., 0]
+    # Woodbury's formula would square G's condition number, which reaches 1e8 near the optimum.
+    Q, R = np.linalg.qr(G)
+    inside = transposed(Q) @ r
+    outside = r - Q @ inside
+    outside -= Q @ (transposed(Q) @ outside)
+    step: Array = outside + Q @ np.linalg.solve(R @ transposed(R) + np.eye(p), inside)
+    return step[..., 0]
 
 
 def _combine(x: Floats, B: Array) -> Array:
