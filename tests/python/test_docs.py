@@ -17,5 +17,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for code in BLOCK.findall(page.read_text("utf-8")):
+        if "from pyriemann" in code:
+            pytest.importorskip("pyriemann")
         exec(compile(code, page.name, "exec"), namespace)
     assert "spdiv" in namespace
