@@ -1,4 +1,7 @@
 //! Intensities, and the sizes of their first and second differences.
+//!
+//! A window's rows are laid end to end, so one long loop does them all. That gives the first and
+//! last pixel of each row the wrong neighbour, and those are done again.
 
 use super::image::{Image, Region};
 use crate::error::Result;
@@ -13,51 +16,49 @@ pub(super) fn write<V: Lanes, const COLOURS: usize>(
     margined: &mut Vec<f64>,
     out: &mut [f64],
 ) -> Result<()> {
-    let (width, padded) = (window.width, window.width.next_multiple_of(V::WIDTH));
-    let (pitch, stride) = (padded + 2, out.len() / (5 * COLOURS));
-    let margined = grow(margined, (window.height + 2) * pitch)?;
+    let (width, len) = (window.width, window.area().next_multiple_of(V::WIDTH));
+    let stride = out.len() / (5 * COLOURS);
+    let margined = grow(margined, len + 2 * width)?;
     vectorized!(zero, {
         let (pixels, _) = image.pixels.as_chunks::<COLOURS>();
+        let source = |y: usize| &pixels[y.min(image.height - 1) * image.width..][..image.width];
+        let (before, after) = (window.left.saturating_sub(1), window.right().min(image.width - 1));
         for colour in 0..COLOURS {
-            for (y, row) in (window.top..).zip(margined.chunks_exact_mut(pitch)) {
-                let y = y.saturating_sub(1).min(image.height - 1);
-                let source = &pixels[y * image.width..][..image.width];
-                let inside = &source[window.left..][..width];
-                if COLOURS == 1 {
-                    row[1..=width].copy_from_slice(inside.as_flattened());
-                } else {
-                    for (out, pixel) in row[1..=width].iter_mut().zip(inside) {
-                        *out = pixel[colour];
-                    }
+            for (y, row) in (window.top..window.bottom() + 2).zip(margined.chunks_exact_mut(width))
+            {
+                for (out, pixel) in row.iter_mut().zip(&source(y.saturating_sub(1))[window.left..])
+                {
+                    *out = pixel[colour];
                 }
-                row[0] = source[window.left.saturating_sub(1)][colour];
-                row[width + 1] = source[window.right().min(image.width - 1)][colour];
             }
             let mut planes = out[colour * stride..].chunks_mut(COLOURS * stride);
-            let mut plane = || &mut planes.next().expect("five planes")[..stride];
-            let mut planes = [plane(), plane(), plane(), plane(), plane()];
-            // A row's last vector may spill into the next row, which is written after it.
-            for y in 0..window.height {
-                let rows = &margined[y * pitch..][..3 * pitch];
-                let (above, row, below) = (
-                    &rows[1..=padded],
-                    &rows[pitch..][..padded + 2],
-                    &rows[2 * pitch + 1..][..padded],
-                );
-                let lines = row.windows(V::WIDTH + 2).step_by(V::WIDTH);
-                let columns = above.chunks_exact(V::WIDTH).zip(below.chunks_exact(V::WIDTH));
-                let mut at = y * width;
-                for (line, down) in lines.zip(columns) {
-                    let centre = zero.load(&line[1..]);
-                    let [slope_x, bend_x] = differences(centre, (line, &line[2..]));
-                    let [slope_y, bend_y] = differences(centre, down);
-                    for (plane, value) in
-                        planes.iter_mut().zip([centre, slope_x, slope_y, bend_x, bend_y])
-                    {
-                        value.store(&mut plane[at..at + V::WIDTH]);
-                    }
-                    at += V::WIDTH;
-                }
+            let mut plane =
+                || &mut zero.view_mut(planes.next().expect("five planes"))[..len / V::WIDTH];
+            let [level, slope_x, slope_y, bend_x, bend_y] =
+                [plane(), plane(), plane(), plane(), plane()];
+            let from = |start: usize| margined[start..][..len].chunks_exact(V::WIDTH);
+            let across = from(width - 1).zip(from(width + 1));
+            let down = from(0).zip(from(2 * width));
+            for (k, (centre, (across, down))) in
+                (0..len / V::WIDTH).zip(from(width).zip(across.zip(down)))
+            {
+                let centre = zero.load(centre);
+                level[k] = centre;
+                [slope_x[k], bend_x[k]] =
+                    differences(zero.load(across.0), centre, zero.load(across.1));
+                [slope_y[k], bend_y[k]] = differences(zero.load(down.0), centre, zero.load(down.1));
+            }
+            let (slopes, bends) =
+                out[(COLOURS + colour) * stride..].split_at_mut(2 * COLOURS * stride);
+            let rows = slopes.chunks_exact_mut(width).zip(bends.chunks_exact_mut(width));
+            for (y, (slopes, bends)) in (window.top..window.bottom()).zip(rows) {
+                let (row, first, last) = (source(y), window.left, window.right() - 1);
+                let around = |x: [usize; 3]| {
+                    differences(row[x[0]][colour], row[x[1]][colour], row[x[2]][colour])
+                };
+                [slopes[0], bends[0]] = around([before, first, (first + 1).min(after)]);
+                [slopes[width - 1], bends[width - 1]] =
+                    around([last.saturating_sub(1), last, after]);
             }
         }
         Ok(())
@@ -65,7 +66,6 @@ pub(super) fn write<V: Lanes, const COLOURS: usize>(
 }
 
 #[inline(always)]
-fn differences<V: Lanes>(centre: V, (before, after): (&[f64], &[f64])) -> [V; 2] {
-    let (before, after) = (centre.load(before), centre.load(after));
+fn differences<V: Lanes>(before: V, centre: V, after: V) -> [V; 2] {
     [((after - before) * centre.splat(0.5)).abs(), ((after - centre) + (before - centre)).abs()]
 }

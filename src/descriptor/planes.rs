@@ -45,7 +45,7 @@ impl Planes {
         image: &Image<'_>,
         window: Region,
     ) -> Result<(&[f64], usize)> {
-        let stride = window.area() + SPILL;
+        let stride = (window.area() + SPILL).next_multiple_of(V::WIDTH);
         let values = grow(&mut self.values, features.size() * stride)?;
         match features {
             Features::Texture => {
