@@ -61,6 +61,8 @@ def image_size(path: PathLike) -> tuple[int, int]:
 
 def as_pixels(image: ImageLike) -> NDArray[Any]:
     """The array of a path, a Pillow image or an array-like."""
+    if type(image) is np.ndarray:
+        return image
     if isinstance(image, str | os.PathLike):
         return read_image(image)
     if isinstance(image, Image.Image):
