@@ -10,12 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from ._images import ImageLike, as_pixels, check_pixel_count
 from ._matrices import Array, Floats
 from ._pixels import Pair, convert, to_colour, to_floats, to_grey
-from ._planes import region_covariances
+from ._planes import DIMENSIONS, region_covariances
 
 Features: TypeAlias = str | Callable[[Floats], ArrayLike]
 Shape: TypeAlias = int | Pair
-
-DIMENSIONS = {"texture": 5, "person": 17, "face": 43}
 
 
 def describe(

@@ -9,7 +9,7 @@ from ._matrices import Array, Floats, contiguous
 from ._results import allocate
 from ._runtime import Call
 
-_SIZES = {"texture": 5, "face": 43, "person": 17}
+DIMENSIONS = {"texture": 5, "face": 43, "person": 17}
 
 
 def region_covariances(
@@ -25,7 +25,7 @@ def region_covariances(
     An image is (h, w) for "texture" and "face", (h, w, 3) for "person" and (d, h, w) for "planes".
     `regions` has k rows of (top, left, height, width); None means each whole image.
     """
-    d = len(images[0]) if features == "planes" else _SIZES[features]
+    d = len(images[0]) if features == "planes" else DIMENSIONS[features]
     if not 1 <= d <= core.MAX_SIZE:
         raise ValueError(f"there must be 1 to {core.MAX_SIZE} feature planes, not {d}")
     if regions is not None:

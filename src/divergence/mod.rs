@@ -216,7 +216,7 @@ impl<'a> Pairs<'a> {
         self.rows.metric
     }
 
-    /// A rough time for one pair in nanoseconds, fitted to `cargo bench` on AVX2.
+    /// A rough time for one pair in nanoseconds. It only sizes tasks, so a factor of two is fine.
     pub fn cost(&self) -> f64 {
         let d = self.rows.set.layout().d() as f64;
         let on_four_lanes = match self.metric() {

@@ -1,6 +1,6 @@
 //! Makes the columns of `B` nearly orthogonal by turning it to the eigenvectors of `B'B`.
 //!
-//! The tridiagonal QR method costs a fifth of what Jacobi does from a cold start, but resolves
+//! The tridiagonal QR method costs a fraction of what Jacobi does from a cold start, but resolves
 //! nothing under a rounding of the largest eigenvalue. It only ever multiplies `B` by orthogonal
 //! matrices, so it loses nothing either, and Jacobi finishes whatever it leaves.
 

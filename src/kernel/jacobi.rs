@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::interrupt;
 use crate::memory::filled;
 
-/// Far more than any finite input has been seen to need.
+/// Convergence is quadratic, so this only bounds the work on input that is not finite.
 const MOST_SWEEPS: usize = 60;
 
 /// Orthogonalises `columns` (one after another) and sets `squares` to their squared lengths.

@@ -10,7 +10,7 @@ use super::Matrix;
 use crate::error::{Error, Result};
 use crate::executor::Executor;
 
-/// The steps remembered. More gave no fewer iterations on the EEG sets.
+/// The steps remembered.
 const MEMORY: usize = 6;
 /// No step changes an eigenvalue by more than this in the logarithm.
 const LONGEST_STEP: f64 = 6.0;

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._describe import DIMENSIONS, describe, grid_regions
+from .._describe import describe, grid_regions
 from .._matrices import Array, Floats
 from .._pixels import Pair
+from .._planes import DIMENSIONS
 from .._runtime import progress_bar
 
 # Pixels beyond a window that its features depend on: a derivative's neighbour, or 3 sigma of

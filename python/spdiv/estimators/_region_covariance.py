@@ -12,7 +12,6 @@ from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from .._describe import (
-    DIMENSIONS,
     Features,
     Shape,
     as_pair,
@@ -24,7 +23,7 @@ from .._describe import (
 )
 from .._images import ImageLike, as_pixels
 from .._matrices import Floats
-from .._planes import region_covariances
+from .._planes import DIMENSIONS, region_covariances
 from .._runtime import progress_bar, thread_count
 
 # A batch is handed to the core once it holds this many values (8 MB) or images.
