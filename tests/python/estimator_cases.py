@@ -5,6 +5,7 @@ import pytest
 import scipy.linalg
 
 import spdiv
+from oracle import cov, stein
 
 CLASSIFIERS = {
     "rdc": lambda: spdiv.RDC(),
@@ -30,10 +31,6 @@ def signals(n=45, d=6, samples=60, classes=3, gain=2.0, seed=0):
     return x, y
 
 
-def cov(x):
-    return x @ x.conj().swapaxes(-1, -2) / x.shape[-1]
-
-
 def labelled(**options):
     x, y = signals(**options)
     return cov(x), y
@@ -44,16 +41,10 @@ def output(model, X):
     return model.predict_proba(X) if hasattr(model, "predict_proba") else model.transform(X)
 
 
-def stein_table(X, Y):
-    own, others = np.linalg.slogdet(X)[1], np.linalg.slogdet(Y)[1]
-    middles = np.array([np.linalg.slogdet((x + Y) / 2)[1] for x in X])
-    return middles - (own[:, None] + others) / 2
-
-
 def plain_patterns(X, y, queries=None, weights=None):
     """Eqs. 6-8, one weighted mean at a time."""
     weights = np.ones(len(X)) if weights is None else weights
-    table = stein_table(X if queries is None else queries, X)
+    table = stein(X if queries is None else queries, X)
     counted = weights * (1 - np.eye(len(X)) if queries is None else np.ones_like(table))
     columns = [np.average(table, axis=1, weights=counted * (y == c)) for c in np.unique(y)]
     return np.stack(columns, axis=1)

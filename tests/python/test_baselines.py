@@ -8,16 +8,13 @@ from sklearn.exceptions import NotFittedError
 
 import spdiv
 import tasks
+from oracle import cov
 from sklearn_adapter import check_all
 from spdiv.baselines import RLPP, LogEuclideanSRC, TensorSparseCoding, _tensor_coding
 from spdiv.estimators._parallel import slices
 
 CLASSIFIERS = [RLPP, LogEuclideanSRC, TensorSparseCoding]
 every_classifier = pytest.mark.parametrize("make", CLASSIFIERS)
-
-
-def cov(x):
-    return x @ x.conj().swapaxes(-1, -2) / x.shape[-1]
 
 
 SIGNALS = np.random.default_rng(0).normal(size=(36, 4, 200))

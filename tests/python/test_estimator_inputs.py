@@ -8,7 +8,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import spdiv
-from estimator_cases import cov, every_classifier, every_model, labelled, output, signals
+from estimator_cases import every_classifier, every_model, labelled, output, signals
+from oracle import cov
 
 X, y = labelled(gain=1.5)
 Q, _ = labelled(n=12, gain=1.5, seed=1)

@@ -10,7 +10,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import spdiv
-from estimator_cases import labelled, plain_directions, plain_patterns, stein_table
+from estimator_cases import labelled, plain_directions, plain_patterns
+from oracle import stein
 from spdiv.estimators._base import TrainingSet
 from spdiv.estimators._patterns import exact_sums, prototype_sums
 from spdiv.estimators._sampling import N_FOLDS, stratified_folds
@@ -77,7 +78,7 @@ def test_auto_takes_the_neighbour_rule_for_interleaved_classes():
 )
 def test_classes_of_one_give_the_nearest_neighbour(model):
     model.fit(X, np.arange(len(X)))
-    assert_array_equal(model.predict(Q), stein_table(Q, X).argmin(axis=1))
+    assert_array_equal(model.predict(Q), stein(Q, X).argmin(axis=1))
     assert model.transform(Q).shape == (len(Q), len(X) - 1)
 
 
@@ -109,7 +110,7 @@ def test_prototypes_are_cluster_means_weighted_by_size():
     for label in range(4):
         for part in (loud & (y == label), ~loud & (y == label)):
             share = part.sum() / np.sum(y == label)
-            patterns[:, label] += share * stein_table(Q, spdiv.mean(C[part])[None])[:, 0]
+            patterns[:, label] += share * stein(Q, spdiv.mean(C[part])[None])[:, 0]
     assert_allclose(model.transform(Q), patterns @ model.scalings_, atol=0.02)
 
 

@@ -4,14 +4,15 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 import spdiv
-from estimator_cases import labelled, stein_table
+from estimator_cases import labelled
+from oracle import stein
 from spdiv.estimators import _ridge
 from spdiv.estimators._harmonic import harmonic_mean
 from spdiv.estimators._ridge_path import RIDGES, LandmarkSums, exact_path
 
 X, y = labelled(n=24, gain=1.4)
 WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(X))
-TABLE, TARGETS = stein_table(X, X), np.eye(3)[y]
+TABLE, TARGETS = stein(X, X), np.eye(3)[y]
 
 
 def assert_matches_refitting(candidate, kernel, features):
@@ -45,7 +46,7 @@ def test_landmark_sums_in_blocks():
 
 def test_ridges_must_lift_an_indefinite_kernel():
     C, labels = labelled(n=200, d=2, samples=2, classes=2)
-    table = stein_table(C, C)
+    table = stein(C, C)
     lowest = np.linalg.eigvalsh(np.exp(-0.1 * table))[0]
     assert lowest < -1e-3
     assert min(c.ridge for c in exact_path(table, 0.1, labels, np.ones(200), 2)) > -lowest
@@ -59,7 +60,7 @@ def test_harmonic_mean():
 def test_scores_follow_the_documented_formula():
     model = spdiv.SteinRidgeClassifier().fit(X, y)
     Q, _ = labelled(seed=1)
-    table = stein_table(Q + model.offset_, X + model.offset_)
+    table = stein(Q + model.offset_, X + model.offset_)
     terms = [np.exp(-b * table) @ a for b, a in zip(model.betas_, model.dual_coef_, strict=True)]
     assert_allclose(model.decision_function(Q), sum(terms) + model.intercept_, atol=1e-6)
 

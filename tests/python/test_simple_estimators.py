@@ -8,7 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import spdiv
-from estimator_cases import cov, labelled, signals, stein_table
+from estimator_cases import labelled, signals
+from oracle import cov, stein
 
 X, y = labelled(gain=1.3)
 Q, _ = labelled(n=90, gain=1.3, seed=1)
@@ -39,7 +40,7 @@ def test_neighbours_elect_a_commonest_class(metric, k):
 
 def test_a_tied_vote_goes_to_the_nearer_class():
     found = spdiv.KNeighborsClassifier(2).fit(X, y).predict(Q)
-    assert_array_equal(found, y[stein_table(Q, X).argmin(axis=1)])
+    assert_array_equal(found, y[stein(Q, X).argmin(axis=1)])
 
 
 def test_neighbours_ignore_the_size_of_weights():
@@ -50,7 +51,7 @@ def test_neighbours_ignore_the_size_of_weights():
 
 def test_kmeans_ends_at_a_fixed_point():
     model = spdiv.KMeans(4, 1).fit(X, sample_weight=WEIGHTS)
-    table = stein_table(X, model.cluster_centers_)
+    table = stein(X, model.cluster_centers_)
     assert_allclose(model.transform(X), table, atol=1e-12)
     assert_array_equal(model.labels_, table.argmin(axis=1))
     assert_allclose([model.inertia_, -model.score(X, None, WEIGHTS)], WEIGHTS @ table.min(axis=1))
