@@ -1,0 +1,53 @@
+"""Files that released versions wrote give the outputs that they gave.
+
+scripts/record_models.py made each folder of `models`, with the release itself.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import spdiv
+from spdiv.cli import main
+
+FILES = sorted((Path(__file__).parent / "models").glob("*/*.npz"))
+MODELS = [file for file in FILES if file.stem != "outputs"]
+
+
+def recorded(file):
+    with np.load(file.with_name("outputs.npz")) as outputs:
+        keys = [key for key in outputs if key.startswith(f"{file.stem}/")]
+        return {key.partition("/")[2]: outputs[key] for key in keys}
+
+
+def name(file):
+    return f"{file.parent.name}/{file.stem}"
+
+
+@pytest.mark.parametrize("file", MODELS, ids=name)
+def test_outputs_are_as_recorded(file):
+    model, outputs = spdiv.load(file), recorded(file)
+    queries = outputs.pop("queries")
+    for method in outputs.keys() - {"label", "probability"}:
+        found = getattr(model, method)(queries)
+        if method == "predict":
+            assert_array_equal(found, outputs[method])
+        else:
+            # Tensor coding stops at a duality gap; the rest differ by the CPU's rounding.
+            tolerance = 1e-4 if file.stem == "tensor-coding" else 1e-9
+            assert_allclose(found, outputs[method], tolerance, tolerance, err_msg=method)
+
+
+@pytest.mark.parametrize("file", [f for f in MODELS if f.stem.startswith("command")], ids=name)
+def test_the_command_predicts_as_recorded(file, tmp_path, capsys):
+    outputs = recorded(file)
+    for index, pixels in enumerate(outputs["queries"]):
+        Image.fromarray(pixels).save(tmp_path / f"{index}.png")
+    assert main(["predict", str(file), str(tmp_path), "--json"]) == 0
+    rows = json.loads(capsys.readouterr().out)
+    assert [row["label"] for row in rows] == outputs["label"].tolist()
+    assert_allclose([row["probability"] for row in rows], outputs["probability"], rtol=1e-9)
