@@ -25,6 +25,7 @@ lint: build .venv/group-test
 	"$(BIN)/ruff" format --check
 	"$(BIN)/ruff" check
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
 
 docs: .venv/group-docs
 	"$(BIN)/mkdocs" build --strict

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import spdiv
 from report import markdown, processor, replace_block
-from spdiv._runtime import simd_level
+from spdiv._core.runtime import simd_level
 from tasks import BRODATZ, TASKS, Array, Split
 
 PAGE = Path(__file__).parent.parent / "docs" / "accuracy.md"

@@ -8,7 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from report import processor, replace_block
-from spdiv._runtime import simd_level
+from spdiv._core.runtime import simd_level
 
 from . import digits, memory, others, peers, plot, stein
 

@@ -9,7 +9,7 @@ import numpy as np
 import spdiv
 import tasks
 from report import markdown, processor
-from spdiv._runtime import simd_level, thread_count
+from spdiv._core.runtime import simd_level, thread_count
 
 from .experiments import Settings, data_folder
 from .protocol import METHODS

@@ -3,44 +3,42 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._covariances import covariances
-from ._divergences import class_divergences, distance, kernel, kneighbors, pairwise, stein
-from ._errors import NotPositiveDefiniteError
-from ._mean import mean
-from ._pyriemann import pyriemann_metric
-from ._runtime import show_config
-from ._spdiv_core import __version__
+from ._core import __version__
+from ._core.errors import NotPositiveDefiniteError
+from ._core.runtime import show_config
+from .geometry.divergences import class_divergences, distance, kernel, kneighbors, pairwise, stein
+from .geometry.means import mean
+from .geometry.pyriemann import pyriemann_metric
+from .signals.covariances import covariances
 
 if TYPE_CHECKING:
     from . import baselines
-    from ._cmc import cmc
-    from ._describe import describe
-    from ._images import read_image
-    from ._storage import load, save
-    from .estimators import (
-        RDC,
-        KMeans,
-        KNeighborsClassifier,
-        NearestMeanClassifier,
-        RegionCovariance,
-        Shrinkage,
-        SteinRidgeClassifier,
-    )
+    from .estimators.kmeans import KMeans
+    from .estimators.nearest_mean import NearestMeanClassifier
+    from .estimators.neighbors import KNeighborsClassifier
+    from .estimators.rdc import RDC
+    from .estimators.shrinkage import Shrinkage
+    from .estimators.stein_ridge import SteinRidgeClassifier
+    from .images.descriptors import describe
+    from .images.reading import read_image
+    from .images.region_covariance import RegionCovariance
+    from .learning.cmc import cmc
+    from .storage import load, save
 
 # These need scikit-learn, SciPy or Pillow, which take far longer to import than NumPy.
 _LAZY = {
-    "KMeans": ".estimators",
-    "KNeighborsClassifier": ".estimators",
-    "NearestMeanClassifier": ".estimators",
-    "RDC": ".estimators",
-    "RegionCovariance": ".estimators",
-    "Shrinkage": ".estimators",
-    "SteinRidgeClassifier": ".estimators",
-    "cmc": "._cmc",
-    "describe": "._describe",
-    "load": "._storage",
-    "read_image": "._images",
-    "save": "._storage",
+    "KMeans": ".estimators.kmeans",
+    "KNeighborsClassifier": ".estimators.neighbors",
+    "NearestMeanClassifier": ".estimators.nearest_mean",
+    "RDC": ".estimators.rdc",
+    "RegionCovariance": ".images.region_covariance",
+    "Shrinkage": ".estimators.shrinkage",
+    "SteinRidgeClassifier": ".estimators.stein_ridge",
+    "cmc": ".learning.cmc",
+    "describe": ".images.descriptors",
+    "load": ".storage",
+    "read_image": ".images.reading",
+    "save": ".storage",
 }
 
 __all__ = [

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 
 use crate::{Cause, Error, Executor, Level, Progress, Threads};
 
-pyo3::import_exception!(spdiv._errors, NotPositiveDefiniteError);
+pyo3::import_exception!(spdiv._core.errors, NotPositiveDefiniteError);
 
 /// The default number of threads that threadpoolctl has set, or 0.
 static LIMIT: AtomicUsize = AtomicUsize::new(0);

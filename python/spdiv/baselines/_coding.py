@@ -7,11 +7,11 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._matrices import Array, Floats, Indices, check_definite
-from .._runtime import progress_bar, thread_count
-from ..estimators._base import MatrixClassifier, TrainingSet
-from ..estimators._parallel import in_threads, serial_blas, slices
-from ..estimators._sampling import stratified_subset
+from .._core.arrays import Array, Floats, Indices, check_definite
+from .._core.parallel import in_threads, serial_blas, slices
+from .._core.runtime import progress_bar, thread_count
+from ..learning.base import MatrixClassifier, TrainingSet
+from ..learning.sampling import stratified_subset
 from ._common import check_positive, log_deviations
 
 

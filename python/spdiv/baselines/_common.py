@@ -4,7 +4,7 @@ from numbers import Real
 
 import numpy as np
 
-from .._matrices import Array, Floats
+from .._core.arrays import Array, Floats
 
 
 def check_positive(value: object, name: str) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from .._matrices import Floats, Indices
+from .._core.arrays import Floats, Indices
 
 # Atoms that join the working set in one round.
 _RECRUITS = 48

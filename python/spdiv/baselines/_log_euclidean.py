@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dgejsv
 
-from .._matrices import Array, Floats, Indices
+from .._core.arrays import Array, Floats, Indices
 from ._coding import SparseCodingClassifier
 from ._common import half_vectorize, scaled_factors
 from ._lasso import lasso

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._matrices import Array, Floats
+from .._core.arrays import Array, Floats
 from ._common import half_vectorize, transposed
 
 # The duality gap to reach. Much below it, rounding spoils the Newton steps.

@@ -7,12 +7,12 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from .._matrices import Array, Floats, Indices
-from .._references import References
-from .._runtime import positive_integer
-from ..estimators._base import MatrixClassifier, TrainingSet
-from ..estimators._parallel import by_blocks, interruptible, serial_blas, slices
-from ..estimators._sampling import N_FOLDS, members, stratified_folds, stratified_subset
+from .._core.arrays import Array, Floats, Indices
+from .._core.parallel import by_blocks, interruptible, serial_blas, slices
+from .._core.references import References
+from .._core.runtime import positive_integer
+from ..learning.base import MatrixClassifier, TrainingSet
+from ..learning.sampling import N_FOLDS, members, stratified_folds, stratified_subset
 from ._common import check_positive
 
 # The eigenproblem is cubic in the kernel's columns; past this many, a sample stands for them.

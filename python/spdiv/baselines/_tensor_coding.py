@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._matrices import Array, Floats, Indices
+from .._core.arrays import Array, Floats, Indices
 from ._coding import SparseCodingClassifier
 from ._common import scaled_factors, transposed
 from ._maxdet import GAP, solve

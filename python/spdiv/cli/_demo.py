@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._describe import describe, grid_regions
-from .._divergences import pairwise
-from .._images import read_image
-from .._matrices import Array, Floats
-from .._pixels import convert, to_grey
-from .._runtime import progress_bar, simd_level, thread_count
+from .._core.arrays import Array, Floats
+from .._core.runtime import progress_bar, simd_level, thread_count
+from ..geometry.divergences import pairwise
+from ..images.descriptors import describe, grid_regions
+from ..images.pixels import convert, to_grey
+from ..images.reading import read_image
+from ..images.segmentation import default_stride, label_pixels
 from ._output import check_output, counted, print_json, print_table, printable
-from ._sliding import default_stride, label_pixels
 from ._training import make_classifier
 
 _TEXTURES = ("brick", "grass", "gravel")

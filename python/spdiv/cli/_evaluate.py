@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._cmc import cmc
-from .._matrices import Indices
-from .._runtime import progress_bar
+from .._core.arrays import Indices
+from .._core.runtime import progress_bar
+from ..learning.cmc import cmc
 from ._folders import SUFFIXES, labelled_pictures
 from ._output import check_output, print_json, print_table, printable
 from ._training import Samples, load_samples, make_classifier, mean_by_picture

@@ -5,7 +5,7 @@ from argparse import Namespace
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._storage import save
+from ..storage import save
 from ._folders import SUFFIXES, labelled_pictures
 from ._output import check_output, print_json, printable
 from ._training import load_samples, make_classifier

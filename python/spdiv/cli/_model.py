@@ -5,8 +5,8 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from .._storage import load
-from ..estimators import RegionCovariance
+from ..images.region_covariance import RegionCovariance
+from ..storage import load
 
 
 def load_model(args: Namespace) -> tuple[RegionCovariance, Any]:

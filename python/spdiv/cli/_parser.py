@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from .._spdiv_core import __version__
+from .._core import __version__
 from ._output import printable
 
 _FOLDER_HELP = "one sub-folder of pictures for each class, or a flat folder of one picture a class"

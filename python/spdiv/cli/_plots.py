@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from .._matrices import Array
+from .._core.arrays import Array
 from ._output import printable
 
 _FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._runtime import progress_bar
+from .._core.runtime import progress_bar
 from ._folders import pictures_under
 from ._model import load_model
 from ._output import csv_text, print_json

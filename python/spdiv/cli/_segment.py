@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from .._describe import as_pair, as_size
-from .._images import open_image, read_image
-from .._matrices import Array
-from .._pixels import Pair, convert, to_colour, to_grey
-from ..estimators import RegionCovariance
+from .._core.arrays import Array
+from ..images.descriptors import as_pair, as_size
+from ..images.pixels import Pair, convert, to_colour, to_grey
+from ..images.reading import open_image, read_image
+from ..images.region_covariance import RegionCovariance
+from ..images.segmentation import default_stride, label_pixels
 from ._model import load_model
 from ._output import check_output, print_json, print_table, printable
-from ._sliding import default_stride, label_pixels
 
 _PALETTE_CLASSES = 255
 _PAPER_WINDOW = (32, 32)

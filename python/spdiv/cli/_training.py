@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .._images import has_colour, image_size, read_image
-from .._matrices import Array, Floats, Indices
-from .._pixels import Pair
-from .._runtime import progress_bar
-from ..estimators import (
-    RDC,
-    KNeighborsClassifier,
-    NearestMeanClassifier,
-    RegionCovariance,
-    SteinRidgeClassifier,
-)
+from .._core.arrays import Array, Floats, Indices
+from .._core.runtime import progress_bar
+from ..estimators.nearest_mean import NearestMeanClassifier
+from ..estimators.neighbors import KNeighborsClassifier
+from ..estimators.rdc import RDC
+from ..estimators.stein_ridge import SteinRidgeClassifier
+from ..images.pixels import Pair
+from ..images.reading import has_colour, image_size, read_image
+from ..images.region_covariance import RegionCovariance
 from ._output import counted
 
 _PAPER_TILE = 32

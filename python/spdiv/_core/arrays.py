@@ -1,0 +1,173 @@
+"""Turns what users pass into the arrays that the Rust core reads. It checks the values."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import native
+from .runtime import Call
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+_READY = {np.dtype(code) for code in "fdFD"}
+
+
+def as_numbers(values: ArrayLike, name: str) -> Array:
+    """An array of float32, float64, complex64 or complex128, in any layout.
+
+    Single precision is kept, since it sets how nearly singular a matrix may be.
+    """
+    if type(values) is np.ndarray and values.dtype in _READY:
+        return values
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries; drop or fill them first")
+    if hasattr(values, "toarray"):
+        raise TypeError(f"{name} is sparse, but dense data is required; use its toarray()")
+    try:
+        array = np.asarray(values)
+        if array.dtype == object:
+            array = np.array(array.tolist())
+    except ValueError as error:
+        raise ValueError(f"the items of {name} must all have one shape: {error}") from None
+    kind, size = array.dtype.kind, array.dtype.itemsize
+    if kind == "c":
+        return array.astype(np.complex64 if size <= 8 else np.complex128, copy=False)
+    if kind not in "fiub":
+        raise ValueError(f"{name} must hold numbers, not {array.dtype.name} values")
+    with np.errstate(over="ignore"):  # The core reports infinities, with their place.
+        return array.astype(np.float32 if kind == "f" and size <= 4 else np.float64, copy=False)
+
+
+def contiguous(array: Array) -> Array:
+    """The array in C order and aligned, copied only if it is not."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def as_matrices(X: ArrayLike, name: str) -> Array:
+    """An array of shape (..., d, d), in any layout."""
+    array = as_numbers(X, name)
+    shape = array.shape
+    if shape == (0,):
+        return np.empty((0, 1, 1))
+    if len(shape) < 2 or shape[-1] != shape[-2] or not shape[-1]:
+        raise ValueError(
+            f"{name} has shape {shape}, but a stack of matrices has shape (n, d, d). "
+            + _likely_mend(shape, name)
+        )
+    most = native.MAX_SIZE // 2 if array.dtype.kind == "c" else native.MAX_SIZE
+    if shape[-1] > most:
+        raise ValueError(
+            f"the matrices of {name} are {shape[-1]}x{shape[-1]}, over the limit of "
+            f"{native.MAX_SIZE} channels ({native.MAX_SIZE // 2} if complex); "
+            "reduce the channels first"
+        )
+    return array
+
+
+def _likely_mend(shape: tuple[int, ...], name: str) -> str:
+    signals = f"(n, channels, samples), pass spdiv.covariances({name})."
+    if len(shape) == 3 and shape[0] == shape[1]:
+        return (
+            f"If this is MATLAB's (d, d, n) layout, pass np.moveaxis({name}, -1, 0); if it is raw "
+            f"signals {signals}"
+        )
+    if len(shape) < 2 or not shape[-1]:
+        return "Reshape your data so that its last two axes hold a square matrix."
+    return f"If these are raw signals {signals}"
+
+
+def as_stack(X: ArrayLike, name: str = "X") -> Array:
+    """A C-contiguous array of shape (n, d, d). One matrix becomes a stack of one."""
+    array = as_matrices(X, name)
+    if array.ndim > 3:
+        d = array.shape[-1]
+        raise ValueError(
+            f"{name} has shape {array.shape}, but a stack of matrices has shape (n, d, d). "
+            f"Flatten its leading axes with {name}.reshape(-1, {d}, {d})."
+        )
+    return contiguous(array if array.ndim == 3 else array[None])
+
+
+def as_complex(array: Array) -> Array:
+    """The array as complex numbers of the same precision."""
+    return array.astype(np.promote_types(array.dtype, np.complex64), copy=False)
+
+
+def comparable(X: Array, Y: Array, names: tuple[str, str]) -> tuple[Array, Array]:
+    """Two arrays of matrices with one d, both real or both complex."""
+    if X.shape[-1] != Y.shape[-1]:
+        # An empty list has no d of its own.
+        if not X.size:
+            X = np.empty(X.shape[:-2] + Y.shape[-2:])
+        elif not Y.size:
+            Y = np.empty(Y.shape[:-2] + X.shape[-2:])
+        else:
+            raise ValueError(
+                f"{names[0]} has shape {X.shape} and {names[1]} has shape {Y.shape}, but their "
+                "matrices must be the same size. Use the same channels or features for both."
+            )
+    return (X, Y) if X.dtype.kind == Y.dtype.kind else (as_complex(X), as_complex(Y))
+
+
+def for_core(stack: Array) -> Array:
+    """A contiguous stack as the core reads it: complex entries as pairs of floats."""
+    return stack.view(stack.real.dtype) if stack.dtype.kind == "c" else stack
+
+
+def check_symmetric(X: Array, name: str = "X", n_threads: int | None = None) -> None:
+    """Raise unless a stack is finite and symmetric, with no negative variance."""
+    with Call(n_threads, False) as call:
+        native.check(for_core(contiguous(X)), False, name, call)
+
+
+def check_definite(X: Array, name: str = "X", n_threads: int | None = None) -> None:
+    """Raise unless every matrix of a stack is symmetric positive definite."""
+    with Call(n_threads, False) as call:
+        native.check(for_core(contiguous(X)), True, name, call)
+
+
+def as_weights(sample_weight: ArrayLike | None, n: int) -> Floats:
+    """One weight for each of `n` matrices: finite, not negative, and not all zero."""
+    if sample_weight is None:
+        return np.ones(n)
+    weights = as_numbers(sample_weight, "sample_weight")
+    if weights.ndim == 0:
+        weights = np.full(n, weights)
+    if weights.shape != (n,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n} matrices")
+    if weights.dtype.kind == "c":
+        raise ValueError("sample_weight must be real")
+    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if bad.size:
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but item {bad[0]} is {weights[bad[0]]}"
+        )
+    if n and not weights.any():
+        raise ValueError("sample_weight is all zero; at least one weight must be above zero")
+    return contiguous(weights.astype(np.float64, copy=False))
+
+
+def encode_labels(y: ArrayLike, n: int) -> tuple[Array, Indices]:
+    """The sorted distinct labels, and the position among them of each of `n` labels."""
+    labels = np.asarray(y)
+    if labels.dtype.kind in "US" and isinstance(y, list | tuple):
+        # NumPy would turn a stray NaN or number among strings into a string.
+        mixed = np.array(y, dtype=object)
+        if not all(isinstance(label, str | bytes) for label in mixed.flat):
+            labels = mixed
+    if labels.shape == (n, 1):
+        labels = labels[:, 0]
+    if labels.shape != (n,):
+        raise ValueError(f"y has shape {labels.shape}, but {n} matrices need one label each")
+    try:
+        missing = (labels != labels) | (labels.dtype == object and labels == None)  # noqa: E711
+        if missing.any():
+            raise ValueError(f"y has a missing label (NaN or None) at {np.argmax(missing)}")
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(f"the labels in y must be of one kind, none missing: {error}") from None
+    return classes, codes

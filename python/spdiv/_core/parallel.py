@@ -1,0 +1,141 @@
+"""Threads for the NumPy side of the estimators.
+
+A threaded BLAS rounds differently for each thread count, and a long LAPACK call ignores Ctrl-C.
+So BLAS gets one thread, work is cut into pieces whose size does not depend on `n_threads`, and the
+pieces run on worker threads while the calling thread waits, where signals reach it.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from .arrays import Array
+from .positions import part_of
+from .runtime import progress_bar, thread_count
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+# Values in one block of temporaries: 2 MB of float64, which stays in cache between passes.
+BLOCK = 1 << 18
+# LAPACK decomposes a matrix of this size in under 0.1 s.
+QUICK_SIZE = 400
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """The limit is process-wide, so overlapping callers share it and the last one lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.restore = ExitStack()
+
+    def renew_lock(self) -> None:
+        self.lock = threading.Lock()
+
+
+_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_limit.renew_lock)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS and LAPACK to one thread."""
+    with _limit.lock:
+        if _limit.holders == 0:
+            _limit.restore.enter_context(_blas().limit(limits=1))
+        _limit.holders += 1
+    try:
+        yield
+    finally:
+        with _limit.lock:
+            _limit.holders -= 1
+            if _limit.holders == 0:
+                _limit.restore.close()
+
+
+def slices(n: int, width: int, values: int = BLOCK) -> list[slice]:
+    """Cut n rows of `width` values into blocks of about `values`."""
+    step = max(1, values // max(width, 1))
+    return [slice(start, min(start + step, n)) for start in range(0, n, step)]
+
+
+def in_threads(function: Callable[[S], T], items: Iterable[S], workers: int) -> Iterator[T]:
+    """Yield `function(item)` in order, with at most `workers` + 1 results in hand at once."""
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[T]] = deque()
+
+    def oldest() -> T:
+        # On Windows an untimed wait does not wake for Ctrl-C.
+        while not pending[0].done():
+            wait([pending[0]], timeout=0.1)
+        return pending.popleft().result()
+
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > workers:
+                yield oldest()
+        while pending:
+            yield oldest()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def each(
+    function: Callable[[S], T], items: Iterable[S], n_threads: int | None, *, quick: bool
+) -> Iterator[T]:
+    """Yield `function(item)` in order: on the calling thread if quick, else on workers."""
+    if quick:
+        return map(function, items)
+    return in_threads(function, items, thread_count(n_threads))
+
+
+def interruptible(function: Callable[[], T], size: int) -> T:
+    """Call a NumPy decomposition of a size x size matrix so that Ctrl-C need not wait for it."""
+    if size <= QUICK_SIZE:
+        return function()
+    (result,) = in_threads(lambda call: call(), [function], 1)
+    return result
+
+
+def by_blocks(
+    function: Callable[[Array, int | None], Array],
+    queries: Array,
+    width: int,
+    n_threads: int | None,
+    progress: bool | None,
+    values: int = BLOCK,
+) -> Array:
+    """Stack `function(block, n_threads)` over blocks of queries that need `width` values each."""
+    if queries.ndim == 3:
+        # A pair of matrices costs about d^3 / 3: at large d, short blocks keep the bar moving.
+        width *= max(1, queries.shape[1] ** 3 // 30_000)
+    blocks = slices(len(queries), width, values)
+    if len(blocks) <= 1:
+        return function(queries, n_threads)
+
+    def run(block: slice) -> Array:
+        with part_of(block):
+            return function(queries[block], 1)
+
+    parts = []
+    with serial_blas(), progress_bar(progress, len(queries), "queries", unit="matrix") as bar:
+        for part in in_threads(run, blocks, thread_count(n_threads)):
+            parts.append(part)
+            bar.update(len(part))
+    return np.concatenate(parts)

@@ -1,0 +1,144 @@
+"""A set of matrices that is validated and packed once, then compared with many others."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import native
+from .arrays import Floats, Indices, as_stack, comparable, contiguous, for_core
+from .results import PAIRWISE_REMEDY, allocate, check_out
+from .runtime import Call, positive_integer
+
+
+def check_metric(metric: object) -> str:
+    """Return the name of a known metric, or raise an error that lists them."""
+    if not isinstance(metric, str) or metric not in native.METRICS:
+        raise ValueError(f"unknown metric {metric!r}; the metrics are {', '.join(native.METRICS)}")
+    return metric
+
+
+class References:
+    """Validated matrices, ready for one metric.
+
+    `matrices` is the array given, not a copy. In the methods, `queries` is a stack (which errors
+    call `name`), another `References`, or None for this set against itself at half the work.
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        metric: str = "stein",
+        *,
+        name: str = "X",
+        n_threads: int | None = None,
+        progress: bool | None = False,
+    ) -> None:
+        self.matrices = as_stack(X, name)
+        self.metric = check_metric(metric)
+        with Call(n_threads, progress) as call:
+            self._set = native.Set(for_core(self.matrices), metric, name, call)
+
+    def __len__(self) -> int:
+        return len(self.matrices)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The packed form depends on the CPU, so it is built again wherever this is loaded.
+        return type(self), (self.matrices, self.metric)
+
+    def _sets(
+        self, queries: "ArrayLike | References | None", name: str, call: "native._Call"
+    ) -> tuple[native.Set, native.Set | None, int]:
+        """The core's sets for the references and the queries, and the number of queries."""
+        if queries is None:
+            return self._set, None, len(self)
+        ready = queries if isinstance(queries, References) else None
+        given = queries.matrices if isinstance(queries, References) else as_stack(queries, name)
+        rows, columns = comparable(given, self.matrices, (name, "the reference set"))
+        own = self._set
+        if columns is not self.matrices:
+            own = native.Set(for_core(columns), self.metric, "the reference set", call)
+        if ready is not None and rows is given and ready.metric == self.metric:
+            return own, ready._set, len(rows)
+        return own, native.Set(for_core(rows), self.metric, name, call), len(rows)
+
+    def pairwise(
+        self,
+        queries: "ArrayLike | References | None" = None,
+        *,
+        out: Floats | None = None,
+        name: str = "X",
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Floats:
+        """Every value, in an array of shape (n_queries, len(self))."""
+        with Call(n_threads, progress) as call:
+            own, rows, n = self._sets(queries, name, call)
+            shape = (n, len(self))
+            out = allocate(shape, PAIRWISE_REMEDY) if out is None else check_out(out, shape)
+            own.pairwise(rows, out, call)
+        return out
+
+    def group_sums(
+        self,
+        queries: "ArrayLike | References | None",
+        groups: ArrayLike,
+        n_groups: int,
+        weights: ArrayLike | None = None,
+        *,
+        name: str = "X",
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Floats:
+        """Each query's weighted sum of values over each group of references."""
+        labels = np.ascontiguousarray(groups, dtype=np.uintp)
+        shares = None if weights is None else contiguous(np.asarray(weights, dtype=np.float64))
+        with Call(n_threads, progress) as call:
+            own, rows, n = self._sets(queries, name, call)
+            out = allocate((n, n_groups))
+            own.group_sums(rows, labels, shares, out, call)
+        return out
+
+    def class_means(
+        self,
+        queries: "ArrayLike | References | None",
+        codes: Indices,
+        n_classes: int,
+        *,
+        name: str = "X",
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Floats:
+        """What `spdiv.class_divergences` returns, for labels already encoded."""
+        with Call(n_threads, progress) as call:
+            own, rows, n = self._sets(queries, name, call)
+            out = allocate((n, n_classes))
+            own.class_divergences(rows, np.ascontiguousarray(codes, dtype=np.uintp), out, call)
+        return out
+
+    def kneighbors(
+        self,
+        queries: "ArrayLike | References | None",
+        k: int,
+        *,
+        name: str = "X",
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> tuple[Floats, Indices]:
+        """The values and positions of each query's `k` nearest references, nearest first."""
+        k = check_k(k, len(self))
+        with Call(n_threads, progress) as call:
+            own, rows, n = self._sets(queries, name, call)
+            # The search holds as much again, so all four parts must fit.
+            allocate((4, n, k), "Ask for fewer neighbours, or for fewer queries at a time.")
+            values, indices = np.empty((n, k)), np.empty((n, k), dtype=np.intp)
+            own.kneighbors(rows, values, indices.view(np.uintp), call)
+        return values, indices
+
+
+def check_k(k: object, n_references: int) -> int:
+    """Return a number of neighbours that `n_references` can supply."""
+    count = positive_integer(k, "k")
+    if count > n_references:
+        raise ValueError(f"k is {count}, but there are only {n_references} references")
+    return count

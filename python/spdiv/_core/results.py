@@ -1,0 +1,53 @@
+"""Finds room for results, and refuses at once those that cannot fit."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from .arrays import Array, Floats
+
+PAIRWISE_REMEDY = (
+    "Pass spdiv.pairwise a memory-mapped file as out=, or keep less of each row with "
+    "spdiv.kneighbors or spdiv.class_divergences."
+)
+
+
+def _memory_bytes() -> float:
+    """The machine's memory, or its container's. Where neither is known, allocation is strict."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for file in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(ValueError, OSError):
+            limits.append(int(Path("/sys/fs/cgroup", file).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def allocate(shape: tuple[int, ...], remedy: str = "Work on fewer at a time.") -> Floats:
+    """An uninitialised float64 array, or a MemoryError that says what to do.
+
+    Systems that overcommit would grant too large an array, then kill the process as it fills.
+    """
+    size = 8 * math.prod(shape)
+    if size < 2**28 or size < _memory_bytes():
+        with suppress(MemoryError):
+            return np.empty(shape)
+    raise MemoryError(
+        f"a result of shape {shape} needs {size / 1e9:,.1f} GB, more memory than there is. {remedy}"
+    )
+
+
+def check_out(out: object, shape: tuple[int, int], *inputs: Array) -> Floats:
+    """The caller's own array for a result, if it can be written in place."""
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array or memmap, not {type(out).__name__}")
+    if out.shape != shape or out.dtype != np.float64:
+        raise ValueError(f"out must be float64 of shape {shape}, not {out.dtype} of {out.shape}")
+    if not (out.flags.writeable and out.flags.c_contiguous and out.flags.aligned):
+        raise ValueError("out must be writeable, aligned and C-contiguous")
+    if any(np.may_share_memory(out, array) for array in inputs):
+        raise ValueError("out overlaps the input matrices")
+    return out

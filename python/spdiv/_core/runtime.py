@@ -1,0 +1,122 @@
+"""Threads, progress bars and the SIMD level."""
+
+import operator
+import sys
+import time
+from typing import Any
+
+import threadpoolctl
+
+from . import native
+
+_QUIET_SECONDS = 2.0
+
+
+def positive_integer(value: object, name: str) -> int:
+    """Return `value` as an int, or raise an error that names the argument."""
+    try:
+        number = operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        number = 0
+    if number < 1 or isinstance(value, bool):
+        raise ValueError(f"{name} must be a positive integer, not {value!r}")
+    return number
+
+
+def thread_count(n_threads: int | None) -> int:
+    """The most threads that a call given `n_threads` may use."""
+    if n_threads is None:
+        return native.default_threads()
+    return min(positive_integer(n_threads, "n_threads, unless None,"), sys.maxsize)
+
+
+def simd_level() -> str:
+    """The instruction set in use: "avx512", "avx2", "neon" or "baseline"."""
+    return native.simd_level()
+
+
+def show_config() -> None:
+    """Print the version, the SIMD level in use and the default number of threads.
+
+    The level is the best that the CPU has, unless ``SPDIV_SIMD`` names another ("baseline" is the
+    portable one). The default is one thread a CPU; ``OMP_NUM_THREADS``, ``RAYON_NUM_THREADS`` and
+    threadpoolctl lower it. Results do not depend on the number of threads.
+
+    Examples
+    --------
+    >>> import spdiv
+    >>> spdiv.show_config()  # doctest: +ELLIPSIS
+    spdiv ...
+    SIMD level: ...
+    threads: ...
+    """
+    print(f"spdiv {native.__version__}\nSIMD level: {simd_level()}\nthreads: {thread_count(None)}")
+
+
+def _bar(progress: bool | None, **options: Any) -> Any:
+    from tqdm.auto import tqdm
+
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return tqdm(disable=not (watched if progress is None else progress), leave=False, **options)
+
+
+def progress_bar(progress: bool | None, total: float, description: str, unit: str = "it") -> Any:
+    """A tqdm bar. None shows it on a terminal or in a notebook, after two seconds."""
+    delay = 0.0 if progress else _QUIET_SECONDS
+    return _bar(progress, total=total, desc=description, unit=unit, delay=delay)
+
+
+class Call:
+    """A context that gives what the Rust core needs to run a call, and draws its progress.
+
+    The core reports only on long calls, so a short one never imports tqdm.
+    """
+
+    __slots__ = ("_bar", "_due", "_progress", "_threads")
+
+    def __init__(self, n_threads: int | None, progress: bool | None) -> None:
+        self._threads = None if n_threads is None else thread_count(n_threads)
+        self._progress = progress
+        self._due = 0.0 if progress else time.monotonic() + _QUIET_SECONDS
+        self._bar: Any = None
+
+    def __enter__(self) -> "native._Call":
+        return self._threads, self._report if self._progress is None or self._progress else None
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _report(self, stage: str, done: float) -> None:
+        if time.monotonic() < self._due:
+            return
+        if self._bar is None:
+            layout = "{l_bar}{bar}| {remaining} left"
+            self._bar = _bar(self._progress, total=1, initial=done, desc=stage, bar_format=layout)
+        self._bar.set_description(stage, refresh=False)
+        if done < self._bar.n:
+            self._bar.reset()
+        self._bar.update(done - self._bar.n)
+
+
+class _Controller(threadpoolctl.LibController):
+    """Lets `threadpoolctl.threadpool_limits` reach the Rust core."""
+
+    user_api = "spdiv"
+    internal_api = "spdiv"
+    filename_prefixes = ("_spdiv_core",)
+
+    def get_num_threads(self) -> int:
+        return native.default_threads()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        # threadpoolctl restores a limit by setting it, which must not pin the default for good.
+        native.limit_threads(0)
+        if num_threads != native.default_threads():
+            native.limit_threads(max(num_threads, 1))
+
+    def get_version(self) -> str:
+        return native.__version__
+
+
+threadpoolctl.register(_Controller)

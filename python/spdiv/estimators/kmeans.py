@@ -1,0 +1,171 @@
+"""Clustering under the Stein divergence."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from .._core.arrays import Array, Floats, Indices, as_weights
+from .._core.errors import NotPositiveDefiniteError
+from .._core.references import References
+from .._core.runtime import positive_integer, progress_bar
+from ..learning.base import MatrixEstimator, positive_weights, training_stack
+from ..learning.lloyd import EXACT, ROUGH, Clustering, Lloyd
+
+# Seedings are compared after this many rounds; only the best runs to the end.
+TRIAL_ROUNDS = 15
+
+
+class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
+    """k-means: the centres M that minimise sum_i w_i min_c J(X_i, M_c), locally.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    random_state : int or RandomState, optional
+        Seeds k-means++. None stands for 0, so a fit can always be repeated.
+    n_init : int, default=3
+        The number of seedings, of which the best is kept.
+    max_iter : int, default=300
+        The most rounds of means and assignments for each seeding.
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, rank_, rank_)
+        The Stein mean of each cluster.
+    labels_ : ndarray of shape (n,)
+        Each training matrix's nearest centre; -1 for an invalid matrix of weight zero.
+    inertia_ : float
+        The sum above.
+    n_iter_ : int
+    channels_ : ndarray of shape (rank_,)
+        The channels in use: all of them, unless the training matrices share a null space.
+    rank_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> model = spdiv.KMeans(2).fit([scale * np.eye(2) for scale in (1, 4, 400, 900)])
+    >>> np.sort(model.cluster_centers_[:, 0, 0]).round(6).tolist()
+    [2.0, 600.0]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        random_state: int | np.random.RandomState | None = None,
+        *,
+        n_init: int = 3,
+        max_iter: int = 300,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.random_state = random_state
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.n_threads = n_threads
+        self.progress = progress
+
+    @property
+    def cluster_centers_(self) -> Array:
+        return self.references_.matrices
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster X (n, d, d). A matrix of weight zero moves no centre. y is ignored."""
+        with self._fitting():
+            stack = training_stack(X)
+            rows, weights = positive_weights(sample_weight, len(stack))
+            best = self._search(self._fit_channels(stack, rows), weights)
+            self.references_ = References(best.centres, n_threads=self.n_threads)
+            self.inertia_ = float(as_weights(sample_weight, len(stack))[rows] @ best.divergences)
+            self.n_iter_ = best.n_iter
+            self.labels_ = np.full(len(stack), -1, np.intp)
+            self.labels_[rows] = best.labels
+            self._label_absent(stack, np.flatnonzero(self.labels_ < 0))
+        found = len(np.unique(best.labels))
+        if found < len(best.centres):
+            message = f"Only {found} of the {len(best.centres)} clusters have any matrix"
+            warnings.warn(f"{message}: X may hold duplicates", ConvergenceWarning, stacklevel=2)
+        elif not best.converged:
+            message = f"Labels were still changing after max_iter={self.max_iter} rounds"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _search(self, matrices: Array, weights: Floats) -> Clustering:
+        k = positive_integer(self.n_clusters, "n_clusters")
+        n_init = positive_integer(self.n_init, "n_init")
+        max_iter = positive_integer(self.max_iter, "max_iter")
+        if k > len(matrices):
+            raise ValueError(f"n_clusters={k} is more than X's n_samples={len(matrices)}")
+        rng = check_random_state(0 if self.random_state is None else self.random_state)
+        with progress_bar(self.progress, np.inf, "k-means", unit=" rounds") as bar:
+            lloyd = Lloyd(matrices, weights, self.n_threads, bar.update)
+            best, least = None, np.inf
+            for _ in range(n_init):
+                run = lloyd.refine(lloyd.seed(k, rng), ROUGH, min(TRIAL_ROUNDS, max_iter - 1))
+                inertia = float(weights @ run.divergences)
+                # The margin keeps rounding from choosing between two numberings of one partition.
+                if inertia < least * (1 - 1e-9):
+                    best, least = run, inertia
+            assert best is not None
+            if not best.converged:
+                best = lloyd.refine(best, ROUGH, max_iter - 1)
+            best = lloyd.refine(best, EXACT, max_iter)
+        return best
+
+    def _label_absent(self, stack: Array, rows: Indices) -> None:
+        """Label those of the zero-weight rows that are valid, finding the rest by halving."""
+        try:
+            self.labels_[rows] = self.predict(stack[rows])
+        except NotPositiveDefiniteError:
+            if len(rows) > 1:
+                for half in np.array_split(rows, 2):
+                    self._label_absent(stack, half)
+
+    def _nearest(self, X: ArrayLike) -> tuple[Floats, Array]:
+        return self._query(
+            X,
+            lambda queries: self.references_.kneighbors(
+                queries, 1, n_threads=self.n_threads, progress=self.progress
+            ),
+        )
+
+    def predict(self, X: ArrayLike) -> Indices:
+        """The nearest centre of each matrix in X (n, d, d), shape (n,)."""
+        return self._nearest(X)[1][:, 0].astype(np.intp)
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """J from each matrix in X (n, d, d) to each centre, shape (n, n_clusters)."""
+        return self._query(
+            X,
+            lambda queries: self.references_.pairwise(
+                queries, n_threads=self.n_threads, progress=self.progress
+            ),
+        )
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        """Names for the columns of `transform`: "kmeans0", "kmeans1" and so on."""
+        self._check_fitted()
+        return np.array([f"kmeans{i}" for i in range(len(self.references_))], dtype=object)
+
+    def fit_predict(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Indices:
+        """Fit, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Minus the weighted sum of J from each matrix to its nearest centre."""
+        values = self._nearest(X)[0][:, 0]
+        return -float(as_weights(sample_weight, len(values)) @ values)

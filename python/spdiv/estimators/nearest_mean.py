@@ -1,0 +1,95 @@
+"""Classification by the nearest class mean."""
+
+import numpy as np
+
+from .._core.arrays import Array, Floats, Indices
+from .._core.references import References
+from .._core.runtime import progress_bar
+from ..geometry.means import mean
+from ..learning.base import MatrixClassifier, TrainingSet
+from ..learning.calibration import closeness
+from ..learning.sampling import N_FOLDS, members, stratified_folds
+
+# The folds' means only serve to fit the temperature.
+FOLD_TOLERANCE = 1e-3
+
+
+class NearestMeanClassifier(MatrixClassifier):
+    """Give each matrix the class whose mean is nearest (pyRiemann's MDM).
+
+    With D the squared distance to a class's mean (J is already a square), the class scores
+    min(D) / D, or -D if there are only two.
+
+    Parameters
+    ----------
+    metric : {"stein", "logdet", "riemann", "logeuclid"}, default="stein"
+        For both the means and the distances.
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    means_ : ndarray of shape (n_classes, rank_, rank_)
+    channels_ : ndarray of shape (rank_,)
+        The channels in use: all of them, unless the training matrices share a null space.
+    rank_ : int
+    temperature_ : float
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> X = [scale * np.eye(2) for scale in (1, 4, 25, 100)]
+    >>> model = spdiv.NearestMeanClassifier().fit(X, ["low", "low", "high", "high"])
+    >>> model.predict(9 * np.eye(2)).tolist()
+    ['low']
+    """
+
+    def __init__(
+        self, metric: str = "stein", *, n_threads: int | None = None, progress: bool | None = None
+    ) -> None:
+        self.metric = metric
+        self.n_threads = n_threads
+        self.progress = progress
+
+    @property
+    def means_(self) -> Array:
+        return self.references_.matrices
+
+    def _fit(self, training: TrainingSet) -> Floats:
+        classes = members(training.codes, training.n_classes)
+        folds = stratified_folds(training.codes)
+        scores = np.full((len(folds), len(classes)), np.nan)
+
+        def average(rows: Indices, tol: float) -> Array:
+            return mean(
+                training.matrices[rows],
+                self.metric,
+                training.weights[rows],
+                tol=tol,
+                n_threads=self.n_threads,
+                progress=False,
+            )
+
+        with progress_bar(self.progress, N_FOLDS + 1, "class means", unit="fold") as bar:
+            means = np.stack([average(rows, 1e-10) for rows in classes])
+            self.references_ = References(means, self.metric, n_threads=self.n_threads)
+            bar.update()
+            for fold in np.unique(folds[folds < N_FOLDS]):
+                held = folds == fold
+                fold_means = means.copy()
+                for code in np.unique(training.codes[held]):
+                    fold_means[code] = average(classes[code][~held[classes[code]]], FOLD_TOLERANCE)
+                references = References(fold_means, self.metric, n_threads=self.n_threads)
+                scores[held] = self._closeness(references, training.matrices[held])
+                bar.update()
+        return scores
+
+    def _closeness(self, means: References, queries: Array) -> Floats:
+        values = means.pairwise(queries, n_threads=self.n_threads, progress=self.progress)
+        return closeness(values if means.metric == "stein" else values * values)
+
+    def _scores(self, queries: Array) -> Floats:
+        return self._closeness(self.references_, queries)

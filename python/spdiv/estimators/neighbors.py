@@ -1,0 +1,127 @@
+"""Classification by a vote of the nearest training matrices."""
+
+import numpy as np
+
+from .._core.arrays import Array, Floats, Indices
+from .._core.parallel import by_blocks
+from .._core.references import References
+from .._core.runtime import positive_integer
+from ..learning.base import MatrixClassifier, TrainingSet
+from ..learning.calibration import closeness
+from ..learning.sampling import stratified_subset
+
+# Rows left out in turn to fit the temperature. A fixed number keeps the fit linear in n.
+CALIBRATION_ROWS = 500
+
+
+class KNeighborsClassifier(MatrixClassifier):
+    """Give each matrix the commonest class among its nearest training matrices.
+
+    In a tie, the class that collected its votes first wins. If the winner has v votes and D is the
+    distance to a class's v-th nearest member, the class scores min(D) / D, or -D if there are only
+    two. That ranks the winner first, and is finer than a count of votes. Of `sample_weight`, only
+    the zeros matter.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=1
+    metric : str, default="stein"
+        Any metric of `spdiv.pairwise`.
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    channels_ : ndarray of shape (rank_,)
+        The channels in use: all of them, unless the training matrices share a null space.
+    rank_ : int
+    temperature_ : float
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> X = [scale * np.eye(2) for scale in (1, 4, 25, 100)]
+    >>> model = spdiv.KNeighborsClassifier(3).fit(X, ["low", "low", "high", "high"])
+    >>> model.predict(50 * np.eye(2)).tolist()
+    ['high']
+    """
+
+    _weighted = False
+
+    def __init__(
+        self,
+        n_neighbors: int = 1,
+        metric: str = "stein",
+        *,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.n_threads = n_threads
+        self.progress = progress
+
+    def _fit(self, training: TrainingSet) -> Floats:
+        n = len(training.codes)
+        k = self.n_neighbors_ = positive_integer(self.n_neighbors, "n_neighbors")
+        if k > n:
+            raise ValueError(f"n_neighbors={k} is more than the training set's n_samples={n}")
+        # Sorted by class, each class is one run of columns.
+        order = np.argsort(training.codes, kind="stable")
+        matrices, codes = training.matrices[order], training.codes[order]
+        self.references_ = References(matrices, self.metric, n_threads=self.n_threads)
+        self.reference_classes_ = codes
+
+        def left_out(rows: Indices, n_threads: int | None) -> Floats:
+            values = self.references_.pairwise(matrices[rows], n_threads=n_threads, progress=False)
+            values[np.arange(len(rows)), rows] = np.inf
+            return self._score_values(values, min(k, n - 1))
+
+        scores = np.full((n, training.n_classes), np.nan)
+        rows = stratified_subset(codes, CALIBRATION_ROWS)
+        rows = rows[np.bincount(codes)[codes[rows]] > 1]
+        if len(rows) > 0:
+            width = n * max(1, self.rank_**3 // 3_000)
+            scores[order[rows]] = by_blocks(left_out, rows, width, self.n_threads, self.progress)
+        return scores
+
+    def _score_values(self, values: Floats, k: int) -> Floats:
+        """Scores from the distances to every reference."""
+        starts = np.searchsorted(self.reference_classes_, np.arange(len(self.classes_)))
+        if k == 1:
+            needed = np.minimum.reduceat(values, starts, axis=1)
+        else:
+            last = np.partition(values, k - 1, axis=1)[:, k - 1 : k]
+            nearer, level = values < last, values == last
+            # Equally near references vote in their order, as `kneighbors` lists them.
+            room = k - np.count_nonzero(nearer, axis=1)
+            voters = nearer | (level & (level.cumsum(axis=1) <= room[:, None]))
+            votes = np.add.reduceat(voters, starts, axis=1, dtype=np.intp).max(axis=1)
+            needed = np.full((len(values), len(starts)), np.inf)
+            for code, run in enumerate(np.split(values, starts[1:], axis=1)):
+                rows = np.flatnonzero(votes <= run.shape[1])
+                needed[rows, code] = np.sort(run, axis=1)[rows, votes[rows] - 1]
+        short = np.isinf(needed)
+        if short.any():
+            # A class with fewer members than the winner has votes comes last.
+            farthest = np.max(needed, axis=1, where=~short, initial=1e-300, keepdims=True)
+            needed = np.where(short, 2 * farthest, needed)
+        return closeness(needed)
+
+    def _scores(self, queries: Array) -> Floats:
+        def score(block: Array, n_threads: int | None) -> Floats:
+            values = self.references_.pairwise(block, n_threads=n_threads, progress=False)
+            return self._score_values(values, self.n_neighbors_)
+
+        return by_blocks(score, queries, len(self.references_), self.n_threads, self.progress)
+
+    def _winners(self, queries: Array) -> Indices:
+        if self.n_neighbors_ > 1:
+            return super()._winners(queries)
+        _, nearest = self.references_.kneighbors(
+            queries, 1, n_threads=self.n_threads, progress=self.progress
+        )
+        return self.reference_classes_[nearest[:, 0]]

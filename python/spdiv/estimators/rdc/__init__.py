@@ -1,0 +1,5 @@
+"""Relational divergence classification."""
+
+from .classifier import RDC
+
+__all__ = ["RDC"]

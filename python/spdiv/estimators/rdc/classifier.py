@@ -1,0 +1,267 @@
+"""Relational divergence classification (Alavi, Harandi and Sanderson)."""
+
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import TransformerMixin
+
+from ..._core.arrays import Array, Floats, Indices, as_stack
+from ..._core.parallel import by_blocks, each, interruptible, slices
+from ..._core.positions import part_of
+from ..._core.runtime import positive_integer, progress_bar, thread_count
+from ...learning.base import MatrixClassifier, TrainingSet
+from ...learning.calibration import calibrate, closeness
+from ...learning.sampling import NEVER, stratified_folds, stratified_subset
+from .lda import Scatter, anchor_table, group_means, nearest_scores
+from .patterns import ClassSums, exact_sums, prototype_sums
+
+# The candidates, safest first, since the first of equals is taken.
+SHRINKAGES = (1e-1, 1e-2, 1e-3, 1e-4, 0.0)
+RULES = ("mean", "neighbor")
+# Held-out rows that are scored. The neighbour rule costs n for each, so the number is capped.
+VALIDATION_ROWS = 4000
+# With very many classes, memory caps them further.
+VALIDATION_SCORES = 1_000_000
+# Each block of points reads the whole anchor table, so the blocks must not be too short.
+ANCHOR_BLOCK = 1 << 20
+
+
+class RDC(TransformerMixin, MatrixClassifier):
+    """Relational divergence classification.
+
+    A matrix X becomes its pattern p, where p_l is the mean of J(X, X_j) over the training
+    matrices of class l (Eqs. 6-8 of the paper). Linear discriminant analysis maps it to x = W' p
+    (Eq. 13), and the class with the nearest training point, or the nearest mean, wins. With D the
+    squared distance to that point, a class scores min(D) / D, or -D if there are only two.
+    ``RDC(shrinkage=0, rule="neighbor")`` is the published method.
+
+    Parameters
+    ----------
+    shrinkage : "auto" or float, default="auto"
+        From 0 to 1: how far the within-class scatter S_W moves towards its mean eigenvalue.
+        "auto" chooses among 0, 1e-4, ..., 0.1 by cross-validated log loss, in up to 5 folds.
+    rule : {"auto", "neighbor", "mean"}, default="auto"
+        "auto" chooses in the same cross-validation.
+    n_prototypes : int, optional
+        Represent each class by this many Stein k-means centres, weighted by cluster size.
+        Prediction then costs the same whatever the size of the training set.
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    shrinkage_ : float
+    rule_ : str
+        "divergence" if no class has two different matrices. S_W is then 0, and the class of the
+        least J wins.
+    scalings_ : ndarray of shape (n_classes, n_classes - 1)
+        W, scaled so that W' S_W W = I for the shrunk S_W.
+    channels_ : ndarray of shape (rank_,)
+        The channels in use: all of them, unless the training matrices share a null space.
+    rank_ : int
+    temperature_ : float
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> signals = np.random.default_rng(0).normal(size=(60, 4, 100))
+    >>> y = np.arange(60) % 3
+    >>> signals[np.arange(60), y] *= 2
+    >>> X = spdiv.covariances(signals)
+    >>> model = spdiv.RDC().fit(X[:45], y[:45])
+    >>> model.score(X[45:], y[45:]), model.transform(X[45:]).shape
+    (1.0, (15, 2))
+    """
+
+    def __init__(
+        self,
+        shrinkage: float | str = "auto",
+        rule: str = "auto",
+        n_prototypes: int | None = None,
+        *,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.shrinkage = shrinkage
+        self.rule = rule
+        self.n_prototypes = n_prototypes
+        self.n_threads = n_threads
+        self.progress = progress
+
+    def _candidates(self) -> tuple[tuple[float, ...], tuple[str, ...]]:
+        if not isinstance(self.rule, str) or self.rule not in ("auto", *RULES):
+            raise ValueError(f'rule must be "auto", "neighbor" or "mean", not {self.rule!r}')
+        rules = RULES if self.rule == "auto" else (self.rule,)
+        if isinstance(self.shrinkage, str) and self.shrinkage == "auto":
+            return SHRINKAGES, rules
+        if not isinstance(self.shrinkage, Real) or not 0 <= self.shrinkage <= 1:
+            raise ValueError(f'shrinkage must be "auto" or from 0 to 1, not {self.shrinkage!r}')
+        return (float(self.shrinkage),), rules
+
+    def _fit(self, training: TrainingSet) -> Floats:
+        return self._learn(training)[0]
+
+    def _learn(self, training: TrainingSet) -> tuple[Floats, Floats]:
+        """The out-of-fold scores, and the training points, which the model does not keep."""
+        shrinkages, rules = self._candidates()
+        codes, weights = training.codes, training.weights
+        # Two folds of classes of two would leave no scatter within a class.
+        folds = stratified_folds(codes, at_least=3)
+        if self.n_prototypes is None:
+            sums = exact_sums(training, folds, self.n_threads, self.progress)
+        else:
+            k = positive_integer(self.n_prototypes, "n_prototypes")
+            sums = prototype_sums(training, folds, k, self.n_threads, self.progress)
+
+        self.references_ = sums.references
+        self.reference_classes_ = np.empty(len(sums.references), np.intp)
+        self.reference_classes_[sums.stand_ins] = codes
+        shares = weights / np.bincount(codes, weights)[codes]
+        self.reference_weights_ = np.bincount(sums.stand_ins, shares)
+
+        self.shrinkage_, self.rule_, scores = self._cross_validate(sums, shrinkages, rules)
+
+        patterns = sums.patterns()
+
+        def discriminate() -> tuple[Floats, bool]:
+            scatter = Scatter(patterns, codes, weights)
+            return scatter.directions(self.shrinkage_), scatter.vanishes
+
+        self.scalings_, vanishes = interruptible(discriminate, training.n_classes)
+        points = patterns @ self.scalings_
+        anchors, classes = _anchors(points, self.rule_, codes, sums.stand_ins, weights)
+        if vanishes:
+            self.rule_ = "divergence"
+            scores[:] = np.nan
+        else:
+            # A class of one has a made-up entry in its pattern. A second anchor, with the true 0,
+            # lets it claim the queries that are very close to its matrix.
+            alone = np.flatnonzero(folds == NEVER)
+            patterns[alone, codes[alone]] = 0.0
+            anchors = np.vstack([anchors, patterns[alone] @ self.scalings_])
+            classes = np.concatenate([classes, codes[alone]])
+        self.anchor_centre_, self.anchor_table_, self.anchor_starts_ = anchor_table(
+            anchors, classes
+        )
+        return scores, points
+
+    def _cross_validate(
+        self, sums: ClassSums, shrinkages: tuple[float, ...], rules: tuple[str, ...]
+    ) -> tuple[float, str, Floats]:
+        """The best shrinkage and rule, and their out-of-fold scores."""
+        codes, weights, m = sums.training.codes, sums.training.weights, sums.training.n_classes
+        candidates = [(shrinkage, rule) for shrinkage in shrinkages for rule in rules]
+        rows = np.flatnonzero(sums.folds != NEVER)
+        rows = rows[
+            stratified_subset(codes[rows], min(VALIDATION_ROWS, 1 + VALIDATION_SCORES // m))
+        ]
+        folds = np.unique(sums.folds[rows]).tolist()
+        scores = np.empty((len(candidates), len(rows), m))
+
+        def hold_out(fold: int) -> None:
+            held = np.flatnonzero(sums.folds[rows] == fold)
+            scores[:, held] = _fold_scores(sums, fold, rows[held], shrinkages, rules)
+
+        with progress_bar(self.progress, len(folds), "cross-validation", unit="fold") as bar:
+            # Two folds at most, since each holds several copies of the patterns.
+            workers = min(thread_count(self.n_threads), 2)
+            for _ in each(hold_out, folds, workers, quick=len(codes) * m <= 20_000):
+                bar.update()
+
+        # The log loss is a steadier guide than the count of errors.
+        losses = np.array([calibrate(table, codes[rows], weights[rows]).loss for table in scores])
+        best = int(np.argmax(losses <= losses.min() + 1e-6))
+        out_of_fold = np.full((len(codes), m), np.nan)
+        out_of_fold[rows] = scores[best]
+        shrinkage, rule = candidates[best]
+        return shrinkage, rule, out_of_fold
+
+    def _patterns(self, queries: Array) -> Floats:
+        return self.references_.group_sums(
+            queries,
+            self.reference_classes_,
+            len(self.classes_),
+            self.reference_weights_,
+            n_threads=self.n_threads,
+            progress=self.progress,
+        )
+
+    def _scores(self, queries: Array) -> Floats:
+        patterns = self._patterns(queries)
+        if self.rule_ == "divergence":
+            return closeness(patterns)
+
+        def score(block: Floats, _: int | None) -> Floats:
+            points = block @ self.scalings_
+            return nearest_scores(
+                points, self.anchor_centre_, self.anchor_table_, self.anchor_starts_
+            )
+
+        width = self.anchor_table_.shape[1]
+        return by_blocks(score, patterns, width, self.n_threads, self.progress, ANCHOR_BLOCK)
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """x = W' p for each matrix in X (n, d, d), shape (n, n_classes - 1)."""
+        return self._query(X, self._patterns) @ self.scalings_
+
+    def fit_transform(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Floats:
+        """Fit, and return the training points, shape (n, n_classes - 1).
+
+        Each matrix is left out of its own class's mean (Eq. 6), so the result differs from
+        ``fit(X, y).transform(X)`` and is the one to train a later step on.
+        """
+        stack = as_stack(X)
+        learnt: list[Floats] = []
+
+        def learn(training: TrainingSet) -> Floats:
+            learnt.extend(self._learn(training))
+            return learnt[0]
+
+        rows = self._fit_rows(stack, y, sample_weight, learn)
+        points = np.empty((len(stack), self.scalings_.shape[1]))
+        points[rows] = learnt[1]
+        absent = np.setdiff1d(np.arange(len(stack)), rows)
+        with part_of(absent):
+            points[absent] = self.transform(stack[absent])
+        return points
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        """Names for the columns of `transform`: "rdc0", "rdc1" and so on."""
+        self._check_fitted()
+        return np.array([f"rdc{i}" for i in range(self.scalings_.shape[1])], dtype=object)
+
+
+def _anchors(
+    points: Floats, rule: str, codes: Indices, stand_ins: Indices, weights: Floats
+) -> tuple[Floats, Indices]:
+    """The points that stand for the classes, one a class or one a reference, and their classes."""
+    anchors, firsts = group_means(points, stand_ins if rule == "neighbor" else codes, weights)
+    return anchors, codes[firsts]
+
+
+def _fold_scores(
+    sums: ClassSums, fold: int, held: Indices, shrinkages: tuple[float, ...], rules: tuple[str, ...]
+) -> Floats:
+    """Scores of the rows `held` under each candidate, from a model that never saw their fold."""
+    inside = sums.folds != fold
+    codes, weights = sums.training.codes[inside], sums.training.weights[inside]
+    patterns = sums.patterns(without=fold)
+    patterns, queries = patterns[inside], patterns[held]
+    scatter = Scatter(patterns, codes, weights)
+    # Scatter grows with the number of rows; this puts distances on the final model's scale.
+    scale = np.sqrt(weights.sum() / len(inside))
+    scores = []
+    for shrinkage in shrinkages:
+        directions = scatter.directions(shrinkage) * scale
+        points, targets = patterns @ directions, queries @ directions
+        for rule in rules:
+            anchors = anchor_table(*_anchors(points, rule, codes, sums.stand_ins[inside], weights))
+            blocks = slices(len(held), anchors[1].shape[1], ANCHOR_BLOCK)
+            scores.append(np.vstack([nearest_scores(targets[b], *anchors) for b in blocks]))
+    return np.full_like(scores, np.nan) if scatter.vanishes else np.stack(scores)

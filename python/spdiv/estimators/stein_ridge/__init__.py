@@ -1,0 +1,5 @@
+"""Ridge regression on the Stein kernel."""
+
+from .classifier import SteinRidgeClassifier
+
+__all__ = ["SteinRidgeClassifier"]

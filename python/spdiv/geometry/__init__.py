@@ -1,0 +1,1 @@
+"""Divergences, means and matrix functions."""

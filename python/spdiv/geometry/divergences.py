@@ -1,0 +1,308 @@
+"""Divergences between matrices: of pairs, of all pairs, by class, and the nearest."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core import native
+from .._core.arrays import (
+    Array,
+    Floats,
+    as_matrices,
+    as_stack,
+    comparable,
+    encode_labels,
+)
+from .._core.references import References, check_k, check_metric
+from .._core.results import PAIRWISE_REMEDY, allocate, check_out
+from .._core.runtime import Call, thread_count
+from .broadcast import broadcast
+
+
+def stein(
+    A: ArrayLike, B: ArrayLike, *, n_threads: int | None = None, progress: bool | None = None
+) -> Any:
+    """The Stein divergence, ``J = log det((A + B)/2) - log det(A B)/2``.
+
+    It is exactly 0 for equal matrices, keeps its relative accuracy however close they are, and
+    does not depend on the channels' units.
+
+    Parameters
+    ----------
+    A, B : array-like of shape (..., d, d)
+        Symmetric or Hermitian positive definite matrices. The leading axes broadcast.
+    n_threads : int, optional
+        The most threads to use; by default, one for each CPU. It never changes a result.
+    progress : bool, optional
+        Whether to draw a bar. None draws one on a terminal or in a notebook, after two seconds.
+
+    Returns
+    -------
+    float for two matrices, else an ndarray of the broadcast leading shape
+
+    Raises
+    ------
+    NotPositiveDefiniteError
+        Naming the first matrix that is not, and why.
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> round(spdiv.stein(np.eye(2), 4 * np.eye(2)), 12)
+    0.446287102628
+    """
+    return distance(A, B, n_threads=n_threads, progress=progress)
+
+
+def distance(
+    A: ArrayLike,
+    B: ArrayLike,
+    metric: str = "stein",
+    *,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The divergence or distance between matrices, under any metric.
+
+    With ``t`` the logarithms of the eigenvalues of ``A B^-1``, the metrics are:
+
+    - "stein": ``J = sum(log(cosh(t/2)))``
+    - "logdet": ``sqrt(J)``
+    - "riemann": ``sqrt(sum(t**2))``, the affine-invariant distance
+    - "thompson": ``max(abs(t))``
+    - "kullback": ``sum(exp(t) - 1 - t)/2``, the only asymmetric one
+    - "kullback_sym": "kullback" both ways, added
+    - "logeuclid": ``|log(A) - log(B)|_F``, the only one that depends on the channels' units
+
+    Parameters
+    ----------
+    A, B : array-like of shape (..., d, d)
+        The leading axes broadcast.
+    metric : str
+    n_threads, progress
+        As for `stein`.
+
+    Returns
+    -------
+    float for two matrices, else an ndarray of the broadcast leading shape
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> spdiv.distance([np.eye(2), np.e * np.eye(2)], np.eye(2), "thompson").round(12)
+    array([0., 1.])
+    """
+    if n_threads is not None:
+        thread_count(n_threads)
+    value = native.single(A, B, metric)
+    if value is not None:
+        return value
+    a, b = comparable(as_matrices(A, "A"), as_matrices(B, "B"), ("A", "B"))
+    with Call(n_threads, progress) as call:
+        values = broadcast(a, b, check_metric(metric), call)
+    return values if values.ndim else float(values)
+
+
+def pairwise(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    metric: str = "stein",
+    out: Floats | None = None,
+    *,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The value of every matrix of `X` against every matrix of `Y`.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d, d)
+    Y : array-like of shape (m, d, d), optional
+        By default `X` itself, at half the work. The result then has a zero diagonal and, for every
+        metric but "kullback", is exactly symmetric.
+    metric : str
+        See `distance`.
+    out : C-contiguous float64 ndarray of shape (n, m), optional
+        Where to write the result. With a `numpy.memmap` it can be larger than memory.
+    n_threads, progress
+        As for `stein`.
+
+    Returns
+    -------
+    ndarray of shape (n, m)
+        Entry [i, j] is ``distance(X[i], Y[j])``. Dask input gives a lazy dask array.
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> spdiv.pairwise([np.eye(2), 4 * np.eye(2)]).round(3)
+    array([[0.   , 0.446],
+           [0.446, 0.   ]])
+    """
+    check_metric(metric)
+    if _is_lazy(X, Y):
+        from . import lazy
+
+        if out is not None:
+            raise ValueError("out= is not for dask arrays; use the lazy result's store(out)")
+        return lazy.pairwise(X, Y, metric, n_threads)
+    rows, columns = _stacks(X, Y, ("X", "Y"))
+    shape = (len(rows), len(columns))
+    out = allocate(shape, PAIRWISE_REMEDY) if out is None else check_out(out, shape, rows, columns)
+    options: dict[str, Any] = {"n_threads": n_threads, "progress": progress}
+    first = References(rows, metric, **options)
+    if columns is rows:
+        return first.pairwise(out=out, **options)
+    return References(columns, metric, name="Y", **options).pairwise(first, out=out, **options)
+
+
+def class_divergences(
+    X: ArrayLike,
+    y: ArrayLike,
+    queries: ArrayLike | None = None,
+    *,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The mean Stein divergence to each class: the patterns of Eqs. 6-8 in the RDC paper.
+
+    The sums are taken as the divergences are computed, so no n x n matrix is held.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d, d)
+    y : array-like of shape (n,)
+        The class of each matrix.
+    queries : array-like of shape (q, d, d), optional
+        By default `X` itself, each matrix leaving itself out of its own class. One that is alone in
+        its class gets the mean own-class entry of those that are not, or 0 if there are none.
+    n_threads, progress
+        As for `stein`.
+
+    Returns
+    -------
+    ndarray of shape (q, n_classes)
+        The columns follow ``numpy.unique(y)``. Dask input gives a lazy dask array.
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> X = [np.eye(2), 4 * np.eye(2), 4 * np.eye(2)]
+    >>> spdiv.class_divergences(X, ["a", "a", "b"], queries=np.eye(2)).round(3)
+    array([[0.223, 0.446]])
+    """
+    if _is_lazy(X, queries):
+        from . import lazy
+
+        return lazy.class_divergences(X, y, queries, n_threads)
+    columns, rows = _stacks(X, queries, ("X", "queries"))
+    classes, codes = encode_labels(y, len(columns))
+    options: dict[str, Any] = {"n_threads": n_threads, "progress": progress}
+    return References(columns, **options).class_means(
+        None if queries is None else rows, codes, len(classes), name="queries", **options
+    )
+
+
+def kneighbors(
+    queries: ArrayLike,
+    references: ArrayLike,
+    k: int,
+    metric: str = "stein",
+    *,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> tuple[Any, Any]:
+    """The `k` nearest references of each query, by exact search. Only `k` values a query are kept.
+
+    Parameters
+    ----------
+    queries : array-like of shape (n, d, d)
+    references : array-like of shape (m, d, d)
+    k : int
+        From 1 to m.
+    metric : str
+        See `distance`.
+    n_threads, progress
+        As for `stein`.
+
+    Returns
+    -------
+    values, indices : ndarrays of shape (n, k)
+        Nearest first; of equal values, the lower index first. Dask input gives lazy dask arrays.
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> values, indices = spdiv.kneighbors(3 * np.eye(2), [s * np.eye(2) for s in (1, 2, 4)], 2)
+    >>> indices
+    array([[2, 1]])
+    """
+    check_metric(metric)
+    if _is_lazy(queries, references):
+        from . import lazy
+
+        return lazy.kneighbors(queries, references, k, metric, n_threads)
+    rows, columns = _stacks(queries, as_stack(references, "references"), ("queries", "references"))
+    check_k(k, len(columns))
+    options: dict[str, Any] = {"n_threads": n_threads, "progress": progress}
+    prepared = References(columns, metric, name="references", **options)
+    return prepared.kneighbors(None if rows is columns else rows, k, name="queries", **options)
+
+
+def kernel(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    beta: float | None = None,
+    *,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Floats:
+    """The Stein kernel ``exp(-beta J)``. It can be passed as ``SVC(kernel=spdiv.kernel)``.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d, d)
+    Y : array-like of shape (m, d, d), optional
+    beta : float, optional
+        By default 0.5, or 1 for complex matrices. For real ones the kernel is positive definite on
+        every set only if ``2 beta`` is a whole number or over ``d - 1``; for complex ones, `beta`.
+    n_threads, progress
+        As for `stein`.
+
+    Returns
+    -------
+    ndarray of shape (n, m)
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> spdiv.kernel(np.eye(2), 4 * np.eye(2)).round(12)
+    array([[0.8]])
+    """
+    rows, columns = _stacks(X, Y, ("X", "Y"))
+    if beta is None:
+        beta = 1.0 if rows.dtype.kind == "c" else 0.5
+    if not (isinstance(beta, numbers.Real) and math.isfinite(beta) and beta > 0):
+        raise ValueError(f"beta must be a positive number, not {beta!r}")
+    values: Floats = pairwise(rows, columns, n_threads=n_threads, progress=progress)
+    step = max(1, 2**18 // max(1, len(columns)))  # Blocks stay in cache, and let Ctrl-C in.
+    with np.errstate(over="ignore", under="ignore"):
+        for start in range(0, len(rows), step):
+            block = values[start : start + step]
+            np.exp(np.multiply(block, -float(beta), out=block), out=block)
+    return values
+
+
+def _stacks(X: ArrayLike, Y: ArrayLike | None, names: tuple[str, str]) -> tuple[Array, Array]:
+    """Two stacks that can be compared: one array twice, if `Y` is None or is `X`."""
+    first = as_stack(X, names[0])
+    if Y is None or Y is X:
+        return first, first
+    return comparable(first, as_stack(Y, names[1]), names)
+
+
+def _is_lazy(*arrays: object) -> bool:
+    return any(hasattr(array, "__dask_graph__") and hasattr(array, "blocks") for array in arrays)

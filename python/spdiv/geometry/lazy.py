@@ -1,0 +1,168 @@
+"""Lazy versions of the pairwise functions, computed block by block on dask arrays."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from .._core.arrays import Array, as_matrices, as_stack, comparable, encode_labels
+from .._core.errors import NotPositiveDefiniteError
+from .._core.references import References, check_k
+from .._core.runtime import thread_count
+
+# The most matrices in a chunk, which keeps a block of values to 128 MB.
+_CHUNK = 4096
+
+
+def pairwise(X: Any, Y: Any, metric: str, n_threads: int | None) -> Any:
+    """See `spdiv.pairwise`."""
+    mirrored = (Y is None or Y is X) and metric != "kullback"
+    names = ("X", "X" if Y is None else "Y")
+    blocks = _Blocks(X, X if Y is None else Y, names, metric, n_threads)
+    values = blocks.map(_lower_values if mirrored else _values)
+    return values + values.T if mirrored else values
+
+
+def class_divergences(X: Any, y: Any, queries: Any, n_threads: int | None) -> Any:
+    """See `spdiv.class_divergences`."""
+    names = ("X" if queries is None else "queries", "X")
+    blocks = _Blocks(X if queries is None else queries, X, names, "stein", n_threads)
+    classes, codes = encode_labels(y, len(blocks.columns))
+    sizes = np.bincount(codes, minlength=len(classes))
+    sums = blocks.map(partial(_sums, n_classes=len(classes)), (len(classes),), codes).sum(axis=1)
+    if queries is not None:
+        return sums / sizes
+    own = da.from_array(codes, chunks=sums.chunks[:1])[:, None] == np.arange(len(classes))
+    means = sums / da.maximum(sizes - own, 1)
+    n_alone = np.count_nonzero(sizes == 1)
+    if not n_alone:
+        return means
+    return da.where(own & (sizes == 1), (means * own).sum() / max(len(codes) - n_alone, 1), means)
+
+
+def kneighbors(
+    queries: Any, references: Any, k: int, metric: str, n_threads: int | None
+) -> tuple[Any, Any]:
+    """See `spdiv.kneighbors`."""
+    blocks = _Blocks(queries, references, ("queries", "references"), metric, n_threads)
+    k = check_k(k, len(blocks.columns))
+    found = blocks.map(partial(_nearest, k=k), (k, 2))
+    best = da.reduction(found, _merge, _merge, axis=1, dtype=float, meta=np.empty((0, 0, 0)))
+    return best[..., 0], best[..., 1].astype(np.intp)
+
+
+class _Pair:
+    """A chunk of queries and one of references, with their positions in the whole stacks."""
+
+    def __init__(self, rows: References, columns: References, i: int, j: int, threads: int) -> None:
+        self.rows, self.columns, self.i, self.j, self.threads = rows, columns, i, j, threads
+
+    def call(self, method: Callable[..., Any], *arguments: Any, alone: bool = False) -> Any:
+        queries = None if alone else self.rows
+        return method(self.columns, queries, *arguments, n_threads=self.threads, progress=False)
+
+
+class _Blocks:
+    """Every chunk of queries against every chunk of references."""
+
+    def __init__(
+        self, rows: Any, columns: Any, names: tuple[str, str], metric: str, n_threads: int | None
+    ) -> None:
+        self.rows, self.columns = _chunked(rows, names[0]), _chunked(columns, names[1])
+        comparable(_stand_in(self.rows), _stand_in(self.columns), names)
+        # Dask already runs a task on every core.
+        threads = 1 if n_threads is None else thread_count(n_threads)
+        self._run = partial(_run, names=names, metric=metric, threads=threads)
+
+    def map(self, work: Callable[..., Array], shape: tuple[int, ...] = (), *labels: Array) -> Any:
+        """A block of values for each pair of chunks; or, for each query, one item of `shape`."""
+        axes = "pq"[: len(shape)]
+        inputs = [self.rows, "iab", self.columns, "jcd"]
+        for stack, axis in (self.rows, "i"), (self.columns, "j"):
+            inputs += [da.arange(len(stack), chunks=stack.chunks[:1]), axis]
+        for array in labels:
+            inputs += [da.from_array(array, chunks=self.columns.chunks[:1]), "j"]
+        return da.blockwise(
+            partial(self._run, work),
+            "ij" + axes,
+            *inputs,
+            concatenate=True,
+            align_arrays=False,
+            new_axes=dict(zip(axes, shape, strict=True)),
+            adjust_chunks={"j": 1} if shape else None,
+            meta=np.empty((0,) * (2 + len(shape))),
+            token="spdiv",
+        )
+
+
+def _stand_in(array: Any) -> Array:
+    """An array of the same shape that takes no memory, so that shapes are checked at once."""
+    return np.broadcast_to(0.0, array.shape)
+
+
+def _chunked(X: Any, name: str) -> Any:
+    if not isinstance(X, da.Array):
+        X = da.from_array(as_stack(X, name), chunks=("auto", -1, -1))
+    if np.isnan(X.shape).any():
+        raise ValueError(f"{name} has unknown chunk sizes; call its compute_chunk_sizes() first")
+    if as_matrices(_stand_in(X), name).ndim > 3:
+        raise ValueError(f"{name} has shape {X.shape}, but a stack has shape (n, d, d)")
+    X = X if X.ndim == 3 else X[None]
+    sizes = [min(_CHUNK, n - start) for n in X.chunks[0] for start in range(0, n, _CHUNK)]
+    return X.rechunk((tuple(sizes) or (0,), -1, -1))
+
+
+def _run(
+    work: Callable[..., Array],
+    rows: Array,
+    columns: Array,
+    row_positions: Array,
+    column_positions: Array,
+    *labels: Array,
+    names: tuple[str, str],
+    metric: str,
+    threads: int,
+) -> Array:
+    sets = []
+    starts = [int(positions[:1].sum()) for positions in (row_positions, column_positions)]
+    stacks = comparable(as_stack(rows, names[0]), as_stack(columns, names[1]), names)
+    for stack, name, start in zip(stacks, names, starts, strict=True):
+        try:
+            sets.append(References(stack, metric, name=name, n_threads=threads))
+        except NotPositiveDefiniteError as error:
+            raise error.relocated(int(np.add(error.index, start))) from None
+    return work(_Pair(sets[0], sets[1], starts[0], starts[1], threads), *labels)
+
+
+def _values(pair: _Pair) -> Any:
+    return pair.call(References.pairwise)
+
+
+def _lower_values(pair: _Pair) -> Any:
+    if pair.i < pair.j:
+        return np.zeros((len(pair.rows), len(pair.columns)))
+    return _values(pair) if pair.i > pair.j else np.tril(pair.call(References.pairwise, alone=True))
+
+
+def _sums(pair: _Pair, codes: Array, n_classes: int) -> Any:
+    return pair.call(References.group_sums, codes, n_classes)[:, None]
+
+
+def _nearest(pair: _Pair, k: int) -> Array:
+    """Values and indices side by side, since floats hold any index exactly."""
+    found = np.full((len(pair.rows), 1, k, 2), np.inf)
+    count = min(k, len(pair.columns))
+    values, indices = pair.call(References.kneighbors, count)
+    found[:, 0, :count, 0], found[:, 0, :count, 1] = values, indices + pair.j
+    return found
+
+
+def _merge(found: Array, axis: object, keepdims: bool) -> Array:
+    """The best k of several chunks' best k. A stable sort lets the lower index win a tie."""
+    n, chunks, k, _ = found.shape
+    candidates = found.reshape(n, chunks * k, 2)
+    order = np.argsort(candidates[..., :1], axis=1, kind="stable")[:, :k]
+    best = np.take_along_axis(candidates, order, axis=1)
+    return best[:, None] if keepdims else best

@@ -1,0 +1,1 @@
+"""Reading pictures, their descriptors, votes over tiles, and segmentation."""

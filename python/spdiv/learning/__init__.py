@@ -1,0 +1,1 @@
+"""What estimators share: base classes, null spaces, folds, calibration and stored state."""

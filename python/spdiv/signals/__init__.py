@@ -1,0 +1,1 @@
+"""Covariances of signals, and transformers of trials."""

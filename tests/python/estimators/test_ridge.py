@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+
+import spdiv
+from estimator_cases import labelled
+from oracle import stein
+from spdiv.estimators.stein_ridge import classifier as _ridge
+from spdiv.estimators.stein_ridge.harmonic import harmonic_mean
+from spdiv.estimators.stein_ridge.path import RIDGES, LandmarkSums, exact_path
+
+X, y = labelled(n=24, gain=1.4)
+WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(X))
+TABLE, TARGETS = stein(X, X), np.eye(3)[y]
+
+
+def assert_matches_refitting(candidate, kernel, features):
+    """Against scikit-learn's ridge on explicit features, refitted without each row in turn."""
+    ridge = Ridge(candidate.ridge)
+    fitted = ridge.fit(features, TARGETS, WEIGHTS).predict(features)
+    assert_allclose(kernel @ candidate.coefficients + candidate.intercept, fitted, atol=1e-7)
+    for row in range(0, len(X), 5):
+        rest = np.arange(len(X)) != row
+        ridge.fit(features[rest], TARGETS[rest], WEIGHTS[rest])
+        assert_allclose(candidate.held_out[row], ridge.predict(features[[row]])[0], atol=1e-7)
+
+
+def test_closed_form_leave_one_out():
+    kernel = np.exp(-0.5 * TABLE)
+    candidates = exact_path(TABLE, 0.5, y, WEIGHTS, 3)
+    assert len(candidates) == len(RIDGES)
+    for candidate in candidates:
+        assert_matches_refitting(candidate, kernel, np.linalg.cholesky(kernel))
+
+
+def test_landmark_sums_in_blocks():
+    kernel = np.exp(-TABLE[:, :9])
+    root = np.linalg.cholesky(kernel[:9] + RIDGES[0] * np.eye(9))
+    sums = LandmarkSums(TABLE[:9, :9], 1.0, 3)
+    for block in (slice(0, 10), slice(10, None)):
+        sums.add(*sums.terms(TABLE[block, :9].copy(), y[block], WEIGHTS[block]))
+    for candidate in sums.path(TABLE[:, :9].copy(), y, WEIGHTS, np.arange(0)):
+        assert_matches_refitting(candidate, kernel, np.linalg.solve(root, kernel.T).T)
+
+
+def test_ridges_must_lift_an_indefinite_kernel():
+    C, labels = labelled(n=200, d=2, samples=2, classes=2)
+    table = stein(C, C)
+    lowest = np.linalg.eigvalsh(np.exp(-0.1 * table))[0]
+    assert lowest < -1e-3
+    assert min(c.ridge for c in exact_path(table, 0.1, labels, np.ones(200), 2)) > -lowest
+
+
+def test_harmonic_mean():
+    expected = np.linalg.inv(np.average(np.linalg.inv(X), axis=0, weights=WEIGHTS))
+    assert_allclose(harmonic_mean(X, WEIGHTS, 1), expected, atol=1e-9)
+
+
+def test_scores_follow_the_documented_formula():
+    model = spdiv.SteinRidgeClassifier().fit(X, y)
+    Q, _ = labelled(seed=1)
+    table = stein(Q + model.offset_, X + model.offset_)
+    terms = [np.exp(-b * table) @ a for b, a in zip(model.betas_, model.dual_coef_, strict=True)]
+    assert_allclose(model.decision_function(Q), sum(terms) + model.intercept_, atol=1e-6)
+
+
+def test_smoothing_does_not_let_a_singular_query_pass(monkeypatch):
+    monkeypatch.setattr(_ridge, "SMOOTHINGS", (2.0,))
+    model = spdiv.SteinRidgeClassifier().fit(X, y)
+    assert model.smoothing_ == 2
+    with pytest.raises(spdiv.NotPositiveDefiniteError) as caught:
+        model.predict([X[0], np.ones((6, 6))])
+    assert caught.value.index == 1
+
+
+def test_matrices_at_the_top_of_the_range_are_not_smoothed_past_it():
+    C = X / X.max() * 1.7e308
+    assert spdiv.SteinRidgeClassifier().fit(C, y).score(C, y) > 0.8
+
+
+def test_weights_and_class_sizes_shift_the_decision():
+    C, labels = labelled(n=500, classes=2, gain=1.15)
+    shares = [
+        spdiv.SteinRidgeClassifier().fit(C[:100], labels[:100], weights).predict(C[100:]).mean()
+        for weights in (1 + 5 * (1 - labels[:100]), None, 1 + 5 * labels[:100])
+    ]
+    assert shares[0] + 0.1 < shares[1] < shares[2] - 0.1
+
+
+def test_large_sets_lose_little_to_the_search_subset_and_to_landmarks(monkeypatch):
+    C, labels = labelled(n=1500, gain=1.25)
+
+    def accuracy(**options):
+        model = spdiv.SteinRidgeClassifier(**options).fit(C[:400], labels[:400])
+        assert len(model.references_) == options.get("n_landmarks", 400)
+        return model.score(C[400:], labels[400:])
+
+    full = accuracy()
+    monkeypatch.setattr(_ridge, "SEARCH_ROWS", 150)
+    monkeypatch.setattr(_ridge, "LANDMARK_BLOCK", 64)
+    monkeypatch.setattr(_ridge, "VALIDATION_ROWS", 300)
+    assert min(accuracy(), accuracy(n_landmarks=80)) > full - 0.02

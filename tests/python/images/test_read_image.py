@@ -1,0 +1,237 @@
+import re
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+from scipy.ndimage import gaussian_filter
+
+import spdiv
+from spdiv.images.reading import image_size
+
+GREY = np.random.default_rng(0).integers(0, 256, (24, 40), dtype=np.uint8)
+WIDE = np.random.default_rng(1).integers(0, 65536, (24, 40), dtype=np.uint16)
+PALETTE = np.random.default_rng(2).integers(0, 256, (256, 3), dtype=np.uint8)
+COLOUR = PALETTE[GREY]
+SMOOTH = gaussian_filter(COLOUR, (2, 2, 0))
+
+
+def saved(image, path, **options):
+    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(path, **options)
+    return path
+
+
+def with_palette(indices, palette):
+    image = Image.fromarray(indices)
+    image.putpalette(palette.tobytes())
+    return image
+
+
+def netpbm(path, pixels, maximum, text):
+    kind = {(2, True): 2, (3, True): 3, (2, False): 5, (3, False): 6}[pixels.ndim, text]
+    header = f"P{kind}\n# a comment\n{pixels.shape[1]} {pixels.shape[0]}\n{maximum}\n".encode()
+    binary = pixels.astype(">u2" if maximum > 255 else "u1").tobytes()
+    path.write_bytes(header + (" ".join(map(str, pixels.ravel())).encode() if text else binary))
+    return path
+
+
+def png(path, width, height, depth, colour_type, rows):
+    def chunk(name, body):
+        return (
+            struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+        )
+
+    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+    body = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", body) + chunk(b"IEND", b"")
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
+    return path
+
+
+def assert_reads_as(path, expected):
+    pixels = spdiv.read_image(path)
+    assert pixels.dtype == expected.dtype
+    assert pixels.flags.writeable
+    assert np.array_equal(pixels, expected)
+    assert image_size(path) == expected.shape[:2]
+    assert np.array_equal(spdiv.describe(path), spdiv.describe(expected))
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "pnm", "gif", "tga"])
+@pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
+def test_formats(tmp_path, suffix, picture):
+    assert_reads_as(saved(picture, tmp_path / f"a.{suffix}"), picture)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "gif"])
+def test_palettes(tmp_path, suffix):
+    assert_reads_as(saved(with_palette(GREY, PALETTE), tmp_path / f"a.{suffix}"), COLOUR)
+    reversed_greys = np.repeat(np.arange(255, -1, -1, dtype=np.uint8), 3)
+    assert_reads_as(saved(with_palette(~GREY, reversed_greys), tmp_path / f"b.{suffix}"), GREY)
+
+
+@pytest.mark.parametrize("text", [True, False])
+@pytest.mark.parametrize(("picture", "maximum"), [(GREY, 255), (COLOUR, 255), (WIDE, 65535)])
+def test_netpbm(tmp_path, picture, maximum, text):
+    assert_reads_as(netpbm(tmp_path / "a.pnm", picture, maximum, text), picture)
+
+
+def test_twelve_bit_pgm_fills_the_range(tmp_path):
+    pixels = spdiv.read_image(netpbm(tmp_path / "a.pgm", WIDE >> 4, 4095, text=False))
+    np.testing.assert_allclose(pixels / 65535, (WIDE >> 4) / 4095, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "order", "options"),
+    [
+        ("a.png", "<", {}),
+        ("a.tif", "<", {}),
+        ("a.tif", ">", {}),
+        ("a.tif", "<", {"compression": "tiff_lzw"}),
+    ],
+)
+def test_sixteen_bits(tmp_path, name, order, options):
+    assert_reads_as(saved(WIDE.astype(order + "u2"), tmp_path / name, **options), WIDE)
+
+
+def test_sixteen_bit_tiff_whose_zero_is_white(tmp_path):
+    assert_reads_as(saved(~WIDE, tmp_path / "a.tif", tiffinfo={262: 0}), WIDE)
+
+
+def test_sixteen_bit_colour_is_scaled_not_clipped(tmp_path):
+    wide = (COLOUR.astype(np.uint16) * 257).astype(">u2")
+    assert_reads_as(png(tmp_path / "a.png", 40, 24, 16, 2, wide), COLOUR)
+    assert_reads_as(netpbm(tmp_path / "a.ppm", wide, 65535, text=False), COLOUR)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "pbm"])
+def test_black_and_white(tmp_path, suffix):
+    path = saved(GREY > 99, tmp_path / f"a.{suffix}")
+    assert_reads_as(path, GREY > 99)
+    assert spdiv.read_image(path).view(np.uint8).max() == 1
+
+
+def test_floats_are_kept(tmp_path):
+    floats = WIDE.astype(np.float32) - 1000.5
+    assert_reads_as(saved(floats, tmp_path / "a.tif"), floats)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
+def test_transparency_is_laid_over_white(tmp_path, suffix, picture):
+    alpha = np.full_like(GREY, 255)
+    assert_reads_as(saved(np.dstack([picture, alpha]), tmp_path / f"a.{suffix}"), picture)
+    alpha[:9] = 0
+    shown = picture.copy()
+    shown[:9] = 255
+    assert_reads_as(saved(np.dstack([picture, alpha]), tmp_path / f"b.{suffix}"), shown)
+
+
+def test_transparent_palette_entry(tmp_path):
+    path = saved(with_palette(GREY, PALETTE), tmp_path / "a.png", transparency=int(GREY[0, 0]))
+    assert_reads_as(path, np.where(GREY[..., None] == GREY[0, 0], np.uint8(255), COLOUR))
+
+
+def test_first_frame(tmp_path):
+    more = [Image.fromarray(~GREY)]
+    assert_reads_as(saved(GREY, tmp_path / "a.tif", save_all=True, append_images=more), GREY)
+
+
+# How a camera stores an upright picture under each EXIF orientation.
+STORED = {
+    1: lambda a: a,
+    2: np.fliplr,
+    3: lambda a: np.rot90(a, 2),
+    4: np.flipud,
+    5: lambda a: a.swapaxes(0, 1),
+    6: np.rot90,
+    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
+    8: lambda a: np.rot90(a, -1),
+}
+
+
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+def test_exif_rotation(tmp_path, orientation, suffix):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    quality = {"quality": 100, "subsampling": 0} if suffix == "jpg" else {}
+    path = saved(STORED[orientation](SMOOTH), tmp_path / f"a.{suffix}", exif=exif, **quality)
+    np.testing.assert_allclose(spdiv.read_image(path).astype(int), SMOOTH, atol=4)
+    assert image_size(path) == (24, 40)
+    with Image.open(path) as image:
+        assert np.array_equal(spdiv.describe(image), spdiv.describe(path))
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.jpg", {"quality": 100}), ("a.tif", {})])
+def test_cmyk(tmp_path, name, options):
+    path = saved(Image.fromarray(SMOOTH).convert("CMYK"), tmp_path / name, **options)
+    np.testing.assert_allclose(spdiv.read_image(path).astype(int), SMOOTH, atol=4)
+
+
+def test_cmyk_goes_through_its_profile(tmp_path):
+    # An ICC profile for a press whose cyan prints as a grey of lightness 50, and other inks black.
+    corners = b"".join(bytes([{0: 255, 8: 128}.get(inks, 0), 128, 128]) for inks in range(16))
+    ramp, identity = bytes(range(256)), struct.pack(">9i", *(65536 * np.eye(3, dtype=int)).ravel())
+    table = b"mft1" + bytes([0] * 4 + [4, 3, 2, 0]) + identity + ramp * 4 + corners + ramp * 3
+    header = struct.pack(">I4xI12s12x4s88x", 144 + len(table), 2 << 24, b"prtrCMYKLab ", b"acsp")
+    profile = header + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
+    inks = Image.new("CMYK", (8, 8), (255, 0, 0, 0))
+    pixels = spdiv.read_image(saved(inks, tmp_path / "a.jpg", icc_profile=profile))
+    np.testing.assert_allclose(pixels.astype(int), 119, atol=2)
+
+
+def test_pillow_images_are_read_like_files():
+    image = with_palette(GREY, PALETTE)
+    assert np.array_equal(spdiv.describe(image, "person"), spdiv.describe(COLOUR, "person"))
+    flipped = ImageOps.flip(image.convert("RGBA"))
+    assert np.array_equal(spdiv.describe(flipped), spdiv.describe(COLOUR[::-1]))
+
+
+def test_content_decides_the_format_not_the_name(tmp_path):
+    assert_reads_as(saved(GREY, tmp_path / "été 1.JPG", format="PNG"), GREY)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "bmp", "ppm", "gif", "webp"])
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.9])
+def test_truncated_file_is_named(tmp_path, suffix, kept):
+    path = saved(COLOUR, tmp_path / f"cut.{suffix}")
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    for call in (spdiv.read_image, spdiv.describe):
+        with pytest.raises(ValueError, match=re.escape(str(path))):
+            call(path)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [10_000, 60_000], ids=["pillow warns", "pillow refuses"])
+def test_past_the_pixel_limit(tmp_path, side):
+    with pytest.raises(ValueError, match=r"huge\.png.*limit"):
+        spdiv.read_image(png(tmp_path / "huge.png", side, side, 8, 0, []))
+
+
+def test_other_refusals_name_the_file(tmp_path):
+    with pytest.raises(ValueError, match=r"signed\.tif.*no evident range"):
+        spdiv.read_image(saved(WIDE.astype(np.int32), tmp_path / "signed.tif"))
+    with pytest.raises(ValueError, match=r"drawing\.png.*PostScript"):
+        spdiv.read_image(saved(GREY, tmp_path / "drawing.png", format="EPS"))
+    with pytest.raises(FileNotFoundError, match=r"absent\.png"):
+        spdiv.read_image(tmp_path / "absent.png")
+    with pytest.raises(ValueError, match=r"small\.png.*smaller than one tile"):
+        spdiv.describe(saved(GREY, tmp_path / "small.png"), tile=32)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options"),
+    [
+        (np.ones((3, 4, 5), "u2"), {"photometric": "rgb", "planarconfig": "separate"}),
+        (np.ones((4, 5), "f4"), {"byteorder": ">", "compression": "zlib"}),
+        (np.ones((4, 5), "i1"), {}),
+    ],
+)
+def test_tiffs_that_would_be_misread_are_refused(tmp_path, pixels, options):
+    tifffile.imwrite(tmp_path / "odd.tif", pixels, **options)
+    with pytest.raises(ValueError, match=r"odd\.tif: .*(misreads|signed)"):
+        spdiv.read_image(tmp_path / "odd.tif")

@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+import spdiv
+from spdiv.images import segmentation
+
+
+@pytest.mark.parametrize("features", ["texture", "person", "face"])
+def test_blocks_equal_a_vote_over_the_whole_picture(monkeypatch, features):
+    image = np.random.default_rng(0).random((23, 150, 3))
+    boxes = [(y, x, 12, 10) for y in (0, 4, 8, 11) for x in range(0, 141, 4)]
+    windows = spdiv.describe(image, features, regions=boxes)
+    classifier = spdiv.NearestMeanClassifier().fit(windows[[0, 50, 100]], [0, 1, 2])
+    rows, columns = np.indices((23, 150, 1))[:2] + 0.5
+    votes = np.zeros((23, 150, 3))
+    for (y, x, h, w), vote in zip(boxes, classifier.predict_proba(windows), strict=True):
+        down, across = h - abs(rows - y - h / 2), w - abs(columns - x - w / 2)
+        votes += down.clip(0) * across.clip(0) * vote
+    monkeypatch.setattr(segmentation, "_BLOCK_SIDE", 21)
+    labels = segmentation.label_pixels(image, features, classifier, (12, 10), 4)
+    assert len(np.unique(labels)) == 3
+    chosen = np.take_along_axis(votes, labels[..., None], axis=2)[..., 0]
+    np.testing.assert_allclose(chosen, votes.max(axis=2), rtol=1e-9)
