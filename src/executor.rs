@@ -97,7 +97,7 @@ pub(crate) struct Job {
 
 impl Job {
     /// A job of `items` that cost `each`, and the number of them that make one task.
-    pub fn batched(stage: &'static str, items: usize, each: f64) -> (Self, usize) {
+    pub fn split(stage: &'static str, items: usize, each: f64) -> (Self, usize) {
         Self::filling(stage, items, each, 0)
     }
 
@@ -105,9 +105,9 @@ impl Job {
     /// wait for each other, so a large job's tasks cover a few whole pages.
     pub fn filling(stage: &'static str, items: usize, each: f64, bytes: usize) -> (Self, usize) {
         let pages = (2 * HUGE_PAGE).checked_div(bytes).map_or(0, |most| most.min(items / 32));
-        let batch = ((TASK_COST / each.max(1.0)).ceil() as usize).max(pages);
-        let job = Self { stage, tasks: items.div_ceil(batch), cost: items as f64 * each };
-        (job, batch)
+        let per_task = ((TASK_COST / each.max(1.0)).ceil() as usize).max(pages);
+        let job = Self { stage, tasks: items.div_ceil(per_task), cost: items as f64 * each };
+        (job, per_task)
     }
 }
 

@@ -110,11 +110,11 @@ pub(super) fn write<V: Lanes>(
                     {
                         let envelope = zero.splat(envelope[0]);
                         for k in 0..2 {
-                            sums[k] = sums[k].plus(flat[k], envelope);
+                            sums[k] = flat[k].mul_add(envelope, sums[k]);
                         }
-                        sums[4] = sums[4].plus(upright[0], envelope);
+                        sums[4] = upright[0].mul_add(envelope, sums[4]);
                         for k in 0..2 {
-                            sums[2 + k] = sums[2 + k].plus(upright[0], zero.splat(wave[k]));
+                            sums[2 + k] = upright[0].mul_add(zero.splat(wave[k]), sums[2 + k]);
                         }
                     }
                     let level = sums[4] * offset;
@@ -151,7 +151,7 @@ fn fold<V: Lanes, const N: usize, const ODD: bool>(
         let (before, after) = (zero.load(before), zero.load(after));
         let pair = if ODD { after - before } else { after + before };
         for k in 0..N {
-            sums[k] = sums[k].plus(pair, zero.splat(taps[k]));
+            sums[k] = pair.mul_add(zero.splat(taps[k]), sums[k]);
         }
     }
     sums
@@ -164,7 +164,7 @@ fn products<V: Lanes>(zero: V, inputs: &[[V; 2]], taps: &[[f64; 2]]) -> [[V; 2];
     for (input, tap) in inputs.iter().zip(taps) {
         for i in 0..2 {
             for k in 0..2 {
-                sums[i][k] = sums[i][k].plus(input[i], zero.splat(tap[k]));
+                sums[i][k] = input[i].mul_add(zero.splat(tap[k]), sums[i][k]);
             }
         }
     }
@@ -173,5 +173,5 @@ fn products<V: Lanes>(zero: V, inputs: &[[V; 2]], taps: &[[f64; 2]]) -> [[V; 2];
 
 #[inline(always)]
 fn magnitude<V: Lanes>(real: V, imaginary: V) -> V {
-    (real * real).plus(imaginary, imaginary).sqrt()
+    imaginary.mul_add(imaginary, real * real).sqrt()
 }

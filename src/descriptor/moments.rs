@@ -214,10 +214,10 @@ fn products<V: Lanes, const C: usize, const R: usize, const OWN: bool>(
         ahead.step();
         for j in 0..C {
             for i in j..if OWN { C } else { 0 } {
-                own[i][j] = own[i][j].plus(columns[i][k], columns[j][k]);
+                own[i][j] = columns[i][k].mul_add(columns[j][k], own[i][j]);
             }
             for i in 0..R {
-                sums[i][j] = sums[i][j].plus(rows[i][k], columns[j][k]);
+                sums[i][j] = rows[i][k].mul_add(columns[j][k], sums[i][j]);
             }
         }
     }

@@ -269,9 +269,9 @@ impl<V: Lanes> Sweep<V> {
                 for (j, (total, product)) in totals[..=k].iter().zip(&products[at..]).enumerate() {
                     // count sum(a b) - sum(a) sum(b)
                     let mut scaled = Wide::product(product.0, zero.splat(count));
-                    scaled.1 = scaled.1.plus(product.1, zero.splat(count));
+                    scaled.1 = product.1.mul_add(zero.splat(count), scaled.1);
                     let mut cross = Wide::product(own_high, total.0);
-                    cross.1 = cross.1.plus(own_high, total.1).plus(own_low, total.0);
+                    cross.1 = own_low.mul_add(total.0, own_high.mul_add(total.1, cross.1));
                     let Wide(high, low) = scaled.sub(cross);
                     let scatter = (high + low) * zero.splat(1.0 / count);
                     let row = &mut out.scatter[i * d + j * V::WIDTH..];

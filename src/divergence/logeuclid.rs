@@ -4,22 +4,22 @@
 use std::f64::consts::{LN_2, SQRT_2};
 
 use super::inner::{SQUARED_DIFFERENCES, sums};
-use super::{Pairs, Tile};
+use super::{Block, Pairs};
 use crate::error::{Error, Result};
 use crate::kernel::jacobi::Logarithm;
 use crate::kernel::{Lanes, Square, vectorized};
 use crate::memory::filled;
 use crate::spd::{BalancedFactor, SpdSet};
 
-/// Caches the logarithms of the groups from `first` on, with the entries off the diagonal times
+/// Caches the logarithms of the batches from `first` on, with the entries off the diagonal times
 /// √2, since each stands for two.
 pub(crate) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {
     let (layout, d) = (set.layout(), set.layout().d());
     let (mut balanced, mut logarithm) = (BalancedFactor::new(zero, d)?, Logarithm::new(zero, d)?);
     let (mut lower, mut columns) = (Square::new(zero, d)?, filled(zero, d * d)?);
     vectorized!(zero, {
-        for (group, out) in (first..).zip(out.chunks_exact_mut(layout.len())) {
-            balanced.compute(layout, set.group(zero, group));
+        for (batch, out) in (first..).zip(out.chunks_exact_mut(layout.len())) {
+            balanced.compute(layout, set.batch(zero, batch));
             // Taking out a common power of two keeps the squared lengths in range.
             let (mut least, mut most) = (balanced.exponents[0], balanced.exponents[0]);
             for &exponent in &balanced.exponents {
@@ -50,11 +50,11 @@ pub(crate) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [
 pub(super) fn compute<V: Lanes>(
     zero: V,
     pairs: Pairs<'_>,
-    tile: &Tile,
+    block: &Block,
     out: &mut [f64],
 ) -> Result<()> {
-    let rows = |group| pairs.rows.features(zero, group);
-    let columns = |group| pairs.columns.features(zero, group);
-    sums::<V, SQUARED_DIFFERENCES>(zero, tile, rows, columns, out);
+    let rows = |batch| pairs.rows.features(zero, batch);
+    let columns = |batch| pairs.columns.features(zero, batch);
+    sums::<V, SQUARED_DIFFERENCES>(zero, block, rows, columns, out);
     Ok(())
 }

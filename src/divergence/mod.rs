@@ -1,4 +1,4 @@
-//! The value of a pair under each metric, a tile of pairs at a time.
+//! The value of a pair under each metric, a block of pairs at a time.
 //!
 //! Each metric has a fast formula whose error is absolute, and recomputes the few pairs for which
 //! that is not good enough: close ones, and those whose arithmetic would leave the range of floats.
@@ -107,13 +107,13 @@ impl Prepared {
         };
         let (d, level) = (set.layout().d() as f64, set.level());
         let len = set.layout().len() * level.width();
-        let mut features = Buffer::zeroed(set.group_count() * len)?;
+        let mut features = Buffer::zeroed(set.batch_count() * len)?;
         let each = cost_per_cube * (d + 8.0).powi(3);
-        let (job, batch) = Job::batched("factorising", set.group_count(), each);
-        let tasks = features.chunks_mut(batch * len).enumerate();
+        let (job, per_task) = Job::split("factorising", set.batch_count(), each);
+        let tasks = features.chunks_mut(per_task * len).enumerate();
         executor.run(job, tasks, |(task, out)| {
             dispatch!(level, |zero| {
-                let (first, out) = (task * batch, zero.view_mut(out));
+                let (first, out) = (task * per_task, zero.view_mut(out));
                 match metric {
                     Metric::Riemann | Metric::Thompson => riemann::prepare(zero, &set, first, out),
                     Metric::LogEuclid => logeuclid::prepare(zero, &set, first, out),
@@ -140,26 +140,26 @@ impl Prepared {
     }
 
     #[inline(always)]
-    fn features<V: Lanes>(&self, zero: V, group: usize) -> &[V] {
+    fn features<V: Lanes>(&self, zero: V, batch: usize) -> &[V] {
         let len = self.set.layout().len();
-        &zero.view(&self.features)[group * len..][..len]
+        &zero.view(&self.features)[batch * len..][..len]
     }
 }
 
-/// A tile's rows of values start this many floats apart, or a multiple: two of the widest vectors.
+/// A block's rows of values start this many floats apart, or a multiple: two of the widest vectors.
 pub(crate) const ALIGN: usize = 16;
 
-/// A rectangle of pairs, which has one column or starts with a group. Its rows of values always
-/// start with a group.
+/// A rectangle of pairs, which has one column or starts with a batch. Its rows of values always
+/// start with a batch.
 #[derive(Clone, Debug)]
-pub(crate) struct Tile {
+pub(crate) struct Block {
     pub rows: Range<usize>,
     pub columns: Range<usize>,
     /// Whether only the pairs below the diagonal are wanted.
     pub lower: bool,
 }
 
-impl Tile {
+impl Block {
     /// The distance between rows in the output. What lies past a row's last pair means nothing.
     #[inline(always)]
     pub fn stride(&self) -> usize {
@@ -173,9 +173,9 @@ impl Tile {
         start..if self.lower { row.clamp(start, end) } else { end }
     }
 
-    /// The groups that hold them.
+    /// The batches that hold them.
     #[inline(always)]
-    fn groups_of<V: Lanes>(&self, row: usize) -> Range<usize> {
+    fn batches_of<V: Lanes>(&self, row: usize) -> Range<usize> {
         self.columns.start / V::WIDTH..self.columns_of(row).end.div_ceil(V::WIDTH)
     }
 
@@ -236,22 +236,24 @@ impl<'a> Pairs<'a> {
 
     /// The value of one pair.
     pub fn single(&self, row: usize, column: usize) -> Result<f64> {
-        let tile = Tile { rows: row..row + 1, columns: column..column + 1, lower: false };
+        let block = Block { rows: row..row + 1, columns: column..column + 1, lower: false };
         let mut values = [0.0; ALIGN];
-        self.compute(&tile, &mut values)?;
+        self.compute(&block, &mut values)?;
         Ok(values[column % self.rows.set.level().width()])
     }
 
-    /// Writes a tile's values, all finite and none negative.
-    pub fn compute(&self, tile: &Tile, out: &mut [f64]) -> Result<()> {
-        let out = &mut out[..tile.rows.len() * tile.stride()];
+    /// Writes a block's values, all finite and none negative.
+    pub fn compute(&self, block: &Block, out: &mut [f64]) -> Result<()> {
+        let out = &mut out[..block.rows.len() * block.stride()];
         let metric = self.metric();
         dispatch!(self.rows.set.level(), |zero| {
             match metric {
-                Metric::Stein | Metric::Logdet => stein::compute(zero, *self, tile, out),
-                Metric::Riemann | Metric::Thompson => riemann::compute(zero, *self, tile, out),
-                Metric::LogEuclid => logeuclid::compute(zero, *self, tile, out),
-                Metric::Kullback | Metric::KullbackSym => kullback::compute(zero, *self, tile, out),
+                Metric::Stein | Metric::Logdet => stein::compute(zero, *self, block, out),
+                Metric::Riemann | Metric::Thompson => riemann::compute(zero, *self, block, out),
+                Metric::LogEuclid => logeuclid::compute(zero, *self, block, out),
+                Metric::Kullback | Metric::KullbackSym => {
+                    kullback::compute(zero, *self, block, out)
+                }
             }?;
             // The kernels give sums over the eigenvalues, which the complex embedding doubles.
             let halve = self.rows.set.is_complex() && metric != Metric::Thompson;

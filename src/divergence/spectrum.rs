@@ -3,7 +3,7 @@
 
 use std::f64::consts::LN_2;
 
-use super::{Pairs, Tile};
+use super::{Block, Pairs};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::kernel::tridiagonal::eigenvalues;
@@ -11,17 +11,17 @@ use crate::kernel::{Lanes, Shape, Square, jacobi};
 use crate::memory::filled;
 use crate::spd::SpdSet;
 
-/// Replaces each NaN among a tile's values by `value` of the pair's spectrum.
-pub(super) fn mend(
+/// Replaces each NaN among a block's values by `value` of the pair's spectrum.
+pub(super) fn recompute(
     pairs: Pairs<'_>,
-    tile: &Tile,
+    block: &Block,
     out: &mut [f64],
     value: impl Fn(&[f64]) -> f64,
 ) -> Result<()> {
     let (x, y) = (&pairs.rows.set, &pairs.columns.set);
-    for (i, out) in tile.rows_in(out) {
-        let out = &mut out[tile.columns.start % x.level().width()..];
-        for (j, out) in tile.columns_of(i).zip(out).filter(|(_, out)| out.is_nan()) {
+    for (i, out) in block.rows_in(out) {
+        let out = &mut out[block.columns.start % x.level().width()..];
+        for (j, out) in block.columns_of(i).zip(out).filter(|(_, out)| out.is_nan()) {
             if interrupt::requested() {
                 return Err(Error::Cancelled);
             }

@@ -8,12 +8,12 @@ use std::ops::Range;
 use super::Pairs;
 use crate::error::Result;
 use crate::kernel::{Lanes, Layout, Shape, Square, ldl::Determinant, vectorized};
-use crate::spd::{Facts, most_doubt};
+use crate::spd::{Summary, max_cutoff};
 
 /// Recomputes the values that the plain kernel could not vouch for.
 pub(super) struct Careful<'a, V> {
     pairs: Pairs<'a>,
-    /// Allocated on first use: most tiles need none.
+    /// Allocated on first use: most blocks need none.
     work: Option<Work<V>>,
 }
 
@@ -28,8 +28,8 @@ impl<'a, V: Lanes> Careful<'a, V> {
         Self { pairs, work: None }
     }
 
-    /// Mends one row, whose record is `query`.
-    pub fn mend(
+    /// Recomputes one row, whose record is `query`.
+    pub fn recompute(
         &mut self,
         zero: V,
         row: usize,
@@ -38,15 +38,15 @@ impl<'a, V: Lanes> Careful<'a, V> {
         out: &mut [f64],
     ) -> Result<()> {
         let (x, y) = (&self.pairs.rows.set, &self.pairs.columns.set);
-        let gate = Facts::of(query).gate;
+        let stein_cutoff = Summary::of(query).stein_cutoff;
         let starts = (columns.start / V::WIDTH * V::WIDTH..columns.end).step_by(V::WIDTH);
         for (first, out) in starts.zip(out.chunks_mut(V::WIDTH)) {
-            let group = y.group(zero, first / V::WIDTH);
-            let gates = Facts::of(group).gate;
+            let batch = y.batch(zero, first / V::WIDTH);
+            let stein_cutoffs = Summary::of(batch).stein_cutoff;
             let mut values = None;
             for lane in columns.start.saturating_sub(first)..V::WIDTH.min(columns.end - first) {
-                // An overflow may leave an infinity, but only behind an infinite gate.
-                if out[lane] > gate + gates.lanes()[lane] {
+                // An overflow may leave an infinity, but only behind an infinite stein_cutoff.
+                if out[lane] > stein_cutoff + stein_cutoffs.lanes()[lane] {
                     continue;
                 }
                 if x.same(row, y, first + lane) {
@@ -55,7 +55,7 @@ impl<'a, V: Lanes> Careful<'a, V> {
                 }
                 let values = match values {
                     Some(values) => values,
-                    None => *values.insert(self.work(zero)?.compute(x.layout(), query, group)),
+                    None => *values.insert(self.work(zero)?.compute(x.layout(), query, batch)),
                 };
                 out[lane] = values.lanes()[lane];
             }
@@ -77,17 +77,17 @@ impl<'a, V: Lanes> Careful<'a, V> {
 }
 
 impl<V: Lanes> Work<V> {
-    fn compute(&mut self, layout: &Layout, query: &[f64], group: &[V]) -> V {
-        vectorized!(group[0], {
-            let (d, zero) = (layout.d(), group[0].splat(0.0));
-            let (x, y) = (Facts::of(query), Facts::of(group));
+    fn compute(&mut self, layout: &Layout, query: &[f64], batch: &[V]) -> V {
+        vectorized!(batch[0], {
+            let (d, zero) = (layout.d(), batch[0].splat(0.0));
+            let (x, y) = (Summary::of(query), Summary::of(batch));
             let mut exponents = zero;
             for i in 0..d {
                 let at = layout.diagonal(i);
-                let exponent = group[at].max(zero.splat(query[at])).balancing_exponent();
+                let exponent = batch[at].max(zero.splat(query[at])).balancing_exponent();
                 (self.scales[i], exponents) = (exponent.exp2(), exponents + exponent);
             }
-            for (((i, j), &a), &b) in layout.cells().zip(query).zip(group) {
+            for (((i, j), &a), &b) in layout.cells().zip(query).zip(batch) {
                 let a = zero.splat(a) * self.scales[i] * self.scales[j];
                 let b = b * self.scales[i] * self.scales[j];
                 self.sum[(j, i)] = a + b;
@@ -102,8 +102,8 @@ impl<V: Lanes> Work<V> {
             let exponent =
                 sum.exponent - (exponents + exponents) + (zero.splat(x.exponent) + y.exponent);
             let plain = (sum.mantissa * (zero.splat(x.scale) * y.scale)).ln_scaled(exponent);
-            let doubt = (zero.splat(x.doubt) + y.doubt).min(zero.splat(most_doubt(d)));
-            let close = !doubt.lt(plain);
+            let cutoff = (zero.splat(x.cutoff) + y.cutoff).min(zero.splat(max_cutoff(d)));
+            let close = !cutoff.lt(plain);
             if !V::any(close) {
                 return plain;
             }
@@ -136,9 +136,9 @@ impl<V: Lanes> Work<V> {
         for j in 0..d {
             let mut short = self.scales[j];
             for i in 0..j {
-                short = short.plus(rest[(i, j)], rest[(i, j)]);
+                short = rest[(i, j)].mul_add(rest[(i, j)], short);
             }
-            excess = excess.plus(short / (one - short), one + excess);
+            excess = (short / (one - short)).mul_add(one + excess, excess);
             sound = sound & short.lt(one.splat(0.99));
         }
         (one.gather(|lane| 0.5 * excess.lanes()[lane].ln_1p()), sound)

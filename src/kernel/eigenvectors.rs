@@ -12,7 +12,7 @@ use crate::interrupt;
 /// An eigenvalue that takes more sweeps than this is left to Jacobi.
 const MOST_SWEEPS: usize = 12;
 /// Sweeps are applied this many at a time, so that rows of `B` stay in the first-level cache.
-const BATCH: usize = 8;
+const SWEEPS_AT_ONCE: usize = 8;
 
 /// Scratch for matrices of one size.
 pub(super) struct Aligner<V> {
@@ -29,7 +29,7 @@ impl<V: Lanes> Aligner<V> {
         Ok(Self {
             reducer: Reducer::new(zero, d)?,
             rows: vec![[zero; 2]; d],
-            turns: vec![[zero; 2]; BATCH * d],
+            turns: vec![[zero; 2]; SWEEPS_AT_ONCE * d],
             sweeps: Vec::new(),
         })
     }
@@ -61,7 +61,7 @@ impl<V: Lanes> Aligner<V> {
                     qr_sweep(&mut self.rows[..=last], active, &mut self.turns[used..][..last]);
                     self.sweeps.push(last);
                     used += last;
-                    if self.sweeps.len() == BATCH {
+                    if self.sweeps.len() == SWEEPS_AT_ONCE {
                         self.apply(b);
                         used = 0;
                     }
@@ -82,8 +82,8 @@ impl<V: Lanes> Aligner<V> {
                     for (i, &[cosine, sine]) in turns[..len].iter().enumerate() {
                         for k in 0..3 {
                             let next = rows[i + 1][k];
-                            rows[i][k] = (sine * next).plus(cosine, carried[k]);
-                            carried[k] = (cosine * next).minus(sine, carried[k]);
+                            rows[i][k] = cosine.mul_add(carried[k], sine * next);
+                            carried[k] = sine.neg_mul_add(carried[k], cosine * next);
                         }
                     }
                     (rows[len], turns) = (carried, &turns[len..]);
@@ -100,7 +100,7 @@ fn reflect<V: Lanes>(rows: &mut [[V; 3]], normal: &[V], beta: V) {
     let mut dots = [beta.splat(0.0); 3];
     for (entries, &u) in rows.iter().zip(normal) {
         for k in 0..3 {
-            dots[k] = dots[k].plus(entries[k], u);
+            dots[k] = entries[k].mul_add(u, dots[k]);
         }
     }
     let dots = [dots[0] * beta, dots[1] * beta, dots[2] * beta];
@@ -121,16 +121,16 @@ fn qr_sweep<V: Lanes>(rows: &mut [Row<V>], active: V::Mask, turns: &mut [[V; 2]]
     for i in 0..last {
         let (off, next) = (rows[i][1], rows[i + 1][0] - shift);
         pivot = away_from_zero(pivot, 1e-140);
-        let (g, h, norm) = (cosine * off, cosine * pivot, (off * off).plus(pivot, pivot).sqrt());
+        let (g, h, norm) = (cosine * off, cosine * pivot, pivot.mul_add(pivot, off * off).sqrt());
         if i > 0 {
             rows[i - 1][1] = V::select(active, sine * norm, rows[i - 1][1]);
         }
         (cosine, sine) = (pivot / norm, off / norm);
-        let diagonal = (h + shift).plus(sine, (cosine * g).plus(sine, next));
+        let diagonal = sine.mul_add(sine.mul_add(next, cosine * g), h + shift);
         rows[i][0] = V::select(active, diagonal, rows[i][0]);
-        pivot = (cosine * next).minus(sine, g);
+        pivot = sine.neg_mul_add(g, cosine * next);
         turns[i] = [V::select(active, cosine, one), V::select(active, sine, zero)];
     }
     rows[last - 1][1] = V::select(active, sine * pivot, beside);
-    rows[last][0] = V::select(active, shift.plus(cosine, pivot), end);
+    rows[last][0] = V::select(active, cosine.mul_add(pivot, shift), end);
 }

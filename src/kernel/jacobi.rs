@@ -49,10 +49,10 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
                     let wide = zero.splat(1e-7).lt(tangent.abs())
                         & (size * zero.splat(4.0 * least)).lt(gamma.abs());
                     unsettled = unsettled | (skew & (large | wide));
-                    let cosine = zero.splat(1.0).plus(tangent, tangent).sqrt().recip();
+                    let cosine = tangent.mul_add(tangent, zero.splat(1.0)).sqrt().recip();
                     *turn = [cosine, cosine * tangent];
-                    squares[*i] = squares[*i].minus(tangent, gamma).abs();
-                    squares[*j] = squares[*j].plus(tangent, gamma).abs();
+                    squares[*i] = tangent.neg_mul_add(gamma, squares[*i]).abs();
+                    squares[*j] = tangent.mul_add(gamma, squares[*j]).abs();
                     *needed = V::any(skew);
                 }
                 for (&(i, j, needed), &[cosine, sine]) in pairs.iter().zip(&turns) {
@@ -60,7 +60,7 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
                         let (left, right) = columns.split_at_mut(j * d);
                         for (a, b) in left[i * d..][..d].iter_mut().zip(&mut right[..d]) {
                             (*a, *b) =
-                                ((cosine * *a).minus(sine, *b), (cosine * *b).plus(sine, *a));
+                                (sine.neg_mul_add(*b, cosine * *a), sine.mul_add(*a, cosine * *b));
                         }
                     }
                 }
@@ -80,7 +80,7 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
 fn tangent<V: Lanes>(difference: V, dot: V) -> V {
     let zeta = difference / (dot + dot);
     let (one, size) = (dot.splat(1.0), zeta.abs());
-    let root = V::select(size.lt(dot.splat(1e100)), one.plus(zeta, zeta).sqrt(), size);
+    let root = V::select(size.lt(dot.splat(1e100)), zeta.mul_add(zeta, one).sqrt(), size);
     V::select(zeta.lt(dot.splat(0.0)), -one, one) / (size + root)
 }
 
@@ -90,11 +90,11 @@ fn dot<V: Lanes>(a: &[V], b: &[V]) -> V {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
     for (a, b) in a.iter().zip(b) {
         for k in 0..4 {
-            sums[k] = sums[k].plus(a[k], b[k]);
+            sums[k] = a[k].mul_add(b[k], sums[k]);
         }
     }
     for (&a, &b) in a_rest.iter().zip(b_rest) {
-        sums[0] = sums[0].plus(a, b);
+        sums[0] = a.mul_add(b, sums[0]);
     }
     (sums[0] + sums[1]) + (sums[2] + sums[3])
 }

@@ -32,8 +32,8 @@ pub(crate) unsafe trait Lanes:
     /// The first `WIDTH` of `values`.
     fn load(self, values: &[f64]) -> Self;
     fn gather(self, lane: impl FnMut(usize) -> f64) -> Self;
-    /// `self + a * b`, fused where the CPU can.
-    fn plus(self, a: Self, b: Self) -> Self;
+    /// `self * b + c`, fused where the CPU can.
+    fn mul_add(self, b: Self, c: Self) -> Self;
     /// What rounding dropped from `self`, the product `a * b`.
     fn product_error(self, a: Self, b: Self) -> Self;
     fn sqrt(self) -> Self;
@@ -51,10 +51,10 @@ pub(crate) unsafe trait Lanes:
     /// `2^self`, with `self` in [-1022, 1023] rounded to a whole number.
     fn exp2(self) -> Self;
 
-    /// `self - a * b`, fused where the CPU can.
+    /// `c - self * b`, fused where the CPU can.
     #[inline(always)]
-    fn minus(self, a: Self, b: Self) -> Self {
-        self.plus(-a, b)
+    fn neg_mul_add(self, b: Self, c: Self) -> Self {
+        (-self).mul_add(b, c)
     }
 
     #[inline(always)]
@@ -97,16 +97,16 @@ pub(crate) unsafe trait Lanes:
         let z = s * s;
         let mut p = self.splat(P[0]);
         for &coefficient in &P[1..] {
-            p = self.splat(coefficient).plus(p, z);
+            p = p.mul_add(z, self.splat(coefficient));
         }
-        ((e + exponent) * self.splat(LN_2)).plus(s, self.splat(2.0).plus(p, z))
+        s.mul_add(p.mul_add(z, self.splat(2.0)), (e + exponent) * self.splat(LN_2))
     }
 
     /// For a positive number, subnormal or not, an `e` that brings `self 2^2e` near 1.
     #[inline(always)]
     fn balancing_exponent(self) -> Self {
         let round = self.splat(ROUND);
-        round.minus(self.split().1, self.splat(0.5)) - round
+        self.split().1.neg_mul_add(self.splat(0.5), round) - round
     }
 
     #[inline(always)]
@@ -179,8 +179,8 @@ unsafe impl Lanes for f64 {
     fn gather(self, mut lane: impl FnMut(usize) -> f64) -> Self {
         lane(0)
     }
-    fn plus(self, a: Self, b: Self) -> Self {
-        self + a * b
+    fn mul_add(self, b: Self, c: Self) -> Self {
+        self * b + c
     }
     fn product_error(self, a: Self, b: Self) -> Self {
         a.mul_add(b, -self)

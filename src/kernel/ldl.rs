@@ -100,7 +100,7 @@ impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
             (determinant.mantissa, inverse[0]) = (a00, a00.recip());
         } else if LEAD == 2 {
             let [a00, a10, a11] = source.take();
-            let b11 = (a00 * a11).minus(a10, a10);
+            let b11 = a10.neg_mul_add(a10, a00 * a11);
             determinant.require_positive(a00);
             determinant.require_positive(b11);
             (determinant.mantissa, inverse[0], inverse[1]) = (b11, a00.recip(), a00 / b11);
@@ -130,17 +130,17 @@ impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
             let l = [u[0] * inverse, u[1] * inverse, u[2] * inverse];
             *row = l;
             [a00, a10, a20] = eliminate([a00, a10, a20], u, l[0]);
-            (a11, a21) = (a11.minus(u[1], l[1]), a21.minus(u[2], l[1]));
-            a22 = a22.minus(u[2], l[2]);
+            (a11, a21) = (u[1].neg_mul_add(l[1], a11), u[2].neg_mul_add(l[1], a21));
+            a22 = u[2].neg_mul_add(l[2], a22);
         }
         if column > 0 {
             self.determinant.reduce();
         }
         // The pivots are a00, b11/a00 and c22/(a00 b11).
-        let b11 = (a00 * a11).minus(a10, a10);
-        let b21 = (a00 * a21).minus(a20, a10);
-        let b22 = (a00 * a22).minus(a20, a20);
-        let c22 = (b11 * b22).minus(b21, b21);
+        let b11 = a10.neg_mul_add(a10, a00 * a11);
+        let b21 = a20.neg_mul_add(a10, a00 * a21);
+        let b22 = a20.neg_mul_add(a20, a00 * a22);
+        let c22 = b21.neg_mul_add(b21, b11 * b22);
         for minor in [a00, b11, c22] {
             self.determinant.require_positive(minor);
         }
@@ -185,7 +185,7 @@ impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
 #[inline(always)]
 pub(super) fn eliminate<V: Lanes>(column: [V; 3], u: [V; 3], l: V) -> [V; 3] {
     let [a, b, c] = column;
-    [a.minus(u[0], l), b.minus(u[1], l), c.minus(u[2], l)]
+    [u[0].neg_mul_add(l, a), u[1].neg_mul_add(l, b), u[2].neg_mul_add(l, c)]
 }
 
 /// Subtracts `u[i] l[j]` from `tile[j][i]`.
@@ -196,7 +196,7 @@ pub(super) fn update<V: Lanes>(tile: &mut [[V; 3]; 3], u: [V; 3], l: [V; 3]) {
     }
 }
 
-/// The determinants of a group whose size leaves `LEAD` when divided by three.
+/// The determinants of a batch whose size leaves `LEAD` when divided by three.
 #[inline(always)]
 pub(crate) fn factorise<V: Lanes, const LEAD: usize>(
     zero: V,
@@ -233,14 +233,14 @@ pub(crate) fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
     ldl.determinant
 }
 
-/// The determinants of one packed group, of any size.
-pub(crate) fn determinant<V: Lanes>(d: usize, group: &[V], scratch: &mut [V]) -> Determinant<V> {
-    super::vectorized!(group[0], {
-        let zero = group[0].splat(0.0);
+/// The determinants of one packed batch, of any size.
+pub(crate) fn determinant<V: Lanes>(d: usize, batch: &[V], scratch: &mut [V]) -> Determinant<V> {
+    super::vectorized!(batch[0], {
+        let zero = batch[0].splat(0.0);
         let mut determinant = match d % 3 {
-            0 => factorise::<V, 0>(zero, d, group, scratch),
-            1 => factorise::<V, 1>(zero, d, group, scratch),
-            _ => factorise::<V, 2>(zero, d, group, scratch),
+            0 => factorise::<V, 0>(zero, d, batch, scratch),
+            1 => factorise::<V, 1>(zero, d, batch, scratch),
+            _ => factorise::<V, 2>(zero, d, batch, scratch),
         };
         determinant.reduce();
         determinant

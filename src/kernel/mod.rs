@@ -1,7 +1,7 @@
 //! Arithmetic on many small matrices at once, generic over the vector width.
 //!
 //! A small factorisation does not vectorise within itself, so each lane holds a different matrix.
-//! A *group* is as many matrices as there are lanes, stored entry by entry.
+//! A *batch* is as many matrices as there are lanes, stored entry by entry.
 
 mod eigenvectors;
 pub(crate) mod jacobi;

@@ -68,8 +68,8 @@ where
         Self::of(F::from_fn(self.0.token(), lane))
     }
     #[inline(always)]
-    fn plus(self, a: Self, b: Self) -> Self {
-        Self::of(a.0.mul_add(b.0, self.0))
+    fn mul_add(self, b: Self, c: Self) -> Self {
+        Self::of(self.0.mul_add(b.0, c.0))
     }
     #[inline(always)]
     fn product_error(self, a: Self, b: Self) -> Self {

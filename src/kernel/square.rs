@@ -50,13 +50,13 @@ impl<V: Lanes> Square<V> {
     }
 
     #[inline(always)]
-    fn any(&self) -> V {
-        self.panels[0][0]
+    fn zero(&self) -> V {
+        self.panels[0][0].splat(0.0)
     }
 
     #[inline(always)]
-    fn panel(&self, tile: usize, rows: Range<usize>) -> &[[V; 3]] {
-        &self.panels[tile * self.side..][rows]
+    fn panel(&self, index: usize, rows: Range<usize>) -> &[[V; 3]] {
+        &self.panels[index * self.side..][rows]
     }
 
     /// Three rows of a panel, from `3 row` down.
@@ -68,16 +68,16 @@ impl<V: Lanes> Square<V> {
 
     #[inline(always)]
     pub fn clear(&mut self) {
-        let zero = self.any().splat(0.0);
+        let zero = self.zero();
         self.panels.fill([zero; 3]);
     }
 
     /// Replaces a factor by the upper triangle of its matrix's inverse.
     pub fn invert(&mut self, scratch: &mut Self) {
-        vectorized!(self.any(), {
+        vectorized!(self.zero(), {
             scratch.clear();
             for i in 0..self.d {
-                scratch[(i, i)] = self.any().splat(1.0);
+                scratch[(i, i)] = self.zero().splat(1.0);
             }
             scratch.solve(self, Shape::Lower);
             self.set_upper_product(scratch, scratch, Shape::Lower);
@@ -128,7 +128,7 @@ impl<V: Lanes> Square<V> {
     }
 
     pub(super) fn transpose(&mut self) {
-        vectorized!(self.any(), {
+        vectorized!(self.zero(), {
             for i in 0..self.d {
                 for j in 0..i {
                     (self[(i, j)], self[(j, i)]) = (self[(j, i)], self[(i, j)]);
@@ -140,10 +140,10 @@ impl<V: Lanes> Square<V> {
     /// Replaces the upper triangle of a symmetric `A` by `R`, where `A = R'R`. The lower triangle
     /// is not read. The result is a "factor", which [`Square::solve`] takes.
     pub fn cholesky(&mut self) {
-        vectorized!(self.any(), {
+        vectorized!(self.zero(), {
             self.pad_factor();
             for row in 0..self.side / 3 {
-                let mut inverse = [self.any(); 3];
+                let mut inverse = [self.zero(); 3];
                 for column in row..self.side / 3 {
                     let mut tile = *self.tile(row, column);
                     let above = 0..3 * row;
@@ -167,13 +167,13 @@ impl<V: Lanes> Square<V> {
     #[inline(always)]
     pub fn pad_factor(&mut self) {
         for i in self.d..self.side {
-            self[(i, i)] = self.any().splat(1.0);
+            self[(i, i)] = self.zero().splat(1.0);
         }
     }
 
     /// Replaces `self` by `L^-1 self`, where `L` is the factor's transpose.
     pub fn solve(&mut self, factor: &Self, shape: Shape) {
-        vectorized!(self.any(), {
+        vectorized!(self.zero(), {
             for row in 0..self.side / 3 {
                 let corner = factor.panel(row, 3 * row..3 * row + 3);
                 let corner = [corner[0], corner[1], corner[2]];
@@ -212,8 +212,8 @@ impl<V: Lanes> Square<V> {
     }
 
     fn multiply(&mut self, a: &Self, b: &Self, shape: Shape, upper: bool) {
-        vectorized!(self.any(), {
-            let zero = self.any().splat(0.0);
+        vectorized!(self.zero(), {
+            let zero = self.zero();
             for column in 0..self.side / 3 {
                 let rows = if shape == Shape::Lower { 3 * column } else { 0 }..self.d;
                 for row in 0..if upper { column + 1 } else { self.side / 3 } {

@@ -72,32 +72,32 @@ impl<V: Lanes> Reducer<V> {
                 let (rest, row) = self.matrix[..triangle(last + 1)].split_at_mut(triangle(last));
                 let (columns, own) = self.columns[..=last].split_at_mut(last);
                 let own = own[0];
-                out[last][0] = row[last].minus(own.v + own.v, own.w);
+                out[last][0] = (own.v + own.v).neg_mul_add(own.w, row[last]);
                 if last == 0 || interrupt::requested_within(d) {
                     break;
                 }
                 let mut squares = zero;
                 for (column, &entry) in columns.iter_mut().zip(&*row) {
-                    column.u = entry.minus(own.v, column.w).minus(own.w, column.v);
+                    column.u = own.w.neg_mul_add(column.v, own.v.neg_mul_add(column.w, entry));
                     column.p = zero;
-                    squares = squares.plus(column.u, column.u);
+                    squares = column.u.mul_add(column.u, squares);
                 }
                 out[last - 1][1] = squares;
                 let (norm, head) = (squares.sqrt(), columns[last - 1].u);
                 self.subdiagonal[last] = V::select(head.lt(zero), norm, -norm);
                 columns[last - 1].u = head - self.subdiagonal[last];
-                let beta = squares.plus(head.abs(), norm).recip();
+                let beta = head.abs().mul_add(norm, squares).recip();
                 let beta = V::select(zero.splat(1e-200).lt(squares), beta, zero);
                 sweep(rest, columns);
                 let mut dot = zero;
                 for column in &*columns {
-                    dot = dot.plus(column.u, column.p);
+                    dot = column.u.mul_add(column.p, dot);
                 }
                 let along = dot * beta * zero.splat(0.5);
                 row[last] = beta;
                 for (column, entry) in columns.iter_mut().zip(row) {
                     (column.v, *entry) = (column.u, column.u);
-                    column.w = column.p.minus(along, column.u) * beta;
+                    column.w = along.neg_mul_add(column.u, column.p) * beta;
                 }
             }
         })
@@ -111,25 +111,25 @@ fn sweep<V: Lanes>(matrix: &mut [V], columns: &mut [Column<V>]) {
     let odd = columns.len() % 2;
     if odd == 1 {
         let own = &mut columns[0];
-        matrix[0] = matrix[0].minus(own.v + own.v, own.w);
+        matrix[0] = (own.v + own.v).neg_mul_add(own.w, matrix[0]);
         own.p = matrix[0] * own.u;
     }
     for i in (odd..columns.len()).step_by(2) {
         let (top, bottom) = matrix[triangle(i)..][..2 * i + 3].split_at_mut(i + 1);
         let (left, own) = columns[..i + 2].split_at_mut(i);
         let (a, b) = (own[0], own[1]);
-        top[i] = top[i].minus(a.v + a.v, a.w);
-        bottom[i] = bottom[i].minus(b.v, a.w).minus(b.w, a.v);
-        bottom[i + 1] = bottom[i + 1].minus(b.v + b.v, b.w);
-        let mut top_sum = (top[i] * a.u).plus(bottom[i], b.u);
-        let mut bottom_sum = (bottom[i] * a.u).plus(bottom[i + 1], b.u);
+        top[i] = (a.v + a.v).neg_mul_add(a.w, top[i]);
+        bottom[i] = b.w.neg_mul_add(a.v, b.v.neg_mul_add(a.w, bottom[i]));
+        bottom[i + 1] = (b.v + b.v).neg_mul_add(b.w, bottom[i + 1]);
+        let mut top_sum = bottom[i].mul_add(b.u, top[i] * a.u);
+        let mut bottom_sum = bottom[i + 1].mul_add(b.u, bottom[i] * a.u);
         for ((column, top), bottom) in left.iter_mut().zip(top).zip(bottom) {
             let Column { v, w, u, p } = *column;
-            let x = top.minus(a.v, w).minus(a.w, v);
-            let y = bottom.minus(b.v, w).minus(b.w, v);
+            let x = a.w.neg_mul_add(v, a.v.neg_mul_add(w, *top));
+            let y = b.w.neg_mul_add(v, b.v.neg_mul_add(w, *bottom));
             (*top, *bottom) = (x, y);
-            (top_sum, bottom_sum) = (top_sum.plus(x, u), bottom_sum.plus(y, u));
-            column.p = p.plus(x, a.u).plus(y, b.u);
+            (top_sum, bottom_sum) = (x.mul_add(u, top_sum), y.mul_add(u, bottom_sum));
+            column.p = y.mul_add(b.u, x.mul_add(a.u, p));
         }
         (own[0].p, own[1].p) = (top_sum, bottom_sum);
     }
@@ -180,7 +180,7 @@ fn qr_sweep<V: Lanes>(rows: &mut [Row<V>], active: V::Mask) {
         }
         let inverse = r.recip();
         sine = square * inverse;
-        rows[i][0] = V::select(active, (gamma + shift).plus(sine, gamma + next), rows[i][0]);
+        rows[i][0] = V::select(active, sine.mul_add(gamma + next, gamma + shift), rows[i][0]);
         pivot = away_from_zero(next - square / pivot, 1e-20);
         gamma = pivot * p * inverse;
     }
@@ -192,7 +192,7 @@ fn qr_sweep<V: Lanes>(rows: &mut [Row<V>], active: V::Mask) {
 #[inline(always)]
 pub(super) fn wilkinson_shift<V: Lanes>(before: V, square: V, end: V) -> V {
     let half_gap = (before - end) * end.splat(0.5);
-    let root = square.plus(half_gap, half_gap).sqrt();
+    let root = half_gap.mul_add(half_gap, square).sqrt();
     end - square / (half_gap + V::select(half_gap.lt(end.splat(0.0)), -root, root))
 }
 

@@ -38,7 +38,7 @@ unsafe impl<V: Lanes> Lanes for Twice<V> {
     type Mask = Twice<V::Mask>;
 
     on_both! {
-        plus(a, b) -> Self;
+        mul_add(b, c) -> Self;
         product_error(a, b) -> Self;
         sqrt() -> Self;
         abs() -> Self;

@@ -20,16 +20,16 @@ const PATIENCE: usize = 5;
 
 /// Returns the frame at the minimum.
 ///
-/// `pull(frame, step)` gives the negative gradient in `frame`, which `step` has just led to, scaled
+/// `negative_gradient(frame, step)` gives the negative gradient in `frame`, which `step` has just led to, scaled
 /// so that it is the right step for tightly clustered data.
 pub(super) fn minimise(
     mut frame: Matrix,
     tolerance: f64,
     noise: f64,
     executor: &Executor<'_>,
-    mut pull: impl FnMut(&Matrix, Option<&Matrix>) -> Result<Matrix>,
+    mut negative_gradient: impl FnMut(&Matrix, Option<&Matrix>) -> Result<Matrix>,
 ) -> Result<Matrix> {
-    let mut gradient = pull(&frame, None)?;
+    let mut gradient = negative_gradient(&frame, None)?;
     let mut history = VecDeque::<(Matrix, Matrix)>::new();
     let (mut best, mut best_frame, mut stale, mut gain) = (f64::INFINITY, frame.clone(), 0, 1.0);
     for _ in 0..MOST_STEPS {
@@ -56,7 +56,7 @@ pub(super) fn minimise(
         let next = loop {
             let part = &step * change;
             frame *= exponential(&(&part / 2.0), executor)?;
-            let next = pull(&frame, Some(&part))?;
+            let next = negative_gradient(&frame, Some(&part))?;
             (length, tries) = (length + change, tries + 1);
             let now = next.dot(&step);
             if now >= -0.5 * slope || tries == 4 || residual <= noise || !now.is_finite() {
@@ -65,11 +65,11 @@ pub(super) fn minimise(
             change = length * (slope / (slope - now) - 1.0);
         };
         step *= length;
-        let fall = &gradient - &next;
-        let curvature = step.dot(&fall);
+        let gradient_change = &gradient - &next;
+        let curvature = step.dot(&gradient_change);
         if curvature > 1e-12 * slope * length {
-            gain = curvature / fall.norm_squared();
-            history.push_front((step, fall));
+            gain = curvature / gradient_change.norm_squared();
+            history.push_front((step, gradient_change));
             history.truncate(MEMORY);
         } else {
             // Far from every matrix the Stein divergence is flat: stride out.
@@ -84,18 +84,18 @@ pub(super) fn minimise(
     }
 }
 
-/// The two-loop recursion, over (step, fall in the pull) from the newest to the oldest.
+/// The two-loop recursion, over (step, change in the gradient) from the newest to the oldest.
 fn direction(gradient: &Matrix, history: &VecDeque<(Matrix, Matrix)>, gain: f64) -> Matrix {
     let mut direction = gradient.clone();
     let mut shares = Vec::new();
-    for (step, fall) in history {
-        let share = step.dot(&direction) / step.dot(fall);
-        direction -= fall * share;
+    for (step, gradient_change) in history {
+        let share = step.dot(&direction) / step.dot(gradient_change);
+        direction -= gradient_change * share;
         shares.push(share);
     }
     direction *= gain;
-    for ((step, fall), share) in history.iter().zip(shares).rev() {
-        direction += step * (share - fall.dot(&direction) / step.dot(fall));
+    for ((step, gradient_change), share) in history.iter().zip(shares).rev() {
+        direction += step * (share - gradient_change.dot(&direction) / step.dot(gradient_change));
     }
     direction
 }

@@ -64,7 +64,7 @@ pub fn mean(
 
 /// Weights that sum to 1, with zeros for the spare lanes.
 fn normalised(set: &SpdSet, weights: Option<&[f64]>) -> Result<Vec<f64>> {
-    let mut shares = filled(0.0, set.group_count() * set.level().width())?;
+    let mut shares = filled(0.0, set.batch_count() * set.level().width())?;
     shares[..set.len()].fill(1.0);
     if let Some(weights) = weights {
         let most = weights.iter().copied().fold(0.0, f64::max);
@@ -92,30 +92,30 @@ impl Sample<'_> {
         self.set.layout()
     }
 
-    /// A job over the groups at about `cost_per_cube d³` each, and the groups in one task.
+    /// A job over the batches at about `cost_per_cube d³` each, and the batches in one task.
     fn job(&self, cost_per_cube: f64) -> (Job, usize) {
         let each = cost_per_cube * (self.layout().d() as f64 + 8.0).powi(3);
-        Job::batched("averaging", self.set.group_count(), each)
+        Job::split("averaging", self.set.batch_count(), each)
     }
 
     /// The weighted sum of a symmetric matrix for each member. `terms` is called for each task with
-    /// its groups and its item of `states`, and adds its terms to a [`Total`].
+    /// its batches and its item of `states`, and adds its terms to a [`Total`].
     fn sum<V: Lanes, S>(
         &self,
         zero: V,
-        (job, batch): (Job, usize),
+        (job, per_task): (Job, usize),
         states: impl Iterator<Item = S> + Send,
         executor: &Executor<'_>,
         terms: impl Fn(Range<usize>, S, &mut Total<'_, V>) -> Result<()> + Sync,
     ) -> Result<Matrix> {
-        let (layout, groups) = (self.layout(), self.set.group_count());
+        let (layout, batches) = (self.layout(), self.set.batch_count());
         let mut sum = Matrix::zeros(layout.d(), layout.d());
         let task = |(first, state)| {
             let mut total = Total { sample: self, sums: filled(zero, layout.len())? };
-            terms(first..groups.min(first + batch), state, &mut total)?;
+            terms(first..batches.min(first + per_task), state, &mut total)?;
             Ok(total.sums)
         };
-        executor.fold(job, (0..groups).step_by(batch).zip(states), task, |sums| {
+        executor.fold(job, (0..batches).step_by(per_task).zip(states), task, |sums| {
             for (cell, lanes) in layout.cells().zip(&sums) {
                 sum[cell] += lanes.lanes().iter().sum::<f64>();
             }
@@ -129,9 +129,9 @@ impl Sample<'_> {
     fn start<V: Lanes>(&self, zero: V, executor: &Executor<'_>) -> Result<Start> {
         let (set, layout, d) = (self.set, self.layout(), self.layout().d());
         let mut exponents = DVector::<f64>::zeros(d);
-        for (group, weights) in self.weights.chunks_exact(V::WIDTH).enumerate() {
+        for (batch, weights) in self.weights.chunks_exact(V::WIDTH).enumerate() {
             for (i, sum) in exponents.iter_mut().enumerate() {
-                let variances = set.group(zero, group)[layout.diagonal(i)];
+                let variances = set.batch(zero, batch)[layout.diagonal(i)];
                 let terms = variances.lanes().iter().zip(weights);
                 *sum += terms.map(|(v, w)| v.balancing_exponent() * w).sum::<f64>();
             }
@@ -147,15 +147,15 @@ impl Sample<'_> {
         let shrink: Vec<f64> = log_sizes.iter().map(|s| ((wanted - s) / 2.0).exp()).collect();
 
         let nothing = std::iter::repeat(());
-        let sum = self.sum(zero, self.job(0.02), nothing, executor, |groups, (), total| {
+        let sum = self.sum(zero, self.job(0.02), nothing, executor, |batches, (), total| {
             let (scales, shrink) = (scales.as_slice(), shrink.as_slice());
             vectorized!(
                 zero,
-                for group in groups {
+                for batch in batches {
                     let (entries, shrink) =
-                        (set.group(zero, group), zero.load(&shrink[group * V::WIDTH..]));
+                        (set.batch(zero, batch), zero.load(&shrink[batch * V::WIDTH..]));
                     total.add(
-                        group,
+                        batch,
                         #[inline(always)]
                         |k, i, j| {
                             entries[k]
@@ -175,8 +175,8 @@ impl Sample<'_> {
 
     /// The residual that rounding alone may leave, given the worst conditioning in the set.
     fn noise(&self) -> f64 {
-        let doubts = (0..self.set.len()).map(|i| self.set.facts(i).doubt);
-        1e-4 * doubts.fold(0.0, f64::max)
+        let cutoffs = (0..self.set.len()).map(|i| self.set.summary(i).cutoff);
+        1e-4 * cutoffs.fold(0.0, f64::max)
     }
 }
 
@@ -187,12 +187,12 @@ struct Total<'a, V> {
 }
 
 impl<V: Lanes> Total<'_, V> {
-    /// Adds a group's term, whose `k`-th packed entry, at row `i` and column `j`, is `entry(k, i, j)`.
+    /// Adds a batch's term, whose `k`-th packed entry, at row `i` and column `j`, is `entry(k, i, j)`.
     #[inline(always)]
-    fn add(&mut self, group: usize, entry: impl Fn(usize, usize, usize) -> V) {
-        let weights = self.sums[0].load(&self.sample.weights[group * V::WIDTH..]);
+    fn add(&mut self, batch: usize, entry: impl Fn(usize, usize, usize) -> V) {
+        let weights = self.sums[0].load(&self.sample.weights[batch * V::WIDTH..]);
         for (k, ((i, j), sum)) in self.sample.layout().cells().zip(&mut self.sums).enumerate() {
-            *sum = sum.plus(entry(k, i, j), weights);
+            *sum = entry(k, i, j).mul_add(weights, *sum);
         }
     }
 }
@@ -223,15 +223,15 @@ fn log_euclidean<V: Lanes>(
     executor: &Executor<'_>,
 ) -> Result<Matrix> {
     let nothing = std::iter::repeat(());
-    let mut log = sample.sum(zero, sample.job(1.5), nothing, executor, |groups, (), total| {
+    let mut log = sample.sum(zero, sample.job(1.5), nothing, executor, |batches, (), total| {
         let len = sample.layout().len();
-        let mut logs = filled(zero, groups.len() * len)?;
-        logeuclid::prepare(zero, sample.set, groups.start, &mut logs)?;
+        let mut logs = filled(zero, batches.len() * len)?;
+        logeuclid::prepare(zero, sample.set, batches.start, &mut logs)?;
         vectorized!(
             zero,
-            for (group, log) in groups.zip(logs.chunks_exact(len)) {
+            for (batch, log) in batches.zip(logs.chunks_exact(len)) {
                 total.add(
-                    group,
+                    batch,
                     #[inline(always)]
                     |k, _, _| log[k],
                 );

@@ -19,23 +19,23 @@ pub(super) fn mean<V: Lanes>(
 ) -> Result<Matrix> {
     let (start, d) = (&sample.start(zero, executor)?, sample.layout().d());
     let mut factors = Buffer::zeroed(sample.weights.len() * d * d)?;
-    let (job, batch) = sample.job(2.0);
-    let pull = |frame: &Matrix, step: Option<&Matrix>| {
+    let (job, per_task) = sample.job(2.0);
+    let negative_gradient = |frame: &Matrix, step: Option<&Matrix>| {
         // The first guess's factor, to solve by; or what a step does to a whitened factor.
         let change = match step {
             None => broadcast(zero, &frame.transpose())?,
             Some(step) => broadcast(zero, &descent::exponential(&(step / -2.0), executor)?)?,
         };
-        let states = zero.view_mut(&mut factors).chunks_mut(batch * d * d);
-        sample.sum(zero, (job, batch), states, executor, |groups, factors, total| {
+        let states = zero.view_mut(&mut factors).chunks_mut(per_task * d * d);
+        sample.sum(zero, (job, per_task), states, executor, |batches, factors, total| {
             let (mut balanced, mut logarithm) =
                 (BalancedFactor::new(zero, d)?, Logarithm::new(zero, d)?);
             let (mut whitened, change) = (Square::new(zero, d)?, &change);
             vectorized!(zero, {
-                for (group, columns) in groups.zip(factors.chunks_exact_mut(d * d)) {
+                for (batch, columns) in batches.zip(factors.chunks_exact_mut(d * d)) {
                     if step.is_none() {
-                        balanced.compute(sample.layout(), sample.set.group(zero, group));
-                        set_factor(&mut whitened, &balanced, start, group);
+                        balanced.compute(sample.layout(), sample.set.batch(zero, batch));
+                        set_factor(&mut whitened, &balanced, start, batch);
                         whitened.solve(change, Shape::Lower);
                         logarithm.start(&mut whitened, columns);
                     } else {
@@ -45,7 +45,7 @@ pub(super) fn mean<V: Lanes>(
                     }
                     logarithm.compute(columns)?;
                     total.add(
-                        group,
+                        batch,
                         #[inline(always)]
                         |_, i, j| logarithm.upper[(j, i)],
                     );
@@ -54,20 +54,26 @@ pub(super) fn mean<V: Lanes>(
             })
         })
     };
-    let frame = descent::minimise(start.frame.clone(), tolerance, sample.noise(), executor, pull)?;
+    let frame = descent::minimise(
+        start.frame.clone(),
+        tolerance,
+        sample.noise(),
+        executor,
+        negative_gradient,
+    )?;
     Ok(start.restore(frame))
 }
 
-/// The lower Cholesky factors of a group, in the start's units and with its determinant. Scaling a
+/// The lower Cholesky factors of a batch, in the start's units and with its determinant. Scaling a
 /// member only scales the mean, and these scales cancel.
 #[inline(always)]
 fn set_factor<V: Lanes>(
     out: &mut Square<V>,
     balanced: &BalancedFactor<V>,
     start: &Start,
-    group: usize,
+    batch: usize,
 ) {
-    let shrink = balanced.scales[0].load(&start.shrink[group * V::WIDTH..]);
+    let shrink = balanced.scales[0].load(&start.shrink[batch * V::WIDTH..]);
     out.clear();
     for (i, &scale) in start.scales.iter().enumerate() {
         for j in 0..=i {

@@ -13,24 +13,24 @@ pub(super) fn mean<V: Lanes>(
 ) -> Result<Matrix> {
     let (start, layout) = (sample.start(zero, executor)?, sample.layout());
     let (d, scales) = (layout.d(), start.scales.as_slice());
-    let pull = |frame: &Matrix, _: Option<&Matrix>| {
+    let negative_gradient = |frame: &Matrix, _: Option<&Matrix>| {
         let (transposed, nothing) = (frame.transpose(), std::iter::repeat(()));
         let guess = &(frame * &transposed);
         let inverses =
-            sample.sum(zero, sample.job(0.12), nothing, executor, |groups, (), total| {
+            sample.sum(zero, sample.job(0.12), nothing, executor, |batches, (), total| {
                 let (mut sum, mut scratch) = (Square::new(zero, d)?, Square::new(zero, d)?);
                 vectorized!(
                     zero,
-                    for group in groups {
-                        for ((i, j), &entry) in layout.cells().zip(sample.set.group(zero, group)) {
+                    for batch in batches {
+                        for ((i, j), &entry) in layout.cells().zip(sample.set.batch(zero, batch)) {
                             let member = entry * zero.splat(scales[i]);
                             sum[(j, i)] =
-                                zero.splat(guess[(i, j)]).plus(member, zero.splat(scales[j]));
+                                member.mul_add(zero.splat(scales[j]), zero.splat(guess[(i, j)]));
                         }
                         sum.cholesky();
                         sum.invert(&mut scratch);
                         total.add(
-                            group,
+                            batch,
                             #[inline(always)]
                             |_, i, j| sum[(j, i)],
                         );
@@ -39,10 +39,17 @@ pub(super) fn mean<V: Lanes>(
                 Ok(())
             })?;
         // For X = M e^t this is 2 tanh(t/2).
-        let mut pull = Matrix::identity(d, d) * 2.0 - transposed * inverses * frame * 4.0;
-        pull.fill_upper_triangle_with_lower_triangle();
-        Ok(pull)
+        let mut negative_gradient =
+            Matrix::identity(d, d) * 2.0 - transposed * inverses * frame * 4.0;
+        negative_gradient.fill_upper_triangle_with_lower_triangle();
+        Ok(negative_gradient)
     };
-    let frame = descent::minimise(start.frame.clone(), tolerance, sample.noise(), executor, pull)?;
+    let frame = descent::minimise(
+        start.frame.clone(),
+        tolerance,
+        sample.noise(),
+        executor,
+        negative_gradient,
+    )?;
     Ok(start.restore(frame))
 }

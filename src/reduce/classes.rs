@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::walk::{STRIP, Strip, Walk};
-use crate::divergence::{Prepared, Tile};
+use crate::divergence::{Block, Prepared};
 use crate::error::{Result, require};
 use crate::executor::Executor;
 use crate::kernel::{Lanes, dispatch, vectorized};
@@ -41,7 +41,7 @@ pub fn group_sums(
     require!(groups.labels.iter().all(|&label| label < count), "labels must be under {count}");
     require!(n.checked_mul(count) == Some(out.len()), "the output must hold {n} x {count} sums");
     out.fill(0.0);
-    let sum_block = |block: Tile| {
+    let sum_block = |block: Block| {
         let mut across = Partial::new(groups, block.columns.clone(), block.rows.clone())?;
         let mut down = match walk.lower {
             true => Some(Partial::new(groups, block.rows.clone(), block.columns.clone())?),
@@ -141,9 +141,9 @@ impl Partial {
     /// Adds a strip whose rows are owners and whose columns are the members.
     fn add_columns<V: Lanes>(&mut self, zero: V, strip: &Strip<'_>) {
         vectorized!(zero, {
-            let (stride, width) = (self.stride(), strip.tile.stride());
-            let (top, len) = (strip.tile.rows.start - self.owners.start, self.members.len());
-            for row in (0..strip.tile.rows.len()).step_by(V::WIDTH) {
+            let (stride, width) = (self.stride(), strip.block.stride());
+            let (top, len) = (strip.block.rows.start - self.owners.start, self.members.len());
+            for row in (0..strip.block.rows.len()).step_by(V::WIDTH) {
                 let mut rows = [&strip.values[..len]; crate::spd::MAX_WIDTH];
                 for lane in 0..V::WIDTH {
                     rows[lane] = &strip.values[(row + lane) * width..][..len];
@@ -151,7 +151,7 @@ impl Partial {
                 for (column, &(slot, weight)) in self.members.iter().enumerate() {
                     let sums = &mut self.sums[slot * stride + top + row..];
                     let values = zero.gather(|lane| rows[lane][column]);
-                    zero.load(sums).plus(values, zero.splat(weight)).store(sums);
+                    values.mul_add(zero.splat(weight), zero.load(sums)).store(sums);
                 }
             }
         })
@@ -161,11 +161,11 @@ impl Partial {
     fn add_rows<V: Lanes>(&mut self, zero: V, strip: &Strip<'_>) {
         vectorized!(zero, {
             let stride = self.stride();
-            for (row, values) in strip.tile.rows.clone().zip(strip.values.chunks_exact(stride)) {
+            for (row, values) in strip.block.rows.clone().zip(strip.values.chunks_exact(stride)) {
                 let (slot, weight) = self.members[row - self.first_member];
                 let sums = self.sums[slot * stride..][..stride].chunks_exact_mut(V::WIDTH);
                 for (sums, values) in sums.zip(values.chunks_exact(V::WIDTH)) {
-                    zero.load(sums).plus(zero.load(values), zero.splat(weight)).store(sums);
+                    zero.load(values).mul_add(zero.splat(weight), zero.load(sums)).store(sums);
                 }
             }
         })

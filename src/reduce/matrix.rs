@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use super::walk::{STRIP, Strip, Walk};
-use crate::divergence::{Pairs, Prepared, Tile};
+use crate::divergence::{Block, Pairs, Prepared};
 use crate::error::{Result, require};
 use crate::executor::{Executor, Job, lock};
 
@@ -27,7 +27,7 @@ pub fn pairwise(
     let bands: Vec<_> = out.chunks_mut(STRIP * m).map(Mutex::new).collect();
     executor.run(walk.job(), walk.blocks(), |block| {
         walk.strips(&block, |strip| {
-            write(strip, &mut lock(&bands[strip.tile.rows.start / STRIP]), m);
+            write(strip, &mut lock(&bands[strip.block.rows.start / STRIP]), m);
             if walk.lower {
                 mirror(strip, &bands, m);
             }
@@ -36,10 +36,10 @@ pub fn pairwise(
 }
 
 fn write(strip: &Strip<'_>, band: &mut [f64], m: usize) {
-    for row in strip.tile.rows.clone() {
+    for row in strip.block.rows.clone() {
         let (values, out) = (strip.row(row), &mut band[row % STRIP * m..][..m]);
-        out[strip.tile.columns.start..][..values.len()].copy_from_slice(values);
-        if strip.tile.lower && strip.tile.columns.start == 0 {
+        out[strip.block.columns.start..][..values.len()].copy_from_slice(values);
+        if strip.block.lower && strip.block.columns.start == 0 {
             out[row] = 0.0;
         }
     }
@@ -47,7 +47,7 @@ fn write(strip: &Strip<'_>, band: &mut [f64], m: usize) {
 
 /// Writes a strip from below the diagonal to its place above.
 fn mirror(strip: &Strip<'_>, bands: &[Mutex<&mut [f64]>], m: usize) {
-    let (Tile { rows, columns, .. }, stride) = (strip.tile, strip.tile.stride());
+    let (Block { rows, columns, .. }, stride) = (strip.block, strip.block.stride());
     let end = columns.end.min(rows.end - 1);
     for left in (columns.start..end).step_by(STRIP) {
         let mut band = lock(&bands[left / STRIP]);
@@ -70,9 +70,9 @@ pub fn paired(
     executor: &Executor<'_>,
 ) -> Result<()> {
     let (pairs, width) = (Pairs::new(x, y)?, x.set().level().width());
-    let (job, batch) = Job::batched("divergences", out.len(), 200.0 + pairs.cost() * width as f64);
-    executor.run(job, out.chunks_mut(batch).enumerate(), |(task, out)| {
-        for (k, out) in (task * batch..).zip(out) {
+    let (job, per_task) = Job::split("divergences", out.len(), 200.0 + pairs.cost() * width as f64);
+    executor.run(job, out.chunks_mut(per_task).enumerate(), |(task, out)| {
+        for (k, out) in (task * per_task..).zip(out) {
             let (i, j) = choose(k);
             require!(i < x.len() && j < y.len(), "there is no pair ({i}, {j})");
             *out = pairs.single(i, j)?;

@@ -38,9 +38,9 @@ pub fn kneighbors(
     executor.run(walk.job(), walk.blocks(), |block| {
         walk.strips(&block, |strip| offer(strip, &heaps, k))
     })?;
-    let (job, batch) = Job::batched("sorting", n, 30.0 * k as f64);
-    let outputs = values.chunks_mut(batch * k).zip(indices.chunks_mut(batch * k));
-    executor.run(job, heaps.chunks(batch).zip(outputs), |(heaps, (values, indices))| {
+    let (job, per_task) = Job::split("sorting", n, 30.0 * k as f64);
+    let outputs = values.chunks_mut(per_task * k).zip(indices.chunks_mut(per_task * k));
+    executor.run(job, heaps.chunks(per_task).zip(outputs), |(heaps, (values, indices))| {
         let sorted =
             heaps.iter().flat_map(|heap| std::mem::take(&mut *lock(heap)).into_sorted_vec());
         for ((bits, reference), (value, index)) in sorted.zip(values.iter_mut().zip(indices)) {
@@ -51,10 +51,10 @@ pub fn kneighbors(
 }
 
 fn offer(strip: &Strip<'_>, heaps: &[Mutex<BinaryHeap<Candidate>>], k: usize) {
-    for row in strip.tile.rows.clone() {
+    for row in strip.block.rows.clone() {
         let mut heap = lock(&heaps[row]);
         let mut bound = f64::INFINITY;
-        for (column, &value) in strip.tile.columns.clone().zip(strip.row(row)) {
+        for (column, &value) in strip.block.columns.clone().zip(strip.row(row)) {
             if value > bound {
                 continue;
             }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::divergence::{ALIGN, Pairs, Prepared, Tile};
+use crate::divergence::{ALIGN, Block, Pairs, Prepared};
 use crate::error::Result;
 use crate::executor::{Job, TASK_COST};
 use crate::memory::filled;
@@ -29,15 +29,15 @@ pub(super) struct Walk<'a> {
 /// The values of up to [`STRIP`] rows, all within one multiple of it. Pairs that are not wanted
 /// are 0, and so are rows past the last, up to [`STRIP`].
 pub(super) struct Strip<'a> {
-    pub tile: &'a Tile,
+    pub block: &'a Block,
     pub values: &'a [f64],
 }
 
 impl Strip<'_> {
     /// The wanted values of a row.
     pub fn row(&self, row: usize) -> &[f64] {
-        let start = (row - self.tile.rows.start) * self.tile.stride();
-        &self.values[start..][..self.tile.columns_of(row).len()]
+        let start = (row - self.block.rows.start) * self.block.stride();
+        &self.values[start..][..self.block.columns_of(row).len()]
     }
 }
 
@@ -75,7 +75,7 @@ impl<'a> Walk<'a> {
 
     /// The blocks, down each column of a band of them. Threads then work on rows far apart, a lone
     /// thread keeps its references cached, and a mapped file is still written band after band.
-    pub fn blocks(&self) -> impl Iterator<Item = Tile> + Send + use<> {
+    pub fn blocks(&self) -> impl Iterator<Item = Block> + Send + use<> {
         let (n, m) = (self.pairs.rows.len(), self.pairs.columns.len());
         let Self { lower, height, width, .. } = *self;
         let bands = (0..n).step_by(BAND * height).map(move |top| top..n.min(top + BAND * height));
@@ -84,25 +84,25 @@ impl<'a> Walk<'a> {
                 band.clone().step_by(height).filter_map(move |top| {
                     let rows = top..n.min(top + height);
                     let columns = left..(left + width).min(if lower { rows.end - 1 } else { m });
-                    (!columns.is_empty()).then_some(Tile { rows, columns, lower })
+                    (!columns.is_empty()).then_some(Block { rows, columns, lower })
                 })
             })
         })
     }
 
     /// Computes a block, and hands each strip to `keep`.
-    pub fn strips(&self, block: &Tile, mut keep: impl FnMut(&Strip<'_>)) -> Result<()> {
+    pub fn strips(&self, block: &Block, mut keep: impl FnMut(&Strip<'_>)) -> Result<()> {
         let stride = block.stride();
         let mut values = filled(0.0, STRIP * stride)?;
         for top in block.rows.clone().step_by(STRIP) {
             let rows = top..block.rows.end.min(top + STRIP);
-            let tile = &Tile { rows, ..block.clone() };
-            self.pairs.compute(tile, &mut values)?;
+            let part = &Block { rows, ..block.clone() };
+            self.pairs.compute(part, &mut values)?;
             for (row, values) in (top..).zip(values.chunks_exact_mut(stride)) {
-                let wanted = if row < tile.rows.end { tile.columns_of(row).len() } else { 0 };
+                let wanted = if row < part.rows.end { part.columns_of(row).len() } else { 0 };
                 values[wanted..].fill(0.0);
             }
-            keep(&Strip { tile, values: &values });
+            keep(&Strip { block: part, values: &values });
         }
         Ok(())
     }

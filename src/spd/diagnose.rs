@@ -17,11 +17,11 @@ const NEGATIVE: f64 = -2e-5;
 /// matrix is finite and symmetric, with no negative variance.
 pub fn check_symmetric(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> {
     let (n, d) = (stack.len(), stack.size());
-    let (job, batch) = Job::batched("validating", n, 20.0 + 1.5 * (d * d) as f64);
-    executor.run(job, (0..n).step_by(batch), |first| {
+    let (job, per_task) = Job::split("validating", n, 20.0 + 1.5 * (d * d) as f64);
+    executor.run(job, (0..n).step_by(per_task), |first| {
         let mut scratch = filled(0.0, stack.scratch_len())?;
         let mut slack = vec![0.0; d];
-        (first..n.min(first + batch)).try_for_each(|index| {
+        (first..n.min(first + per_task)).try_for_each(|index| {
             let matrix = stack.matrices(index..index + 1, &mut scratch);
             bad_entry(&stack, matrix, &mut slack)
                 .map_or(Ok(()), |cause| Err(Error::Matrix { index, cause }))

@@ -24,37 +24,37 @@ pub struct SpdSet {
     layout: Layout,
     len: usize,
     complex: bool,
-    /// For each group, its entries and then its [`Facts`]. Spare lanes repeat the last matrix.
+    /// For each batch, its entries and then its [`Summary`]. Spare lanes repeat the last matrix.
     records: Buffer,
 }
 
 /// What is cached about a matrix.
 #[derive(Clone, Copy)]
-pub(crate) struct Facts<T> {
+pub(crate) struct Summary<T> {
     /// `scale 2^exponent` is `det(2X)^(-1/2)`.
     pub scale: T,
     pub exponent: T,
     /// This matrix's share of the Stein divergence below which the plain formula keeps too few
-    /// digits, before [`most_doubt`] caps it.
-    pub doubt: T,
+    /// digits, before [`max_cutoff`] caps it.
+    pub cutoff: T,
     /// The capped share, or infinity if the plain kernel's pivots could overflow.
-    pub gate: T,
+    pub stein_cutoff: T,
 }
 
-pub(crate) const FACTS: usize = 4;
+pub(crate) const SUMMARY_LEN: usize = 4;
 
 /// Above this Stein divergence, recomputing a pair gains nothing: the plain formula's error is then
 /// no larger than what rounding the matrices' entries would cause.
-pub(crate) fn most_doubt(d: usize) -> f64 {
+pub(crate) fn max_cutoff(d: usize) -> f64 {
     (d as f64 / 16.0).max(1.0)
 }
 
-impl<T: Copy> Facts<T> {
+impl<T: Copy> Summary<T> {
     /// Reads the end of a record.
     #[inline(always)]
     pub fn of(record: &[T]) -> Self {
-        let &[scale, exponent, doubt, gate] = record.last_chunk().expect("a whole record");
-        Self { scale, exponent, doubt, gate }
+        let &[scale, exponent, cutoff, stein_cutoff] = record.last_chunk().expect("a whole record");
+        Self { scale, exponent, cutoff, stein_cutoff }
     }
 }
 
@@ -63,13 +63,13 @@ impl SpdSet {
     pub fn new(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Self> {
         let (level, d) = (executor.level(), stack.size());
         let (layout, width) = (Layout::new(d)?, level.width());
-        let (groups, record) = (stack.len().div_ceil(width), (layout.len() + FACTS) * width);
-        let mut records = Buffer::zeroed(groups * record)?;
+        let (batches, record) = (stack.len().div_ceil(width), (layout.len() + SUMMARY_LEN) * width);
+        let mut records = Buffer::zeroed(batches * record)?;
         let each = 50.0 + 4.0 * (d * d) as f64 + 0.07 * (d as f64).powi(3);
-        let (job, batch) = Job::filling("validating", groups, each, record * size_of::<f64>());
-        let tasks = records.chunks_mut(batch * record).enumerate();
+        let (job, per_task) = Job::filling("validating", batches, each, record * size_of::<f64>());
+        let tasks = records.chunks_mut(per_task * record).enumerate();
         executor.run(job, tasks, |(task, out)| {
-            let first = task * batch * width;
+            let first = task * per_task * width;
             dispatch!(level, |zero| pack::pack(zero, &stack, &layout, first, out))
         })?;
         Ok(Self { level, layout, len: stack.len(), complex: stack.is_complex(), records })
@@ -103,47 +103,47 @@ impl SpdSet {
         &self.layout
     }
 
-    pub(crate) fn group_count(&self) -> usize {
+    pub(crate) fn batch_count(&self) -> usize {
         self.len.div_ceil(self.level.width())
     }
 
-    /// The number of entries and facts of one matrix.
+    /// The number of entries and summary of one matrix.
     #[inline(always)]
     pub(crate) fn record_len(&self) -> usize {
-        self.layout.len() + FACTS
+        self.layout.len() + SUMMARY_LEN
     }
 
-    /// The records of a range of groups.
+    /// The records of a range of batches.
     #[inline(always)]
-    pub(crate) fn groups<V: Lanes>(&self, zero: V, groups: Range<usize>) -> &[V] {
+    pub(crate) fn batches<V: Lanes>(&self, zero: V, batches: Range<usize>) -> &[V] {
         let len = self.record_len();
-        &zero.view(&self.records)[groups.start * len..groups.end * len]
+        &zero.view(&self.records)[batches.start * len..batches.end * len]
     }
 
     #[inline(always)]
-    pub(crate) fn group<V: Lanes>(&self, zero: V, group: usize) -> &[V] {
-        self.groups(zero, group..group + 1)
+    pub(crate) fn batch<V: Lanes>(&self, zero: V, batch: usize) -> &[V] {
+        self.batches(zero, batch..batch + 1)
     }
 
     /// One matrix's record.
     pub(crate) fn record(&self, index: usize) -> impl Iterator<Item = f64> {
         let width = self.level.width();
         let len = self.record_len() * width;
-        let group = &self.records[index / width * len..][..len];
+        let batch = &self.records[index / width * len..][..len];
         let lane = index % width;
-        group.chunks_exact(width).map(move |vector| vector[lane])
+        batch.chunks_exact(width).map(move |vector| vector[lane])
     }
 
-    pub(crate) fn facts(&self, index: usize) -> Facts<f64> {
+    pub(crate) fn summary(&self, index: usize) -> Summary<f64> {
         let width = self.level.width();
         let end = (index / width + 1) * self.record_len() * width + index % width;
-        Facts::of(&[4, 3, 2, 1].map(|back| self.records[end - back * width]))
+        Summary::of(&[4, 3, 2, 1].map(|back| self.records[end - back * width]))
     }
 
     /// The natural logarithm of a (real or embedded) matrix's determinant.
     pub(crate) fn log_determinant(&self, index: usize) -> f64 {
-        let facts = self.facts(index);
-        -2.0 * facts.scale.ln() - (2.0 * facts.exponent + self.layout.d() as f64) * LN_2
+        let summary = self.summary(index);
+        -2.0 * summary.scale.ln() - (2.0 * summary.exponent + self.layout.d() as f64) * LN_2
     }
 
     /// Whether a matrix here equals one of another set.

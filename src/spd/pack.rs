@@ -1,11 +1,11 @@
-//! Interleaves matrices into groups, and validates them a group at a time.
+//! Interleaves matrices into batches, and validates them a batch at a time.
 //!
 //! A Cholesky factorisation that succeeds proves little: rounding lets most singular matrices
 //! through. The test here is that the matrix stays definite when its diagonal shrinks by a factor
 //! `1 - tau`, which says that, scaled to a unit diagonal, it has no eigenvalue under `tau`.
 
 use super::diagnose::{ASYMMETRY, diagnose};
-use super::{FACTS, MAX_WIDTH, most_doubt};
+use super::{MAX_WIDTH, SUMMARY_LEN, max_cutoff};
 use crate::error::Result;
 use crate::kernel::{Lanes, Layout, Prefetcher, ldl, vectorized};
 use crate::memory::filled;
@@ -13,7 +13,7 @@ use crate::stack::Stack;
 
 /// Pivots lie between `tau` times the diagonal and the diagonal. With the diagonal in this range,
 /// a product of five is a normal number.
-const TAME: [f64; 2] = [1e-44, 1e58];
+const SAFE_VARIANCES: [f64; 2] = [1e-44, 1e58];
 
 /// Packs the matrices from `first` on, as many as `out` has room for.
 pub(super) fn pack<V: Lanes>(
@@ -30,8 +30,8 @@ pub(super) fn pack<V: Lanes>(
         let (balanced, rest) = work.split_at_mut(len);
         let (channels, scratch) = rest.split_at_mut(2 * d);
         let (channels, _) = channels.as_chunks_mut::<2>();
-        for (group, record) in zero.view_mut(out).chunks_exact_mut(len + FACTS).enumerate() {
-            let start = first + group * V::WIDTH;
+        for (batch, record) in zero.view_mut(out).chunks_exact_mut(len + SUMMARY_LEN).enumerate() {
+            let start = first + batch * V::WIDTH;
             let count = V::WIDTH.min(stack.len() - start);
             let all = stack.matrices(start..start + count, &mut wide);
             let mut matrices = [all; MAX_WIDTH];
@@ -39,15 +39,17 @@ pub(super) fn pack<V: Lanes>(
                 matrices[lane] = &all[lane.min(count - 1) * d * d..][..d * d];
             }
 
-            let (mut tame, mut exponents) = (zero.le(zero), zero);
+            let (mut in_range, mut exponents) = (zero.le(zero), zero);
             for (i, channel) in channels.iter_mut().enumerate() {
                 let variance = zero.gather(|lane| matrices[lane][i * d + i]);
                 let exponent = variance.balancing_exponent();
                 *channel = [exponent.exp2(), variance.sqrt() * zero.splat(ASYMMETRY.sqrt())];
-                tame = tame & zero.splat(TAME[0]).lt(variance) & variance.lt(zero.splat(TAME[1]));
+                in_range = in_range
+                    & zero.splat(SAFE_VARIANCES[0]).lt(variance)
+                    & variance.lt(zero.splat(SAFE_VARIANCES[1]));
                 exponents = exponents + exponent;
             }
-            // The gathers jump about too much for the CPU to foresee, so fetch the next group meanwhile.
+            // The gathers jump about too much for the CPU to foresee, so fetch the next batch meanwhile.
             let next = stack.in_place(start + V::WIDTH..start + 2 * V::WIDTH);
             let mut ahead = Prefetcher::new(next.unwrap_or(all), len);
             let mut symmetric = zero.le(zero);
@@ -59,14 +61,14 @@ pub(super) fn pack<V: Lanes>(
                 let ([row_scale, row_slack], [scale, slack]) = (channels[i], channels[j]);
                 // NaN and infinite entries fail this too.
                 symmetric = symmetric & gap.abs().le(row_slack * slack);
-                *entry = lower.plus(gap, zero.splat(0.5));
+                *entry = gap.mul_add(zero.splat(0.5), lower);
                 *balanced = *entry * row_scale * scale;
             }
 
             let whole = ldl::determinant(d, balanced, scratch);
             for i in 0..d {
                 let variance = &mut balanced[layout.diagonal(i)];
-                *variance = variance.minus(*variance, zero.splat(tau));
+                *variance = variance.neg_mul_add(zero.splat(tau), *variance);
             }
             let shrunk = ldl::determinant(d, balanced, scratch);
             let invalid = V::bits(!(symmetric & whole.definite & shrunk.definite));
@@ -75,20 +77,21 @@ pub(super) fn pack<V: Lanes>(
                 return Err(diagnose(stack, start + lane, matrices[lane]));
             }
 
-            // The determinant's fall, over tau, is the trace of the scaled matrix's inverse, and the
+            // The relative change in the determinant, over tau, is the trace of the scaled matrix's inverse, and the
             // plain formula's error is about that many roundings. The constant terms keep nine
             // digits up to condition number 100, and the last keeps five beyond it.
-            let fall =
+            let log_ratio =
                 (whole.mantissa / shrunk.mantissa).ln_scaled(whole.exponent - shrunk.exponent);
-            let doubt =
-                zero.splat(5e-5 + 5e-6 * d as f64).plus(fall.abs(), zero.splat(2e-10 / tau));
+            let cutoff = log_ratio
+                .abs()
+                .mul_add(zero.splat(2e-10 / tau), zero.splat(5e-5 + 5e-6 * d as f64));
             record[len..].copy_from_slice(&[
                 whole.mantissa.sqrt().recip(),
-                exponents.minus(whole.exponent + zero.splat(d as f64), zero.splat(0.5)),
-                doubt,
+                (whole.exponent + zero.splat(d as f64)).neg_mul_add(zero.splat(0.5), exponents),
+                cutoff,
                 V::select(
-                    tame,
-                    doubt.min(zero.splat(most_doubt(d) / 2.0)),
+                    in_range,
+                    cutoff.min(zero.splat(max_cutoff(d) / 2.0)),
                     zero.splat(f64::INFINITY),
                 ),
             ]);
