@@ -30,10 +30,11 @@ jobs:
           args: --release --locked --out dist
           manylinux: "2014"
       - run: python scripts/check_install.py wheel
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-${{ matrix.os }}
           path: dist
+          overwrite: true
 
   sdist:
     runs-on: ubuntu-24.04
@@ -46,10 +47,11 @@ jobs:
           command: sdist
           args: --out dist
       - run: python3 scripts/check_install.py sdist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-source
           path: dist
+          overwrite: true
 
   publish:
     if: github.ref_type == 'tag'
@@ -60,15 +62,21 @@ jobs:
       contents: write
       id-token: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: dist-*
           merge-multiple: true
           path: dist
       - name: Check that the tag is the version
         run: test -f "dist/spdiv-${GITHUB_REF_NAME#v}.tar.gz"
-      - name: Attach the files to a release
-        run: gh release create "$GITHUB_REF_NAME" dist/* --repo "$GITHUB_REPOSITORY" --generate-notes
-        env:
-          GH_TOKEN: ${{ github.token }}
+      # Both steps pass over what an earlier attempt has done, so that a failed job can be rerun.
       - uses: pypa/gh-action-pypi-publish@release/v1
+        with:
+          skip-existing: true
+      - name: Attach the files to a release
+        run: |
+          gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --generate-notes
+          gh release upload "$GITHUB_REF_NAME" dist/*.whl dist/*.tar.gz --clobber
+        env:
+          GH_REPO: ${{ github.repository }}
+          GH_TOKEN: ${{ github.token }}
