@@ -44,7 +44,10 @@ def test_symmetry(metric, X):
     np.testing.assert_array_equal(values, values.T)
     assert_close(spdiv.pairwise(X, X.copy(), metric), values)
     assert len(squareform(values)) == len(X) * (len(X) - 1) // 2
-    assert abs(silhouette_score(values, np.arange(len(X)) % 2, metric="precomputed")) <= 1
+    # Two clusters that are copies of X: a matrix's row sum is its total distance to either.
+    n, twice = len(X), spdiv.pairwise(np.concatenate([X, X]), metric=metric)
+    score = silhouette_score(twice, np.arange(2 * n) // n, metric="precomputed")
+    assert score == pytest.approx(-1 / n if values.any() else 0)
 
 
 @pytest.mark.parametrize("metric", METRICS)
