@@ -5,7 +5,6 @@ wheel, sdist and git run the demo; oldest runs the tests on the oldest dependenc
 
 import argparse
 import os
-import re
 import subprocess
 import tempfile
 import tomllib
@@ -23,7 +22,7 @@ def built(pattern: str) -> str:
 def oldest() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     groups = [project["dependencies"], *project["optional-dependencies"].values()]
-    return [re.sub(r">=([\d.]+).*", r"==\1", need) for group in groups for need in group]
+    return [need.replace(">=", "==") for group in groups for need in group]
 
 
 def check(way: str, folder: Path) -> None:
@@ -43,10 +42,10 @@ def check(way: str, folder: Path) -> None:
     wanted = [source, "scikit-image"] if way == "git" else [f"spdiv[demo] @ {source}"]
     install = ["-m", "pip", "install", "--quiet", *wanted]
     if way == "oldest":
-        run("python", *install, *oldest(), "pytest", "hypothesis", "mpmath", "pandas<2.2")
+        run("python", *install, *oldest(), "pytest", "hypothesis", "mpmath", "pandas")
         # pyRiemann needs newer versions than we do.
         tests = ROOT / "tests" / "python"
-        run("python", "-m", "pytest", "-q", tests, "--ignore", tests / "test_pyriemann.py")
+        run("python", "-m", "pytest", "-q", tests, "--ignore-glob", "*pyriemann*")
     else:
         run("python", *install)
         run("spdiv", "demo")

@@ -10,7 +10,7 @@ from PIL import Image
 from .._core.arrays import Array
 from ..images.descriptors import as_pair, as_size
 from ..images.pixels import Pair, convert, to_colour, to_grey
-from ..images.reading import open_image, read_image
+from ..images.reading import open_named, read_image
 from ..images.region_covariance import RegionCovariance
 from ..images.segmentation import default_stride, label_pixels
 from ._model import load_model
@@ -114,8 +114,8 @@ def _read_truth(path: Path, shape: Pair, n_classes: int, meanings: list[int] | N
     if max(meanings) > n_classes:
         raise ValueError(f"--truth-classes has {max(meanings)}, but there are {n_classes} classes")
     # Not read_image: the palette indices of a map are its labels.
-    with open_image(path) as image:
-        truth = np.array(image)
+    with open_named(path) as file:
+        truth = np.array(Image.open(file))
     if truth.shape != shape:
         raise ValueError(
             f"{path} must have one class number for each of {shape[0]} x {shape[1]} pixels, "

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.arrays import Array, Floats
-from .reading import check_pixel_count
+from .reading import check_pixel_count, white
 
 Pair = tuple[int, int]
 
@@ -53,16 +53,12 @@ def _check(pixels: Array, any_channels: bool) -> None:
         if pixels.ndim >= 3:
             mend = (
                 "; put the channels last with np.moveaxis, use RegionCovariance for several "
-                "images, or pass a callable as features for other channels"
+                "images, or pass a callable as features for other bands"
             )
         raise ValueError(f"an image has shape (h, w) or (h, w, 3), not {pixels.shape}{mend}")
     if pixels.size == 0:
         raise ValueError(f"the image is empty: its shape is {pixels.shape}")
     check_pixel_count(*pixels.shape[:2])
-
-
-def _white(pixels: Array) -> float:
-    return 256.0**pixels.itemsize - 1 if pixels.dtype.kind == "u" else 1.0
 
 
 def to_floats(pixels: Array) -> Floats:
@@ -71,7 +67,7 @@ def to_floats(pixels: Array) -> Floats:
         return pixels.astype(np.float64, copy=False)
     # A true division, so that 8 bits and the same picture widened to 16 give equal floats.
     floats = pixels.astype(np.float64, order="C")
-    floats /= _white(pixels)
+    floats /= white(pixels)
     return floats
 
 

@@ -1,17 +1,31 @@
-"""Image files and Pillow images to arrays."""
+"""Picture files and Pillow images to arrays, as a viewer shows them."""
 
 import io
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from .._core.arrays import Array
+from .decoding import Decoder
 
 PathLike: TypeAlias = str | os.PathLike[str]
 ImageLike: TypeAlias = ArrayLike | Image.Image | PathLike
+
+# OpenImageIO decodes some of these on opening, before their size can be refused, and does not say
+# which had a palette. So Pillow reads their header.
+_HEADER_FORMATS = ("PNG", "GIF", "BMP", "WEBP", "JPEG2000")
+# OpenImageIO's wheels have no reader for these.
+_PILLOW_FORMATS = ("AVIF", "PCX", "QOI", "SUN")
+# These may hold more bits or bands than a Pillow image can.
+_DEEP_FORMATS = ("PNG", "TIFF", "JPEG2000", "PPM")
 
 
 def read_image(path: PathLike) -> NDArray[Any]:
@@ -23,12 +37,12 @@ def read_image(path: PathLike) -> NDArray[Any]:
     Parameters
     ----------
     path : str or path
-        A raster image in a format that Pillow reads.
+        A raster image. Its content decides the format, not its name.
 
     Returns
     -------
-    ndarray of shape (h, w) or (h, w, 3)
-        bool, uint8 or uint16, or the float32 values that the file holds.
+    ndarray of shape (h, w) or (h, w, 3), or (h, w, k) for a file of k other bands
+        bool, uint8 or uint16, or the floats that the file holds.
 
     Raises
     ------
@@ -47,26 +61,32 @@ def read_image(path: PathLike) -> NDArray[Any]:
     ...     spdiv.read_image(path).shape
     (4, 6, 3)
     """
-    with open_image(path) as image:
-        return _as_shown(image)
+    with open_named(path) as file:
+        return _read(file, os.fsdecode(path))
 
 
 def image_size(path: PathLike) -> tuple[int, int]:
-    """The (height, width) of what `read_image` would return, from the header where possible."""
-    with open_image(path) as image:
-        # Pillow's TIFF reader reports the rotated size by itself.
-        orientation = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation)
-        return image.size if orientation in (5, 6, 7, 8) else (image.height, image.width)
+    """The (height, width) of what `read_image` would return, from the header."""
+    with open_named(path) as file, _opened(file, os.fsdecode(path)) as (header, decoder):
+        if decoder is None:
+            (width, height), orientation = header.size, _orientation(header)
+        else:
+            (height, width), orientation = decoder.shape, decoder.orientation
+        return (width, height) if 5 <= orientation <= 8 else (height, width)
 
 
-def as_pixels(image: ImageLike) -> NDArray[Any]:
+def as_pixels(image: ImageLike) -> Array:
     """The array of a path, a Pillow image or an array-like."""
     if type(image) is np.ndarray:
         return image
     if isinstance(image, str | os.PathLike):
         return read_image(image)
     if isinstance(image, Image.Image):
-        return _as_shown(image)
+        # Until it is loaded, such an image is only an open file.
+        file = getattr(image, "tile", None) and getattr(image, "fp", None)
+        if file and image.format in _DEEP_FORMATS and image.tell() == 0:
+            return _read(file, None)
+        return _from_pillow(image)
     if np.ma.is_masked(image):
         raise ValueError("the image has masked pixels; fill them, or describe other regions")
     return np.asarray(image)
@@ -82,85 +102,131 @@ def check_pixel_count(height: int, width: int) -> None:
         )
 
 
-@contextmanager
-def open_image(path: PathLike) -> Iterator[Image.Image]:
-    """Open an image; whatever goes wrong while it is decoded names the file."""
-    name = os.fspath(path)
-    with open(name, "rb") as file:
-        try:
-            with Image.open(file) as image:
-                if image.format == "EPS":
-                    raise ValueError("PostScript is a program, not a raster image")
-                if image.format == "TIFF":
-                    _check_tiff(image)
-                check_pixel_count(image.height, image.width)
-                yield image
-        except UnidentifiedImageError:
-            raise ValueError(
-                f"cannot read {name}: it is damaged, or in no image format that Pillow knows"
-            ) from None
-        except MemoryError:
-            raise
-        except Exception as error:  # Pillow's decoders raise a dozen types on damaged files.
-            raise ValueError(f"cannot read {name}: {error}") from error
-
-
-def _check_tiff(image: Any) -> None:
-    """Refuse the layouts that Pillow decodes to wrong values without complaint."""
-    tags, names = image.tag_v2, ExifTags.Base
-    kinds, bits = tags.get(names.SampleFormat, (1,)), tags.get(names.BitsPerSample, (1,))
-    raw = tags.get(names.Compression, 1) == 1
-    if 2 in kinds:
-        raise ValueError("signed pixels have no evident range; convert them to unsigned or floats")
-    separate = raw and tags.get(names.PlanarConfiguration) == 2 and len(bits) > 1 and bits[0] > 8
-    if separate or (3 in kinds and not raw and tags.prefix == b"MM"):
-        layout = "16-bit colour in separate planes" if separate else "compressed big-endian floats"
-        raise ValueError(f"Pillow misreads {layout}; read it with tifffile, and pass the array")
-
-
-def _as_shown(original: Image.Image) -> NDArray[Any]:
-    image = ImageOps.exif_transpose(original)
-    assert image is not None
-    if image.mode == "F":
-        return np.array(image)
-    # Pillow widens 16-bit PGM to 32 bits.
-    if image.mode.startswith("I;16") or (image.mode == "I" and original.format == "PPM"):
-        pixels = np.array(image, dtype=np.uint16)
-        # Pillow inverts a TIFF whose zero is white only up to 8 bits.
-        tags = getattr(original, "tag_v2", {})
-        return ~pixels if tags.get(ExifTags.Base.PhotometricInterpretation) == 0 else pixels
-    if image.mode == "I":
-        raise ValueError(
-            "signed and 32-bit integer pixels have no evident range; "
-            "convert them to unsigned 16-bit or to floats"
-        )
-
-    mode = image.mode
-    if image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(paper, image.convert("RGBA"))
-    if mode == "CMYK" and image.info.get("icc_profile"):
-        image = _through_profile(image)
-    if mode == "1":
-        return np.asarray(image.convert("L")) > 0
-    if mode in ("L", "LA"):
-        return np.array(image.convert("L"))
-    pixels = np.array(image.convert("RGB"))
-    if mode in ("P", "PA") and not has_colour(pixels):
-        return pixels[..., 0].copy()
-    return pixels
-
-
-def has_colour(pixels: NDArray[Any]) -> bool:
+def has_colour(pixels: Array) -> bool:
     """Whether the channels of what `read_image` returned differ anywhere."""
     return pixels.ndim == 3 and bool((pixels[..., 1:] != pixels[..., :1]).any())
 
 
-def _through_profile(image: Image.Image) -> Image.Image:
+def white(pixels: Array) -> float:
+    """The value that stands for full brightness, or for opaque."""
+    return 256.0**pixels.itemsize - 1 if pixels.dtype.kind == "u" else 1.0
+
+
+@contextmanager
+def open_named(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a file; whatever goes wrong while it is decoded names it."""
+    with open(path, "rb") as file:
+        try:
+            yield file if file.seekable() else io.BytesIO(file.read())
+        except (MemoryError, ImportError):
+            raise
+        except Exception as error:  # Damage surfaces as a dozen types.
+            explained = isinstance(error, ValueError | Image.DecompressionBombError)
+            cause = error if explained else f"it is truncated or damaged ({error})"
+            raise ValueError(f"cannot read {os.fsdecode(path)}: {cause}") from error
+
+
+@contextmanager
+def _opened(file: IO[bytes], path: str | None) -> Iterator[tuple[Any, Decoder | None]]:
+    """Pillow's view of the header, if needed, and the decoder, if OpenImageIO has one."""
+    known = Image.registered_extensions().values()
+    try:
+        header = Image.open(
+            file, formats=[f for f in _HEADER_FORMATS + _PILLOW_FORMATS if f in known]
+        )
+        check_pixel_count(header.height, header.width)
+    except UnidentifiedImageError:
+        header = None
+        file.seek(0)
+        if file.read(4) == b"\x89PNG":
+            raise ValueError("it is truncated or damaged") from None
+    if header is not None and header.format in _PILLOW_FORMATS:
+        yield header, None
+        return
+    with ExitStack() as stack:
+        # OpenImageIO takes only the UTF-8 name of a regular file.
+        if not (path and path.isprintable() and os.path.isfile(path)):
+            path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "picture")
+            file.seek(0)
+            with Path(path).open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+        decoder = stack.enter_context(closing(Decoder(path)))
+        check_pixel_count(*decoder.shape)
+        yield header, decoder
+
+
+def _read(file: IO[bytes], path: str | None) -> Array:
+    with _opened(file, path) as (header, decoder):
+        if decoder is None or decoder.needs_colour_management:
+            return _from_pillow(header or Image.open(file))
+        mode = header.mode if header else "1" if decoder.bits == 1 else ""
+        # The fourth byte of most BMP files is padding.
+        padded = header and header.format == "BMP" and not header.has_transparency_data
+        if header:
+            header.verify()  # libpng would report a bad checksum on standard error.
+        bands, opacity, premultiplied = decoder.read()
+        return _as_shown(
+            bands, None if padded else opacity, decoder.orientation, mode, premultiplied
+        )
+
+
+def _from_pillow(image: Image.Image) -> Array:
+    mode, opacity = image.mode, None
+    image.load()  # A TIFF turns upright as it loads, and drops its orientation.
+    orientation = _orientation(image)
+    if mode == "F" or mode.startswith("I"):
+        # Pillow widens 16-bit PGM to 32 bits.
+        wide = mode.startswith("I;16") or (mode == "I" and image.format == "PPM")
+        bands = np.array(image, dtype=np.uint16 if wide else None)
+        # Pillow inverts a TIFF whose zero is white only up to 8 bits.
+        if wide and getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0:
+            bands = ~bands
+    elif image.has_transparency_data:
+        bands, opacity = np.split(np.array(image.convert("RGBA")), [3], axis=2)
+    elif mode == "CMYK" and image.info.get("icc_profile"):
+        bands = np.array(_through_profile(image))
+    else:
+        bands = np.array(image.convert("L" if mode in ("1", "L") else "RGB"))
+    return _as_shown(np.atleast_3d(bands), opacity, orientation, mode)
+
+
+def _orientation(image: Image.Image) -> int:
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return orientation if isinstance(orientation, int) else 1
+
+
+def _through_profile(image: Image.Image) -> Image.Image | None:
     """Inks have no colour without their profile, and the plain formula is far too vivid."""
     from PIL import ImageCms
 
     inks = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
-    shown = ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB")
-    assert shown is not None
-    return shown
+    return ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB")
+
+
+def _as_shown(
+    bands: Array, opacity: Array | None, orientation: int, mode: str, premultiplied: bool = False
+) -> Array:
+    """Stored samples (h, w, k) over white and upright; `mode` is Pillow's name for their kind."""
+    if bands.dtype.kind == "i" or (bands.dtype.kind == "u" and bands.itemsize > 2):
+        raise ValueError(
+            "signed and 32-bit integer pixels have no evident range; "
+            "convert them to unsigned 16-bit or to floats"
+        )
+    if bands.shape[2] == 4:
+        raise ValueError(
+            "it holds 4 bands, and the fourth would be taken for opacity; read it with tifffile, "
+            "and pass three of them, or all with a callable as features"
+        )
+    if opacity is not None and (opacity != white(opacity)).any():
+        share = opacity / np.float32(white(opacity))
+        mixed = (bands if premultiplied else bands * share) + white(bands) * (1 - share)
+        if bands.dtype.kind == "u":
+            mixed = np.minimum(np.rint(mixed), white(bands))
+        bands = mixed.astype(bands.dtype)
+    if bands.shape[2] == 1 or (mode in ("1", "L", "LA", "P", "PA") and not has_colour(bands)):
+        bands = bands[..., 0] > 0 if mode == "1" else bands[..., 0]
+    # EXIF's eight orientations are the combinations of a transposition and two flips.
+    if 5 <= orientation <= 8:
+        bands = bands.swapaxes(0, 1)
+    down, across = (-1 if orientation in codes else 1 for codes in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return np.ascontiguousarray(bands[::down, ::across])

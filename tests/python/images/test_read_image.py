@@ -1,6 +1,11 @@
+import io
+import os
 import re
 import struct
+import subprocess
+import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +20,8 @@ GREY = np.random.default_rng(0).integers(0, 256, (24, 40), dtype=np.uint8)
 WIDE = np.random.default_rng(1).integers(0, 65536, (24, 40), dtype=np.uint16)
 PALETTE = np.random.default_rng(2).integers(0, 256, (256, 3), dtype=np.uint8)
 COLOUR = PALETTE[GREY]
+DEEP = np.random.default_rng(3).integers(0, 65536, (24, 40, 3), dtype=np.uint16)
+ODD = Path(__file__).parent / "odd-pictures"
 SMOOTH = gaussian_filter(COLOUR, (2, 2, 0))
 
 
@@ -50,16 +57,16 @@ def png(path, width, height, depth, colour_type, rows):
     return path
 
 
-def assert_reads_as(path, expected):
+def assert_reads_as(path, expected, features="texture"):
     pixels = spdiv.read_image(path)
     assert pixels.dtype == expected.dtype
     assert pixels.flags.writeable
     assert np.array_equal(pixels, expected)
     assert image_size(path) == expected.shape[:2]
-    assert np.array_equal(spdiv.describe(path), spdiv.describe(expected))
+    assert np.array_equal(spdiv.describe(path, features), spdiv.describe(expected, features))
 
 
-@pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "pnm", "gif", "tga"])
+@pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "pnm", "gif", "tga", "jp2", "pcx", "sgi"])
 @pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
 def test_formats(tmp_path, suffix, picture):
     assert_reads_as(saved(picture, tmp_path / f"a.{suffix}"), picture)
@@ -80,7 +87,7 @@ def test_netpbm(tmp_path, picture, maximum, text):
 
 def test_twelve_bit_pgm_fills_the_range(tmp_path):
     pixels = spdiv.read_image(netpbm(tmp_path / "a.pgm", WIDE >> 4, 4095, text=False))
-    np.testing.assert_allclose(pixels / 65535, (WIDE >> 4) / 4095, atol=1e-5)
+    np.testing.assert_allclose(pixels / 65535, (WIDE >> 4) / 4095, atol=1 / 65535)
 
 
 @pytest.mark.parametrize(
@@ -100,10 +107,38 @@ def test_sixteen_bit_tiff_whose_zero_is_white(tmp_path):
     assert_reads_as(saved(~WIDE, tmp_path / "a.tif", tiffinfo={262: 0}), WIDE)
 
 
-def test_sixteen_bit_colour_is_scaled_not_clipped(tmp_path):
-    wide = (COLOUR.astype(np.uint16) * 257).astype(">u2")
-    assert_reads_as(png(tmp_path / "a.png", 40, 24, 16, 2, wide), COLOUR)
-    assert_reads_as(netpbm(tmp_path / "a.ppm", wide, 65535, text=False), COLOUR)
+def test_sixteen_bit_colour_keeps_every_bit(tmp_path):
+    assert_reads_as(png(tmp_path / "a.png", 40, 24, 16, 2, DEEP.astype(">u2")), DEEP)
+    assert_reads_as(netpbm(tmp_path / "a.ppm", DEEP, 65535, text=False), DEEP)
+
+
+def test_sixteen_bit_opacity(tmp_path):
+    opacity = DEEP[..., 1]
+    path = png(tmp_path / "a.png", 40, 24, 16, 4, np.dstack([WIDE, opacity]).astype(">u2"))
+    shown = WIDE * (opacity / 65535) + (65535 - opacity)
+    np.testing.assert_allclose(spdiv.read_image(path), shown, atol=0.51)
+
+
+@pytest.mark.parametrize("name", sorted(set(os.listdir(ODD)) - {"right.npz"}))
+def test_odd_pictures(name):
+    with np.load(ODD / "right.npz") as right:
+        pixels, expected = spdiv.read_image(ODD / name), right[name]
+    assert image_size(ODD / name) == expected.shape[:2]
+    scale = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1
+    np.testing.assert_allclose(pixels / scale, expected, atol=0.02 if ".jpg" in name else 2e-5)
+
+
+def test_webp_and_avif(tmp_path):
+    assert_reads_as(saved(COLOUR, tmp_path / "a.webp", lossless=True), COLOUR)
+    if ".avif" not in Image.registered_extensions():
+        pytest.skip("this Pillow has no AVIF")
+    path = saved(SMOOTH, tmp_path / "a.avif", quality=100, subsampling="4:4:4")
+    np.testing.assert_allclose(spdiv.read_image(path).astype(int), SMOOTH, atol=4)
+    assert image_size(path) == (24, 40)
+
+
+def test_padding_of_a_bmp_is_not_opacity(tmp_path):
+    assert_reads_as(saved(np.dstack([COLOUR, 0 * GREY]), tmp_path / "a.bmp"), COLOUR)
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "pbm"])
@@ -118,7 +153,7 @@ def test_floats_are_kept(tmp_path):
     assert_reads_as(saved(floats, tmp_path / "a.tif"), floats)
 
 
-@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("suffix", ["png", "tif", "tga"])
 @pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
 def test_transparency_is_laid_over_white(tmp_path, suffix, picture):
     alpha = np.full_like(GREY, 255)
@@ -129,14 +164,35 @@ def test_transparency_is_laid_over_white(tmp_path, suffix, picture):
     assert_reads_as(saved(np.dstack([picture, alpha]), tmp_path / f"b.{suffix}"), shown)
 
 
-def test_transparent_palette_entry(tmp_path):
-    path = saved(with_palette(GREY, PALETTE), tmp_path / "a.png", transparency=int(GREY[0, 0]))
+@pytest.mark.parametrize("name", ["a.png", "a.gif"])
+def test_transparent_palette_entry(tmp_path, name):
+    path = saved(with_palette(GREY, PALETTE), tmp_path / name, transparency=int(GREY[0, 0]))
     assert_reads_as(path, np.where(GREY[..., None] == GREY[0, 0], np.uint8(255), COLOUR))
 
 
-def test_first_frame(tmp_path):
+@pytest.mark.parametrize("name", ["a.tif", "a.gif", "a.png"])
+def test_first_frame(tmp_path, name):
     more = [Image.fromarray(~GREY)]
-    assert_reads_as(saved(GREY, tmp_path / "a.tif", save_all=True, append_images=more), GREY)
+    assert_reads_as(saved(GREY, tmp_path / name, save_all=True, append_images=more), GREY)
+
+
+@pytest.mark.parametrize("marked", [0, 1])
+def test_a_thumbnail_is_passed_over(tmp_path, marked):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(COLOUR[::2, ::2], subfiletype=marked)
+        file.write(COLOUR)
+    assert_reads_as(tmp_path / "a.tif", COLOUR)
+
+
+@pytest.mark.parametrize("flavour", [{"imagej": True}, {"ome": True, "photometric": "minisblack"}])
+def test_channels_in_pages(tmp_path, flavour):
+    path, planes = tmp_path / "a.tif", DEEP.transpose(2, 0, 1)
+    for count in (2, 3):
+        tifffile.imwrite(path, planes[:count], metadata={"axes": "CYX"}, **flavour)
+        assert_reads_as(path, DEEP[..., :count], features=lambda image: image.transpose(2, 0, 1))
+    tifffile.imwrite(path, np.array([planes, planes]), metadata={"axes": "ZCYX"}, **flavour)
+    with pytest.raises(ValueError, match=r"a\.tif: .*6 pages with 3 channels"):
+        spdiv.read_image(path)
 
 
 # How a camera stores an upright picture under each EXIF orientation.
@@ -153,16 +209,28 @@ STORED = {
 
 
 @pytest.mark.parametrize("orientation", STORED)
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
 def test_exif_rotation(tmp_path, orientation, suffix):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    quality = {"quality": 100, "subsampling": 0} if suffix == "jpg" else {}
+    quality = {"quality": 100, "subsampling": 0} if suffix == "jpg" else {"lossless": True}
     path = saved(STORED[orientation](SMOOTH), tmp_path / f"a.{suffix}", exif=exif, **quality)
     np.testing.assert_allclose(spdiv.read_image(path).astype(int), SMOOTH, atol=4)
     assert image_size(path) == (24, 40)
     with Image.open(path) as image:
         assert np.array_equal(spdiv.describe(image), spdiv.describe(path))
+        image.load()
+        assert np.array_equal(spdiv.describe(image), spdiv.describe(path))
+
+
+def test_an_open_pillow_image_is_read_as_its_file(tmp_path):
+    turned = saved(np.rot90(GREY), tmp_path / "a.tif", tiffinfo={274: 6})
+    deep = png(tmp_path / "a.png", 40, 24, 16, 2, DEEP.astype(">u2"))
+    for path, expected in ((turned, GREY), (deep, DEEP)):
+        for source in (path, io.BytesIO(path.read_bytes())):
+            with Image.open(source) as image:
+                assert np.array_equal(spdiv.describe(image), spdiv.describe(expected))
+                assert np.asarray(image).size == expected.size
 
 
 @pytest.mark.parametrize(("name", "options"), [("a.jpg", {"quality": 100}), ("a.tif", {})])
@@ -192,17 +260,31 @@ def test_pillow_images_are_read_like_files():
 
 def test_content_decides_the_format_not_the_name(tmp_path):
     assert_reads_as(saved(GREY, tmp_path / "été 1.JPG", format="PNG"), GREY)
+    assert_reads_as(saved(GREY, tmp_path / "subject04.sad", format="GIF"), GREY)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8(tmp_path):
+    assert_reads_as(saved(GREY, tmp_path / os.fsdecode(b"\xe9t\xe9.png")), GREY)
+
+
+def test_stray_bytes_in_a_jpeg_lose_nothing(tmp_path):
+    path = saved(COLOUR, tmp_path / "a.jpg")
+    pixels = spdiv.read_image(path)
+    path.write_bytes(path.read_bytes().replace(b"\xff\xda", b"ab\xff\xda"))
+    assert_reads_as(path, pixels)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "bmp", "ppm", "gif", "webp"])
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "bmp", "ppm", "gif", "webp", "jp2"])
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.9])
-def test_truncated_file_is_named(tmp_path, suffix, kept):
+def test_truncated_file_is_named(tmp_path, suffix, kept, capfd):
     path = saved(COLOUR, tmp_path / f"cut.{suffix}")
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     for call in (spdiv.read_image, spdiv.describe):
         with pytest.raises(ValueError, match=re.escape(str(path))):
             call(path)
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
@@ -212,10 +294,20 @@ def test_past_the_pixel_limit(tmp_path, side):
         spdiv.read_image(png(tmp_path / "huge.png", side, side, 8, 0, []))
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("suffix", ["jpg", "tif", "bmp", "ppm", "gif", "jp2", "tga"])
+def test_the_limit_is_applied_before_decoding(tmp_path, suffix, monkeypatch):
+    path = saved(COLOUR, tmp_path / f"a.{suffix}")
+    path.write_bytes(path.read_bytes()[: None if suffix == "tga" else -100])
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 900)
+    with pytest.raises(ValueError, match="24 x 40 pixels is more than the limit"):
+        spdiv.read_image(path)
+
+
 def test_other_refusals_name_the_file(tmp_path):
     with pytest.raises(ValueError, match=r"signed\.tif.*no evident range"):
         spdiv.read_image(saved(WIDE.astype(np.int32), tmp_path / "signed.tif"))
-    with pytest.raises(ValueError, match=r"drawing\.png.*PostScript"):
+    with pytest.raises(ValueError, match=r"drawing\.png.*no format"):
         spdiv.read_image(saved(GREY, tmp_path / "drawing.png", format="EPS"))
     with pytest.raises(FileNotFoundError, match=r"absent\.png"):
         spdiv.read_image(tmp_path / "absent.png")
@@ -223,15 +315,66 @@ def test_other_refusals_name_the_file(tmp_path):
         spdiv.describe(saved(GREY, tmp_path / "small.png"), tile=32)
 
 
+FLOATS = WIDE.astype(np.float32) / 65535
+BANDS = {"photometric": "minisblack", "planarconfig": "contig"}
+
+
 @pytest.mark.parametrize(
-    ("pixels", "options"),
+    ("stored", "options", "shown"),
     [
-        (np.ones((3, 4, 5), "u2"), {"photometric": "rgb", "planarconfig": "separate"}),
-        (np.ones((4, 5), "f4"), {"byteorder": ">", "compression": "zlib"}),
-        (np.ones((4, 5), "i1"), {}),
+        (DEEP.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate"}, DEEP),
+        (DEEP, {"tile": (16, 16), "bigtiff": True}, DEEP),
+        (FLOATS, {"byteorder": ">", "compression": "zlib"}, FLOATS),
+        (FLOATS.astype("f8"), {}, FLOATS.astype("f8")),
+        (FLOATS, {"photometric": "miniswhite"}, 1 - FLOATS),
+        (GREY, {"photometric": "miniswhite"}, ~GREY),
+        (np.dstack([DEEP, DEEP]), BANDS, np.dstack([DEEP, DEEP])),
+        (np.dstack([COLOUR, GREY]), {"extrasamples": ["unspecified"]}, COLOUR),
+        (np.dstack([COLOUR // 2, 0 * GREY + 155]), {"extrasamples": [1]}, COLOUR // 2 + 100),
     ],
 )
-def test_tiffs_that_would_be_misread_are_refused(tmp_path, pixels, options):
-    tifffile.imwrite(tmp_path / "odd.tif", pixels, **options)
-    with pytest.raises(ValueError, match=r"odd\.tif: .*(misreads|signed)"):
+def test_tiff_layouts(tmp_path, stored, options, shown):
+    tifffile.imwrite(tmp_path / "a.tif", stored, **options)
+    assert_reads_as(tmp_path / "a.tif", shown, features=lambda image: np.atleast_3d(image).T.mT)
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "message"),
+    [
+        (GREY.astype("i1"), {}, "signed"),
+        (np.dstack([DEEP, WIDE]), BANDS, "4 bands"),
+        (GREY, {"subfiletype": 1}, "thumbnail"),
+    ],
+)
+def test_tiffs_that_hold_no_plain_picture(tmp_path, stored, options, message):
+    tifffile.imwrite(tmp_path / "odd.tif", stored, **options)
+    with pytest.raises(ValueError, match=rf"odd\.tif: .*{message}"):
         spdiv.read_image(tmp_path / "odd.tif")
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+
+
+def test_without_the_decoder_only_files_are_refused():
+    done = python(f"""
+import sys; sys.modules["OpenImageIO"] = None
+import PIL.Image, spdiv
+print(spdiv.describe(PIL.Image.new("L", (9, 9))).shape)
+spdiv.read_image({str(ODD / "rgb16.png")!r})""")
+    assert done.stdout == "(5, 5)\n"
+    assert "needs OpenImageIO" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_child_reads_and_exits():
+    done = python(f"""
+import os, signal, spdiv
+read = lambda: spdiv.read_image({str(ODD / "rgb16.tif")!r})
+read()
+if os.fork() == 0:
+    signal.alarm(20)
+    read()
+else:
+    print(os.wait()[1])""")
+    assert done.stdout == "0\n"
