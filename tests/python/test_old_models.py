@@ -29,8 +29,12 @@ def name(file):
 
 
 @pytest.mark.parametrize("file", MODELS, ids=name)
-def test_outputs_are_as_recorded(file):
+@pytest.mark.parametrize("resaved", [False, True])
+def test_outputs_are_as_recorded(file, resaved, tmp_path):
     model, outputs = spdiv.load(file), recorded(file)
+    if resaved:
+        spdiv.save(model, tmp_path / "model.npz")
+        model = spdiv.load(tmp_path / "model.npz")
     queries = outputs.pop("queries")
     for method in outputs.keys() - {"label", "probability"}:
         found = getattr(model, method)(queries)

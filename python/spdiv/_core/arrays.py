@@ -1,5 +1,6 @@
 """Turns what users pass into the arrays that the Rust core reads. It checks the values."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,32 @@ def contiguous(array: Array) -> Array:
     return array if flags.c_contiguous and flags.aligned else array.copy()
 
 
+def read_only(array: Array) -> Array:
+    """A view that refuses edits, for an array of which a model also keeps a packed copy."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _from_mne(X: Any, name: str) -> Any:
+    """The matrix of MNE's Covariance, or of each in a list. MNE's signals are refused."""
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    kinds = {kind.__name__ for kind in type(first).__mro__ if kind.__module__.startswith("mne.")}
+    if not kinds:
+        return X
+    if "Covariance" not in kinds:
+        raise TypeError(
+            f"{name} holds MNE's {type(first).__name__}, but covariance matrices belong here. Put "
+            f"spdiv.Covariances() first in the pipeline, or pass spdiv.covariances({name})."
+        )
+    if first is not X:
+        return [_from_mne(item, name) for item in X]
+    return np.diag(X.data) if X.data.ndim == 1 else X.data
+
+
 def as_matrices(X: ArrayLike, name: str) -> Array:
     """An array of shape (..., d, d), in any layout."""
-    array = as_numbers(X, name)
+    array = as_numbers(X if type(X) is np.ndarray else _from_mne(X, name), name)
     shape = array.shape
     if shape == (0,):
         return np.empty((0, 1, 1))
@@ -69,15 +93,24 @@ def as_matrices(X: ArrayLike, name: str) -> Array:
 
 
 def _likely_mend(shape: tuple[int, ...], name: str) -> str:
-    signals = f"(n, channels, samples), pass spdiv.covariances({name})."
-    if len(shape) == 3 and shape[0] == shape[1]:
-        return (
-            f"If this is MATLAB's (d, d, n) layout, pass np.moveaxis({name}, -1, 0); if it is raw "
-            f"signals {signals}"
-        )
     if len(shape) < 2 or not shape[-1]:
         return "Reshape your data so that its last two axes hold a square matrix."
-    return f"If these are raw signals {signals}"
+    mends = []
+    if len(shape) >= 3 and shape[-3] == shape[-2]:
+        layout = "MATLAB's (d, d, n) layout" if len(shape) == 3 else "(..., d, d, bands)"
+        mends.append(f"If this is {layout}, pass np.moveaxis({name}, -1, -3).")
+    d = math.isqrt(2 * shape[-1])
+    if d > 1 and d * (d + 1) == 2 * shape[-1] and (len(shape) == 2 or shape[-2] > shape[-1]):
+        mends.append(
+            f"If the last axis is the triangle of a {d}x{d} matrix, unpack it into both triangles, "
+            f"as with np.triu_indices({d})."
+        )
+    if shape[-2] > shape[-1]:
+        layout, signals = "(n, samples, channels)", f"{name}.swapaxes(-1, -2)"
+    else:
+        layout, signals = "(n, channels, samples)", name
+    mends.append(f"If these are raw signals {layout}, pass spdiv.covariances({signals}).")
+    return " ".join(mends)
 
 
 def as_stack(X: ArrayLike, name: str = "X") -> Array:
@@ -151,7 +184,7 @@ def as_weights(sample_weight: ArrayLike | None, n: int) -> Floats:
     return contiguous(weights.astype(np.float64, copy=False))
 
 
-def encode_labels(y: ArrayLike, n: int) -> tuple[Array, Indices]:
+def encode_labels(y: ArrayLike, n: int, name: str = "y") -> tuple[Array, Indices]:
     """The sorted distinct labels, and the position among them of each of `n` labels."""
     labels = np.asarray(y)
     if labels.dtype.kind in "US" and isinstance(y, list | tuple):
@@ -162,12 +195,14 @@ def encode_labels(y: ArrayLike, n: int) -> tuple[Array, Indices]:
     if labels.shape == (n, 1):
         labels = labels[:, 0]
     if labels.shape != (n,):
-        raise ValueError(f"y has shape {labels.shape}, but {n} matrices need one label each")
+        raise ValueError(f"{name} has shape {labels.shape}, but {n} matrices need one label each")
     try:
         missing = (labels != labels) | (labels.dtype == object and labels == None)  # noqa: E711
         if missing.any():
-            raise ValueError(f"y has a missing label (NaN or None) at {np.argmax(missing)}")
+            raise ValueError(f"{name} has a missing label (NaN or None) at {np.argmax(missing)}")
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError as error:
-        raise ValueError(f"the labels in y must be of one kind, none missing: {error}") from None
+        raise ValueError(
+            f"the labels in {name} must be of one kind, none missing: {error}"
+        ) from None
     return classes, codes

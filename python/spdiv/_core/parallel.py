@@ -5,19 +5,15 @@ So BLAS gets one thread, work is cut into pieces whose size does not depend on `
 pieces run on worker threads while the calling thread waits, where signals reach it.
 """
 
-import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
-from functools import cache
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from .arrays import Array
+from .blas import serial_blas
 from .positions import part_of
 from .runtime import progress_bar, thread_count
 
@@ -28,44 +24,6 @@ T = TypeVar("T")
 BLOCK = 1 << 18
 # LAPACK decomposes a matrix of this size in under 0.1 s.
 QUICK_SIZE = 400
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """The limit is process-wide, so overlapping callers share it and the last one lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.restore = ExitStack()
-
-    def renew_lock(self) -> None:
-        self.lock = threading.Lock()
-
-
-_limit = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limit.renew_lock)
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS and LAPACK to one thread."""
-    with _limit.lock:
-        if _limit.holders == 0:
-            _limit.restore.enter_context(_blas().limit(limits=1))
-        _limit.holders += 1
-    try:
-        yield
-    finally:
-        with _limit.lock:
-            _limit.holders -= 1
-            if _limit.holders == 0:
-                _limit.restore.close()
 
 
 def slices(n: int, width: int, values: int = BLOCK) -> list[slice]:
@@ -79,6 +37,10 @@ def in_threads(function: Callable[[S], T], items: Iterable[S], workers: int) -> 
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[T]] = deque()
 
+    def run(item: S) -> T:
+        with serial_blas():
+            return function(item)
+
     def oldest() -> T:
         # On Windows an untimed wait does not wake for Ctrl-C.
         while not pending[0].done():
@@ -87,7 +49,7 @@ def in_threads(function: Callable[[S], T], items: Iterable[S], workers: int) -> 
 
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(run, item))
             if len(pending) > workers:
                 yield oldest()
         while pending:

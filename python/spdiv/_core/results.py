@@ -15,14 +15,22 @@ PAIRWISE_REMEDY = (
 )
 
 
-def _memory_bytes() -> float:
-    """The machine's memory, or its container's. Where neither is known, allocation is strict."""
+def _memory_bytes(root: Path = Path("/")) -> float:
+    """The machine's memory, or its control group's. Without either, allocation is strict."""
     limits = [math.inf]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for file in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(ValueError, OSError):
-            limits.append(int(Path("/sys/fs/cgroup", file).read_text()))
+    # A container sees its own group as the root. Slurm and systemd set limits further down.
+    groups = {Path()}
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "memory" in controllers.split(","):
+                groups |= {Path(path.lstrip("/")), *Path(path.lstrip("/")).parents}
+    for group in groups:
+        for file in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
+            with suppress(ValueError, OSError):
+                limits.append(int((root / "sys/fs/cgroup" / file).read_text()))
     return min(limit for limit in limits if limit > 0)
 
 

@@ -8,23 +8,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, Floats, Indices, check_definite
-from .._core.parallel import in_threads, serial_blas, slices
+from .._core.blas import serial_blas
+from .._core.parallel import in_threads, slices
 from .._core.runtime import progress_bar, thread_count
-from ..learning.base import MatrixClassifier, TrainingSet
-from ..learning.sampling import stratified_subset
+from ..learning import state
+from ..learning.calibration import calibration_rows
+from ..learning.classifier import DistanceRule, HeldOut
+from ..learning.training import TrainingSet
 from ._common import check_positive, log_deviations
 
 
-class SparseCodingClassifier(MatrixClassifier):
+class SparseCodingClassifier(DistanceRule):
     """Subclasses give `_fit_atoms` and `_code`.
 
     A repeated atom does not change what can be rebuilt, so only weights of zero have any effect.
     """
 
+    _stored: ClassVar = {
+        "atom_classes_": state.indices("n", below="m"),
+        "log_units_": state.floats("rank"),
+    }
     _weighted = False
     penalty: float
     _held_out: ClassVar[int]
-    """How many training matrices are coded without their own atom, for the calibration."""
+    """How many training matrices are coded without their group's atoms, for the calibration."""
 
     @abstractmethod
     def _fit_atoms(self, matrices: Array) -> None:
@@ -37,19 +44,21 @@ class SparseCodingClassifier(MatrixClassifier):
         Returns the coefficients, (n, k), and the scores, (n, n_classes).
         """
 
-    def _fit(self, training: TrainingSet) -> Floats:
+    def _learn(self, training: TrainingSet) -> HeldOut:
         check_positive(self.penalty, "penalty")
-        codes = self.atom_classes_ = training.codes
+        self.atom_classes_ = training.codes
         self.log_units_ = log_deviations(training.matrices).mean(axis=0)
         self._fit_atoms(training.matrices)
 
-        scores = np.full((len(codes), training.n_classes), np.nan)
-        rows = np.flatnonzero(np.bincount(codes)[codes] > 1)
-        if len(rows) > 0:
-            rows = rows[stratified_subset(codes[rows], self._held_out)]
-            parts = self._blocks(training.matrices[rows], left_out=rows)
-            scores[rows] = np.concatenate([part for _, part in parts])
-        return scores
+        rows, groups = calibration_rows(training, self._held_out), training.groups
+        scores, sizes = np.empty((len(rows), training.n_classes)), np.bincount(groups)[groups[rows]]
+        # Queries are coded together only if they have as many atoms.
+        for size in np.unique(sizes):
+            held = rows[sizes == size]
+            atoms = np.nonzero(groups[held, None] != groups)[1].reshape(len(held), -1)
+            parts = self._blocks(training.matrices[held], atoms)
+            scores[sizes == size] = np.concatenate([part for _, part in parts])
+        return HeldOut(rows, scores)
 
     def _scores(self, queries: Array) -> Floats:
         parts = [scores for _, scores in self._blocks(queries)]
@@ -60,22 +69,23 @@ class SparseCodingClassifier(MatrixClassifier):
 
         The atoms are the training matrices of non-zero weight, in the order given to `fit`.
         """
-        parts = self._query(X, lambda queries: [code for code, _ in self._blocks(queries)])
-        return np.concatenate([np.empty((0, len(self.atom_classes_))), *parts])
+
+        def codes(queries: Array) -> Floats:
+            parts = [code for code, _ in self._blocks(queries)]
+            return np.concatenate([np.empty((0, len(self.atom_classes_))), *parts])
+
+        return self._query(X, codes)
 
     def _blocks(
-        self, queries: Array, left_out: Indices | None = None
+        self, queries: Array, atoms: Indices | None = None
     ) -> Iterator[tuple[Floats, Floats]]:
-        """`_code` of one block of queries after another, query i without atom `left_out[i]`."""
+        """`_code` of one block of queries after another; by default, with every atom."""
         check_definite(queries, n_threads=self.n_threads)
         k = len(self.atom_classes_)
+        allowed = np.broadcast_to(np.arange(k), (len(queries), k)) if atoms is None else atoms
 
         def run(block: slice) -> tuple[Floats, Floats]:
-            if left_out is None:
-                atoms = np.tile(np.arange(k), (block.stop - block.start, 1))
-            else:
-                atoms = np.arange(k - 1) + (np.arange(k - 1) >= left_out[block, None])
-            return self._code(queries[block], atoms)
+            return self._code(queries[block], allowed[block])
 
         blocks = slices(len(queries), k * self.rank_**2)
         name = type(self).__name__

@@ -1,9 +1,13 @@
 """Sparse representation of matrix logarithms (Guo, Ishwar and Konrad, 2010)."""
 
+from typing import ClassVar
+
 import numpy as np
 from scipy.linalg.lapack import dgejsv
 
 from .._core.arrays import Array, Floats, Indices
+from ..learning import state
+from ..learning.training import ClassWeight
 from ._coding import SparseCodingClassifier
 from ._common import half_vectorize, scaled_factors
 from ._lasso import lasso
@@ -32,6 +36,8 @@ class LogEuclideanSRC(SparseCodingClassifier):
     ----------
     penalty : float
         The weight of the L1 norm, between 0 and 1. Larger gives sparser codes.
+    class_weight : dict or "balanced", optional
+        As in scikit-learn: a factor for the weight of each class's matrices.
     n_threads : int, optional
     progress : bool, optional
 
@@ -52,12 +58,23 @@ class LogEuclideanSRC(SparseCodingClassifier):
     ['long']
     """
 
+    _stored: ClassVar = {
+        "center_": state.floats("entries"),
+        "radius_": state.number(positive=True),
+        "atoms_": state.floats("n entries+1"),
+    }
     _held_out = 128
 
     def __init__(
-        self, penalty: float = 0.03, *, n_threads: int | None = None, progress: bool | None = None
+        self,
+        penalty: float = 0.03,
+        *,
+        class_weight: ClassWeight = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
     ) -> None:
         self.penalty = penalty
+        self.class_weight = class_weight
         self.n_threads = n_threads
         self.progress = progress
 

@@ -1,6 +1,6 @@
 """Riemannian locality preserving projection (Harandi, Sanderson, Wiliem and Lovell, 2012)."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -8,11 +8,14 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from .._core.arrays import Array, Floats, Indices
-from .._core.parallel import by_blocks, interruptible, serial_blas, slices
+from .._core.blas import serial_blas
+from .._core.parallel import by_blocks, interruptible, slices
 from .._core.references import References
 from .._core.runtime import positive_integer
-from ..learning.base import MatrixClassifier, TrainingSet
-from ..learning.sampling import N_FOLDS, members, stratified_folds, stratified_subset
+from ..learning import state
+from ..learning.classifier import DistanceRule, HeldOut
+from ..learning.sampling import NEVER, members, stratified_folds, stratified_subset
+from ..learning.training import ClassWeight, TrainingSet
 from ._common import check_positive
 
 # The eigenproblem is cubic in the kernel's columns; past this many, a sample stands for them.
@@ -21,7 +24,7 @@ MAX_REFERENCES = 2000
 _HELD_OUT = 150
 
 
-class RLPP(MatrixClassifier):
+class RLPP(DistanceRule):
     """Riemannian locality preserving projection, then nearest neighbour. A reconstruction.
 
     K holds the training set's pseudo-kernel values ``exp(-distance^2 / sigma)`` under the
@@ -42,6 +45,8 @@ class RLPP(MatrixClassifier):
         sigma, as a multiple of the median squared distance between matrices of two classes.
     ridge : float
         e, as a share of the mean eigenvalue of K D K.
+    class_weight : dict or "balanced", optional
+        As in scikit-learn: a factor for the weight of each class's matrices.
     n_threads : int, optional
     progress : bool, optional
 
@@ -54,7 +59,7 @@ class RLPP(MatrixClassifier):
     projection_ : ndarray of shape (n_references, n_components)
         A. The references are the training matrices, or 2000 of them if there are more.
     embedding_ : ndarray of shape (n, n_components)
-        The projected training matrices.
+        The projected training matrices. Equal ones of one class count as one.
 
     Examples
     --------
@@ -65,22 +70,32 @@ class RLPP(MatrixClassifier):
     ['long']
     """
 
+    _stored: ClassVar = {
+        "references_": state.references("references rank rank"),
+        "sigma_": state.number(positive=True),
+        "projection_": state.floats("references components"),
+        "embedding_": state.floats("n components"),
+        "embedding_classes_": state.indices("n", below="m"),
+    }
+
     def __init__(
         self,
         n_neighbors: int | None = None,
         width: float = 1.0,
         ridge: float = 1e-4,
         *,
+        class_weight: ClassWeight = None,
         n_threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.width = width
         self.ridge = ridge
+        self.class_weight = class_weight
         self.n_threads = n_threads
         self.progress = progress
 
-    def _fit(self, training: TrainingSet) -> Floats:
+    def _learn(self, training: TrainingSet) -> HeldOut:
         width = check_positive(self.width, "width")
         check_positive(self.ridge, "ridge")
         edges = None if self.n_neighbors is None else self._neighbor_edges(training)
@@ -109,12 +124,17 @@ class RLPP(MatrixClassifier):
 
         self.projection_, self.embedding_ = learn(np.ones(len(codes), bool))
         self.embedding_classes_ = codes
-        scores = np.full((len(codes), training.n_classes), np.nan)
-        for held in _held_out_folds(codes):
-            kept = ~np.isin(np.arange(len(codes)), held)
+        rows, scores = np.empty(0, np.intp), np.empty((0, training.n_classes))
+        folds = stratified_folds(training)
+        for fold in np.unique(folds[folds != NEVER]):
+            if len(rows) >= _HELD_OUT:
+                break
+            kept, held = folds != fold, np.flatnonzero(folds == fold)
+            held = held[stratified_subset(codes[held], 5 * _HELD_OUT)]
             _, points = learn(kept)
-            scores[held] = _nearest_by_class(points[held], points[kept], codes[kept])
-        return scores
+            rows = np.concatenate([rows, held])
+            scores = np.vstack([scores, _nearest_by_class(points[held], points[kept], codes[kept])])
+        return HeldOut(rows, scores)
 
     def _neighbor_edges(self, training: TrainingSet) -> sparse.csr_array:
         """1 where either of two matrices is among the other's nearest in their class."""
@@ -183,14 +203,6 @@ def _projection(K: Floats, in_use: Array, graph: _Graph, ridge: float) -> Floats
     A: Floats = np.zeros((len(in_use), count))
     A[in_use] = whitener @ directions[:, -count:] * np.sqrt(degrees.sum())
     return A
-
-
-def _held_out_folds(codes: Indices) -> list[Indices]:
-    """Disjoint sets of rows, each of which leaves every class a member."""
-    fold_of = stratified_folds(codes)
-    folds = [np.flatnonzero(fold_of == fold) for fold in range(N_FOLDS) if fold in fold_of]
-    needed = np.searchsorted(np.cumsum([len(fold) for fold in folds]), _HELD_OUT) + 1
-    return [fold[stratified_subset(codes[fold], 5 * _HELD_OUT)] for fold in folds[:needed]]
 
 
 def _nearest_by_class(points: Floats, references: Floats, codes: Indices) -> Floats:

@@ -1,8 +1,12 @@
 """Tensor sparse coding (Sivalingam, Boley, Morellas and Papanikolopoulos, 2010)."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from .._core.arrays import Array, Floats, Indices
+from ..learning import state
+from ..learning.training import ClassWeight
 from ._coding import SparseCodingClassifier
 from ._common import scaled_factors, transposed
 from ._maxdet import GAP, solve
@@ -32,6 +36,8 @@ class TensorSparseCoding(SparseCodingClassifier):
     ----------
     penalty : float
         The weight of the coefficients' sum, above 0.
+    class_weight : dict or "balanced", optional
+        As in scikit-learn: a factor for the weight of each class's matrices.
     n_threads : int, optional
     progress : bool, optional
 
@@ -50,12 +56,19 @@ class TensorSparseCoding(SparseCodingClassifier):
     ['long']
     """
 
+    _stored: ClassVar = {"factors_": state.numbers("n rank rank"), "levels_": state.floats("n")}
     _held_out = 32
 
     def __init__(
-        self, penalty: float = 1e-3, *, n_threads: int | None = None, progress: bool | None = None
+        self,
+        penalty: float = 1e-3,
+        *,
+        class_weight: ClassWeight = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
     ) -> None:
         self.penalty = penalty
+        self.class_weight = class_weight
         self.n_threads = n_threads
         self.progress = progress
 

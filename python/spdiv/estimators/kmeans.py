@@ -1,7 +1,7 @@
 """Clustering under the Stein divergence."""
 
 import warnings
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,18 +9,21 @@ from sklearn.base import ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from .._core.arrays import Array, Floats, Indices, as_weights
+from .._core.arrays import Array, Floats, Indices, as_weights, read_only
 from .._core.errors import NotPositiveDefiniteError
 from .._core.references import References
 from .._core.runtime import positive_integer, progress_bar
-from ..learning.base import MatrixEstimator, positive_weights, training_stack
+from ..learning import state
+from ..learning.base import RangeEstimator
 from ..learning.lloyd import EXACT, ROUGH, Clustering, Lloyd
+from ..learning.null_space import NullSpaceError
+from ..learning.training import positive_weights, training_stack
 
 # Seedings are compared after this many rounds; only the best runs to the end.
 TRIAL_ROUNDS = 15
 
 
-class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
+class KMeans(ClusterMixin, TransformerMixin, RangeEstimator):
     """k-means: the centres M that minimise sum_i w_i min_c J(X_i, M_c), locally.
 
     Parameters
@@ -40,7 +43,7 @@ class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, rank_, rank_)
-        The Stein mean of each cluster.
+        The Stein mean of each cluster. Read-only.
     labels_ : ndarray of shape (n,)
         Each training matrix's nearest centre; -1 for an invalid matrix of weight zero.
     inertia_ : float
@@ -57,6 +60,13 @@ class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
     >>> np.sort(model.cluster_centers_[:, 0, 0]).round(6).tolist()
     [2.0, 600.0]
     """
+
+    _stored: ClassVar = {
+        "references_": state.references("k rank rank"),
+        "labels_": state.indices("n", below="k", least=-1),
+        "inertia_": state.number(),
+        "n_iter_": state.count(),
+    }
 
     def __init__(
         self,
@@ -77,7 +87,7 @@ class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
 
     @property
     def cluster_centers_(self) -> Array:
-        return self.references_.matrices
+        return read_only(self.references_.matrices)
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster X (n, d, d). A matrix of weight zero moves no centre. y is ignored."""
@@ -126,25 +136,23 @@ class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
         """Label those of the zero-weight rows that are valid, finding the rest by halving."""
         try:
             self.labels_[rows] = self.predict(stack[rows])
-        except NotPositiveDefiniteError:
+        except (NotPositiveDefiniteError, NullSpaceError):
             if len(rows) > 1:
                 for half in np.array_split(rows, 2):
                     self._label_absent(stack, half)
 
-    def _nearest(self, X: ArrayLike) -> tuple[Floats, Array]:
-        return self._query(
-            X,
-            lambda queries: self.references_.kneighbors(
-                queries, 1, n_threads=self.n_threads, progress=self.progress
-            ),
+    def _nearest(self, queries: Array) -> tuple[Floats, Indices]:
+        values, indices = self.references_.kneighbors(
+            queries, 1, n_threads=self.n_threads, progress=self.progress
         )
+        return values[:, 0], indices[:, 0]
 
     def predict(self, X: ArrayLike) -> Indices:
-        """The nearest centre of each matrix in X (n, d, d), shape (n,)."""
-        return self._nearest(X)[1][:, 0].astype(np.intp)
+        """The nearest centre of each matrix in X (..., d, d), with the leading axes' shape."""
+        return self._query(X, lambda queries: self._nearest(queries)[1])
 
     def transform(self, X: ArrayLike) -> Floats:
-        """J from each matrix in X (n, d, d) to each centre, shape (n, n_clusters)."""
+        """J from each matrix in X (..., d, d) to each centre, shape (..., n_clusters)."""
         return self._query(
             X,
             lambda queries: self.references_.pairwise(
@@ -167,5 +175,5 @@ class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Minus the weighted sum of J from each matrix to its nearest centre."""
-        values = self._nearest(X)[0][:, 0]
+        values = self._query(X, lambda queries: self._nearest(queries)[0]).ravel()
         return -float(as_weights(sample_weight, len(values)) @ values)

@@ -1,20 +1,24 @@
 """Classification by the nearest class mean."""
 
+from typing import ClassVar
+
 import numpy as np
 
-from .._core.arrays import Array, Floats, Indices
+from .._core.arrays import Array, Floats, Indices, read_only
 from .._core.references import References
 from .._core.runtime import progress_bar
 from ..geometry.means import mean
-from ..learning.base import MatrixClassifier, TrainingSet
-from ..learning.calibration import closeness
-from ..learning.sampling import N_FOLDS, members, stratified_folds
+from ..learning import state
+from ..learning.calibration import calibration_rows, closeness
+from ..learning.classifier import DistanceRule, HeldOut
+from ..learning.sampling import N_FOLDS, NEVER, members, stratified_folds
+from ..learning.training import ClassWeight, TrainingSet
 
 # The folds' means only serve to fit the temperature.
 FOLD_TOLERANCE = 1e-3
 
 
-class NearestMeanClassifier(MatrixClassifier):
+class NearestMeanClassifier(DistanceRule):
     """Give each matrix the class whose mean is nearest (pyRiemann's MDM).
 
     With D the squared distance to a class's mean (J is already a square), the class scores
@@ -24,6 +28,8 @@ class NearestMeanClassifier(MatrixClassifier):
     ----------
     metric : {"stein", "logdet", "riemann", "logeuclid"}, default="stein"
         For both the means and the distances.
+    class_weight : dict or "balanced", optional
+        As in scikit-learn: a factor for the weight of each class's matrices.
     n_threads : int, optional
         The most threads to use; by default, every core. Results do not depend on it.
     progress : bool, optional
@@ -33,6 +39,7 @@ class NearestMeanClassifier(MatrixClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
     means_ : ndarray of shape (n_classes, rank_, rank_)
+        Read-only.
     channels_ : ndarray of shape (rank_,)
         The channels in use: all of them, unless the training matrices share a null space.
     rank_ : int
@@ -47,21 +54,33 @@ class NearestMeanClassifier(MatrixClassifier):
     ['low']
     """
 
+    _stored: ClassVar = {"references_": state.references("m rank rank")}
+
     def __init__(
-        self, metric: str = "stein", *, n_threads: int | None = None, progress: bool | None = None
+        self,
+        metric: str = "stein",
+        *,
+        class_weight: ClassWeight = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
     ) -> None:
         self.metric = metric
+        self.class_weight = class_weight
         self.n_threads = n_threads
         self.progress = progress
 
     @property
     def means_(self) -> Array:
+        return read_only(self.references_.matrices)
+
+    def _centres(self) -> Array:
         return self.references_.matrices
 
-    def _fit(self, training: TrainingSet) -> Floats:
+    def _learn(self, training: TrainingSet) -> HeldOut:
         classes = members(training.codes, training.n_classes)
-        folds = stratified_folds(training.codes)
-        scores = np.full((len(folds), len(classes)), np.nan)
+        folds = stratified_folds(training)
+        scored = calibration_rows(training)
+        scores = np.full((len(scored), len(classes)), np.nan)
 
         def average(rows: Indices, tol: float) -> Array:
             return mean(
@@ -77,15 +96,16 @@ class NearestMeanClassifier(MatrixClassifier):
             means = np.stack([average(rows, 1e-10) for rows in classes])
             self.references_ = References(means, self.metric, n_threads=self.n_threads)
             bar.update()
-            for fold in np.unique(folds[folds < N_FOLDS]):
+            for fold in np.unique(folds[scored][folds[scored] != NEVER]):
                 held = folds == fold
                 fold_means = means.copy()
                 for code in np.unique(training.codes[held]):
                     fold_means[code] = average(classes[code][~held[classes[code]]], FOLD_TOLERANCE)
                 references = References(fold_means, self.metric, n_threads=self.n_threads)
-                scores[held] = self._closeness(references, training.matrices[held])
+                queries = training.matrices[scored[held[scored]]]
+                scores[held[scored]] = self._closeness(references, queries)
                 bar.update()
-        return scores
+        return HeldOut(scored, scores)
 
     def _closeness(self, means: References, queries: Array) -> Floats:
         values = means.pairwise(queries, n_threads=self.n_threads, progress=self.progress)

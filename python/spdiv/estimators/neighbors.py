@@ -1,20 +1,23 @@
 """Classification by a vote of the nearest training matrices."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from .._core.arrays import Array, Floats, Indices
 from .._core.parallel import by_blocks
 from .._core.references import References
 from .._core.runtime import positive_integer
-from ..learning.base import MatrixClassifier, TrainingSet
-from ..learning.calibration import closeness
-from ..learning.sampling import stratified_subset
+from ..learning import state
+from ..learning.calibration import calibration_rows, closeness
+from ..learning.classifier import DistanceRule, HeldOut
+from ..learning.training import ClassWeight, TrainingSet
 
 # Rows left out in turn to fit the temperature. A fixed number keeps the fit linear in n.
 CALIBRATION_ROWS = 500
 
 
-class KNeighborsClassifier(MatrixClassifier):
+class KNeighborsClassifier(DistanceRule):
     """Give each matrix the commonest class among its nearest training matrices.
 
     In a tie, the class that collected its votes first wins. If the winner has v votes and D is the
@@ -27,6 +30,8 @@ class KNeighborsClassifier(MatrixClassifier):
     n_neighbors : int, default=1
     metric : str, default="stein"
         Any metric of `spdiv.pairwise`.
+    class_weight : dict or "balanced", optional
+        As in scikit-learn: a factor for the weight of each class's matrices.
     n_threads : int, optional
         The most threads to use; by default, every core. Results do not depend on it.
     progress : bool, optional
@@ -49,6 +54,11 @@ class KNeighborsClassifier(MatrixClassifier):
     ['high']
     """
 
+    _stored: ClassVar = {
+        "n_neighbors_": state.count(),
+        "references_": state.references("n rank rank"),
+        "reference_classes_": state.runs("n", of="m"),
+    }
     _weighted = False
 
     def __init__(
@@ -56,37 +66,38 @@ class KNeighborsClassifier(MatrixClassifier):
         n_neighbors: int = 1,
         metric: str = "stein",
         *,
+        class_weight: ClassWeight = None,
         n_threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
+        self.class_weight = class_weight
         self.n_threads = n_threads
         self.progress = progress
 
-    def _fit(self, training: TrainingSet) -> Floats:
+    def _learn(self, training: TrainingSet) -> HeldOut:
         n = len(training.codes)
         k = self.n_neighbors_ = positive_integer(self.n_neighbors, "n_neighbors")
         if k > n:
             raise ValueError(f"n_neighbors={k} is more than the training set's n_samples={n}")
         # Sorted by class, each class is one run of columns.
         order = np.argsort(training.codes, kind="stable")
-        matrices, codes = training.matrices[order], training.codes[order]
-        self.references_ = References(matrices, self.metric, n_threads=self.n_threads)
-        self.reference_classes_ = codes
+        matrices, groups = training.matrices, training.groups
+        self.references_ = References(matrices[order], self.metric, n_threads=self.n_threads)
+        self.reference_classes_ = training.codes[order]
+        voters = max(1, min(k, n - int(np.bincount(groups).max())))
 
         def left_out(rows: Indices, n_threads: int | None) -> Floats:
             values = self.references_.pairwise(matrices[rows], n_threads=n_threads, progress=False)
-            values[np.arange(len(rows)), rows] = np.inf
-            return self._score_values(values, min(k, n - 1))
+            values[groups[rows, None] == groups[order]] = np.inf
+            return self._score_values(values, voters)
 
-        scores = np.full((n, training.n_classes), np.nan)
-        rows = stratified_subset(codes, CALIBRATION_ROWS)
-        rows = rows[np.bincount(codes)[codes[rows]] > 1]
-        if len(rows) > 0:
-            width = n * max(1, self.rank_**3 // 3_000)
-            scores[order[rows]] = by_blocks(left_out, rows, width, self.n_threads, self.progress)
-        return scores
+        rows, width = (
+            calibration_rows(training, CALIBRATION_ROWS),
+            n * max(1, self.rank_**3 // 3_000),
+        )
+        return HeldOut(rows, by_blocks(left_out, rows, width, self.n_threads, self.progress))
 
     def _score_values(self, values: Floats, k: int) -> Floats:
         """Scores from the distances to every reference."""
@@ -119,9 +130,14 @@ class KNeighborsClassifier(MatrixClassifier):
         return by_blocks(score, queries, len(self.references_), self.n_threads, self.progress)
 
     def _winners(self, queries: Array) -> Indices:
-        if self.n_neighbors_ > 1:
+        if self.n_neighbors_ > 1 or self.class_weighted_:
             return super()._winners(queries)
         _, nearest = self.references_.kneighbors(
             queries, 1, n_threads=self.n_threads, progress=self.progress
         )
         return self.reference_classes_[nearest[:, 0]]
+
+    def _check_loaded(self) -> None:
+        if not 1 <= self.n_neighbors_ <= len(self.references_):
+            raise ValueError("its number of neighbours does not fit its references")
+        super()._check_loaded()

@@ -1,24 +1,26 @@
 """Repair of singular covariance matrices."""
 
 from numbers import Real
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin
 
-from .._core.arrays import Array, check_symmetric
+from .._core.arrays import Array, Floats, check_symmetric
 from .._core.parallel import slices
 from .._core.positions import part_of
-from ..learning.base import MatrixEstimator, positive_weights, training_stack
+from ..learning import state
+from ..learning.base import MatrixEstimator, StackTransformerMixin
 from ..learning.null_space import check_semidefinite, hermitian_part
+from ..learning.training import positive_weights, training_stack
 
 
-class Shrinkage(TransformerMixin, MatrixEstimator):
+class Shrinkage(StackTransformerMixin, MatrixEstimator):
     """Make singular covariance matrices definite: C becomes (1 - a) C + a diag(t).
 
-    t is the training matrices' mean diagonal, with 1 for a channel that is always flat. So the
-    result follows each channel's unit, and a channel that is flat in one trial is filled in.
+    t is each channel's median variance in the training matrices in which it is not flat, or 1 if
+    it always is. So the result follows each channel's unit, a channel that is flat in one trial is
+    filled in, and an artefact in one trial does not touch the others.
 
     Parameters
     ----------
@@ -40,6 +42,8 @@ class Shrinkage(TransformerMixin, MatrixEstimator):
             [1.5, 1. ]]])
     """
 
+    _stored: ClassVar = {"target_": state.floats("d", positive=True)}
+
     def __init__(self, amount: float = 0.05, *, n_threads: int | None = None) -> None:
         self.amount = amount
         self.n_threads = n_threads
@@ -57,14 +61,19 @@ class Shrinkage(TransformerMixin, MatrixEstimator):
         matrices = stack if len(rows) == len(stack) else stack[rows]
         with part_of(rows):
             check_symmetric(matrices, n_threads=self.n_threads)
-        target = np.einsum("n,nii->i", weights / len(rows), matrices.real)
-        self.target_ = np.where(target > 0, target, 1.0)
+        variances = np.einsum("nii->in", matrices).real.astype(np.float64)
+        self.target_ = _positive_medians(variances, weights)
         self.n_features_in_ = stack.shape[1]
         return self
 
     def transform(self, X: ArrayLike) -> Array:
-        """The shrunk copy of X (n, d, d), in double precision."""
-        stack = self._checked_size(X)
+        """The shrunk copy of X (..., d, d), in double precision."""
+        return self._flattened(X, self._shrunk)
+
+    def _check_loaded(self) -> None:
+        self._checked_amount()
+
+    def _shrunk(self, stack: Array) -> Array:
         amount = self._checked_amount()
         check_symmetric(stack, n_threads=self.n_threads)
         check_semidefinite(stack, self.n_threads)
@@ -73,3 +82,16 @@ class Shrinkage(TransformerMixin, MatrixEstimator):
             np.multiply(hermitian_part(stack[block]), 1 - amount, out=shrunk[block])
         np.einsum("nii->ni", shrunk)[...] += amount * self.target_
         return shrunk
+
+
+def _positive_medians(values: Floats, weights: Floats) -> Floats:
+    """The weighted median of each row's positive values, or 1 if it has none."""
+    order = values.argsort(axis=1)
+    values = np.take_along_axis(values, order, axis=1)
+    below = np.cumsum(weights[order] * (values > 0), axis=1)
+    # Where half the weight ends at a value, to within rounding, the next counts as much.
+    low, high = (
+        values[np.arange(len(values)), (below >= half * below[:, -1:]).argmax(axis=1)]
+        for half in (0.5 - 1e-12, 0.5 + 1e-12)
+    )
+    return np.where(low > 0, low + (high - low) / 2, 1.0)

@@ -4,15 +4,17 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 
 from .._core.arrays import Floats
 from .._core.runtime import progress_bar, thread_count
+from ..learning import state
+from ..learning.base import StackTransformerMixin
 from .descriptors import (
     Features,
     Shape,
@@ -34,7 +36,7 @@ _MAX_READERS = 8
 _READ_AHEAD_VALUES = 1 << 25
 
 
-class RegionCovariance(TransformerMixin, BaseEstimator):
+class RegionCovariance(StackTransformerMixin, BaseEstimator):
     """Turn images, or paths of image files, into region covariance descriptors.
 
     Each image gives ``describe(image, features, size)``. Files are read as they are needed, in
@@ -73,6 +75,7 @@ class RegionCovariance(TransformerMixin, BaseEstimator):
     ((8, 5, 5), [0, 0, 1, 1, 2, 2, 3, 3])
     """
 
+    _stored: ClassVar = {"source_size_": state.optional(state.pair())}
     source_size_: tuple[int, int]
 
     def __init__(
@@ -136,6 +139,9 @@ class RegionCovariance(TransformerMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
         return tags
+
+    def _n_channels_out(self) -> int:
+        return DIMENSIONS.get(feature_kind(self.features), 0)
 
     def _joined(self, stacks: list[Floats]) -> Floats:
         if stacks:

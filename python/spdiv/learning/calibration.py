@@ -1,23 +1,27 @@
-"""Probabilities from per-class scores, by temperature scaling."""
+"""Probabilities from per-class scores, by temperature scaling around the class proportions."""
 
-from functools import cache
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from .._core.arrays import Floats, Indices
+from .sampling import stratified_subset
+from .training import TrainingSet
 
 # The temperature stays within this factor of the typical gap between the two best scores.
 BOUND = 1e3
-# One number needs no more scores than this, and each step of the search passes over them all.
+# Two numbers need no more scores than this, and each step of the search passes over them all.
 MAX_SCORES = 500_000
 
 
 class Calibration(NamedTuple):
+    """The log odds of the classes are scores / temperature + offsets."""
+
     temperature: float
+    offsets: Floats
     loss: float
-    """The mean log loss at that temperature."""
+    """The mean log loss of those odds."""
 
 
 def closeness(distances: Floats) -> Floats:
@@ -44,50 +48,81 @@ def probabilities(scores: Floats, temperature: float) -> Floats:
     return odds
 
 
-def calibrate(scores: Floats, codes: Indices, weights: Floats) -> Calibration:
-    """The temperature of least weighted log loss on held-out scores of shape (n, n_classes).
+def calibration_rows(training: TrainingSet, most: int = MAX_SCORES, alone: bool = False) -> Indices:
+    """Rows enough for `calibrate`, of the classes that can be held out unless `alone`."""
+    rows = np.flatnonzero((training.groups_per_class[training.codes] > 1) | alone)
+    size = min(most, max(MAX_SCORES // training.n_classes, 100))
+    return rows[stratified_subset(training.codes[rows], size)]
 
-    Scores without an error would drive it to 0. So a share 1 / (2 n + 2), Jeffreys' estimate of the
-    error rate after n successes, of each target goes to the best of the wrong classes.
+
+def calibrate(scores: Floats, training: TrainingSet, rows: Indices) -> Calibration:
+    """The odds of least weighted log loss, given held-out scores (len(rows), n_classes).
+
+    The offsets are log(prior) + g log(size), for one fitted number g. A rule such as nearest
+    neighbour favours a class for its number of rows alone, and g takes that out again.
+
+    Scores without an error would drive the temperature to 0. So a share 1 / (2 n + 2), Jeffreys'
+    estimate of the error rate after n successes, of each target goes to the best wrong class.
     """
-    n, m = scores.shape
-    known = np.isfinite(scores)
-    rows = np.flatnonzero(known[np.arange(n), codes] & (known.sum(axis=1) > 1))
-    if len(rows) == 0:
-        return Calibration(1.0, float(np.log(m)))
-    if len(rows) * m > MAX_SCORES:
-        rows = np.random.default_rng(0).permutation(rows)[: max(MAX_SCORES // m, 100)]
-    known, own = known[rows], (np.arange(len(rows)), codes[rows])
-    gaps = np.where(known, scores[rows], -np.inf)
-    gaps -= gaps.max(axis=1, keepdims=True)
+    m, log_prior = training.n_classes, np.log(training.prior / training.prior.max())
+    blind = Calibration(1.0, log_prior, -float(training.prior @ np.log(training.prior)))
+    usable = np.flatnonzero(np.isfinite(scores).all(axis=1))
+    if m < 2 or len(usable) == 0:
+        return blind
+    usable = usable[stratified_subset(training.codes[rows[usable]], max(MAX_SCORES // m, 100))]
+    n, codes = len(usable), training.codes[rows[usable]]
+    # Classes run down the columns, since NumPy is slow to reduce along a short last axis.
+    gaps, own = np.ascontiguousarray(scores[usable].T), (codes, np.arange(n))
+    gaps -= gaps.max(axis=0)
     wrong = gaps.copy()
     wrong[own] = -np.inf
-    rival = wrong.max(axis=1)
-    margins = np.abs(gaps[own] - rival)
-    if not margins.any():
-        return Calibration(1.0, float(np.log(m)))
-    scale = float(np.median(margins[margins > 0]))
-    share = weights[rows] / weights[rows].sum()
-    # The rival's gap is capped, or a few very easy rows would make all the others timid.
-    doubt = 1 / (2 * len(rows) + 2)
-    target = share @ (gaps[own] + doubt * np.maximum(rival - gaps[own], -scale))
-    finite_gaps = np.where(known, gaps, 0.0)
+    leads = gaps[own] - wrong.max(axis=0)
+    if not leads.any():
+        return blind
+    scale = float(np.median(np.abs(leads[leads != 0])))
+    gaps /= scale
+    sizes = np.bincount(training.codes)
+    # Nothing is known of how the rule treats classes smaller than those that were scored.
+    log_sizes = np.log(np.maximum(sizes, sizes[codes].min()) / sizes.max())
+    share = training.weights_of(rows[usable]) / n
+    # The lead is capped, or a few very easy rows would make all the others timid.
+    smoothed = gaps[own] - np.minimum(leads / scale, 1) / (2 * n + 2)
+    target, constant = np.array([smoothed, log_sizes[codes]]) @ share, log_prior[codes] @ share
 
-    @cache
-    def slope(log_factor: float) -> float:
-        """Of the loss in 1 / temperature, in which it is convex."""
-        odds = np.exp(gaps / (scale * np.exp(log_factor)))
-        expected = np.einsum("ij,ij->i", odds, finite_gaps) / odds.sum(axis=1)
-        return float(share @ expected - target)
+    def expand(point: Floats) -> tuple[float, Floats, Floats]:
+        """The loss at (scale / temperature, g), its gradient and Hessian. g has a unit prior."""
+        odds = point[0] * gaps + (log_prior + point[1] * log_sizes)[:, None]
+        peak = odds.max(axis=0)
+        odds = np.exp(odds - peak, out=odds)
+        total = odds.sum(axis=0)
+        odds /= total
+        tilted = odds * gaps
+        means = np.array([tilted.sum(axis=0), log_sizes @ odds])
+        cross = log_sizes @ tilted @ share
+        squares = np.einsum("ij,ij->j", tilted, gaps) @ share, log_sizes**2 @ odds @ share + 1 / n
+        loss = (np.log(total) + peak) @ share - point @ target - constant + point[1] ** 2 / (2 * n)
+        gradient = means @ share - target + [0, point[1] / n]
+        hessian = [[squares[0], cross], [cross, squares[1]]] - (means * share) @ means.T
+        return float(loss), gradient, hessian
 
-    # Walk downhill until the slope turns. Most searches end within two steps.
-    warmer = slope(0.0) > 0
-    best = 0.0
-    for step in np.linspace(0, np.log(BOUND) if warmer else -np.log(BOUND), 7)[1:]:
-        if (slope(step) > 0) != warmer:
-            best = brentq(slope, best, step, xtol=1e-9)
-            break
-        best = step
-    temperature = scale * float(np.exp(best))
-    loss = share @ np.log(np.exp(gaps / temperature).sum(axis=1)) - target / temperature
-    return Calibration(temperature, float(loss))
+    point, loss = _minimise(expand)
+    return Calibration(scale / float(point[0]), log_prior + point[1] * log_sizes, loss)
+
+
+def _minimise(expand: Callable[[Floats], tuple[float, Floats, Floats]]) -> tuple[Floats, float]:
+    """Newton's method for a convex function of two numbers, the first within `BOUND` of 1."""
+    point = np.array([1.0, 0.0])
+    loss, gradient, hessian = expand(point)
+    for _ in range(100):
+        (a, b), (_, c) = hessian
+        step = (b * gradient[1] - c * gradient[0]) / max(a * c - b * b, 1e-12 * c)
+        # Where the odds saturate the curvature vanishes, so a step spans one decade at most.
+        low, high = max(point[0] / 10, 1 / BOUND), min(point[0] * 10, BOUND)
+        step = min(max(point[0] + step, low), high) - point[0]
+        move = np.array([step, -(gradient[1] + b * step) / c])
+        if -gradient @ move < 1e-12:
+            return point + move * (np.abs(move) < 1e-3), loss
+        while (trial := expand(point + move))[0] > loss and np.abs(move).max() > 1e-12:
+            move /= 2
+        point, (loss, gradient, hessian) = point + move, trial
+    return point, loss

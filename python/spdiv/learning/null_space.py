@@ -1,60 +1,157 @@
-"""The channels to keep when the training matrices share a null space."""
+"""The null space that training matrices share: the channels to keep, and the test of a query."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from .._core.arrays import Array, Indices, check_definite
+from .._core.arrays import Array, Floats, Indices, check_definite, check_symmetric
+from .._core.errors import NotPositiveDefiniteError
 from .._core.parallel import interruptible, slices
 from .._core.positions import part_of
 
-# For a mean with a unit diagonal. A float32 stage leaves about 1e-7 in a null direction, even in
-# float64 covariances; real recordings of full rank have 4e-5 or more.
-NULL_EIGENVALUE = 1e-6
+# Eigenvalues here are those of a matrix scaled to a unit diagonal, in units of sqrt(d).
+# In single precision, the functions call a matrix singular below this.
+SINGLE_NULL = 4.8e-7
+# In double precision they do so below 1.4e-14. What rounding of the signals leaves in a null
+# direction varies from trial to trial, so the mean gets three orders of room.
+DOUBLE_NULL = 1.4e-11
 # How far below 0 rounding may take an eigenvalue of one singular matrix with a unit diagonal.
 ROUNDING = 1e-4
+# The matrices that are asked about their precision.
+_WITNESSES = 32
 
 
-def independent_channels(matrices: Array) -> Indices:
-    """Sorted channels that span the common range of symmetric, finite matrices."""
-    diagonals = np.einsum("nii->ni", matrices).real.astype(np.float64)
-    live = np.flatnonzero(diagonals.any(axis=0))
-    if len(live) == 0:
-        # Nothing to keep: leave the refusal to the validity test.
-        return np.arange(matrices.shape[1])
-    mean = _scaled_mean(matrices, diagonals)[np.ix_(live, live)]
-    if not np.isfinite(mean).all():
-        # Only an indefinite matrix overflows when scaled by its diagonal.
-        return live
-    spread = np.sqrt(mean.diagonal().real)
-    mean = mean / spread[:, None] / spread
-    values = interruptible(lambda: np.linalg.eigvalsh(mean), len(mean))
-    rank = np.count_nonzero(values > NULL_EIGENVALUE)
-    if rank == len(live):
-        return live
+class NullSpaceError(ValueError):
+    """A query has power in a direction in which the training matrices had none."""
+
+    def __init__(self, index: int | tuple[int, ...]) -> None:
+        super().__init__(index)
+        self.index = index
+
+    def __str__(self) -> str:
+        return (
+            f"matrix {self.index} of X does not share the null space of the training matrices, so "
+            "its channels do not mean what theirs did. Give it the same reference, removed ICA "
+            "components and interpolated channels as in fit."
+        )
+
+    def relocated(self, index: int | tuple[int, ...]) -> "NullSpaceError":
+        """This error as it reads for another arrangement of the queries."""
+        return NullSpaceError(index)
+
+
+class Range(NamedTuple):
+    """What the training matrices span."""
+
+    channels: Indices
+    """Sorted channels that span it."""
+    null_space: Array
+    """Rows v with X v = 0, shape (k, d). A channel that is merely flat has none."""
+    tolerance: float
+    """The share of its channels' power that a query may have along such a row."""
+
+
+def common_range(matrices: Array, n_threads: int | None) -> tuple[Array, Range]:
+    """The matrices, valid and cut to their common range; and that range.
+
+    Keeping a channel of rounding noise costs little, and dropping a real one costs everything. So
+    valid matrices keep every channel, however weak a direction is.
+    """
+    d = matrices.shape[1]
+    found = Range(np.arange(d), np.empty((0, d)), 1.0)
+    try:
+        check_definite(matrices, n_threads=n_threads)
+    except NotPositiveDefiniteError:
+        check_symmetric(matrices, n_threads=n_threads)
+    else:
+        return matrices, found
+    check_semidefinite(matrices, n_threads)
+    live = np.flatnonzero(_variances(matrices).any(axis=0))
+    if len(live) > 0:
+        matrices, found = cut(matrices, live), found._replace(channels=live)
+    # A trial with a flat channel hides a shared null space, so it is named before the others.
+    flat = np.flatnonzero((_variances(matrices) == 0).any(axis=1))
+    with part_of(flat, found.channels):
+        check_definite(matrices[flat], n_threads=n_threads)
+    try:
+        check_definite(matrices, n_threads=n_threads)
+    except NotPositiveDefiniteError:
+        kept, vectors, tolerance = interruptible(lambda: _null_directions(matrices), d)
+        null_space = np.zeros((len(vectors), d), vectors.dtype)
+        null_space[:, live] = vectors
+        matrices, found = cut(matrices, kept), Range(live[kept], null_space, tolerance)
+        with part_of(channels=found.channels):
+            check_definite(matrices, n_threads=n_threads)
+    return matrices, found
+
+
+def _null_directions(matrices: Array) -> Range:
+    """The range of semidefinite matrices that have no flat channel."""
+    n, d, _ = matrices.shape
+    mean, units = _scaled_mean(matrices)
+    values, vectors = np.linalg.eigh(mean)
+    # Products taken in single precision leave about half the matrices indefinite, which shows even
+    # after a cast to double. One matrix that is so shows nothing.
+    witnesses = _correlations(matrices[:: 1 + n // _WITNESSES])[0]
+    least = np.quantile(np.linalg.eigvalsh(witnesses)[:, 0], 0.1, method="lower")
+    single = matrices.real.dtype == np.float32 or least < -DOUBLE_NULL * d**0.5
+    threshold = (SINGLE_NULL if single else DOUBLE_NULL) * d**0.5
+    nullity = np.count_nonzero(values <= threshold)
     # Every first pivot is 1. The tilt lets the order of the channels break ties, not rounding.
-    tilt = 1 - 1e-4 * np.arange(len(live)) / len(live)
-    pivoted_cholesky = get_lapack_funcs("pstrf", (mean,))
-    pivots: Indices = pivoted_cholesky(mean * tilt[:, None] * tilt)[1] - 1
-    return live[np.sort(pivots[:rank])]
+    tilt = 1 - 1e-4 * np.arange(d) / d
+    pivots: Indices = get_lapack_funcs("pstrf", (mean,))(mean * tilt[:, None] * tilt)[1] - 1
+    # A query may have passed through single precision, unless real signals are as weak as that.
+    tolerance = max(10 * threshold, min(SINGLE_NULL * d**0.5, values[nullity] / 10))
+    return Range(np.sort(pivots[: d - nullity]), vectors[:, :nullity].T / units, float(tolerance))
 
 
-def _scaled_mean(matrices: Array, diagonals: Array) -> Array:
-    """A mean in which neither a channel's unit nor one loud matrix outweighs the rest."""
-    n, d = diagonals.shape
-    present = diagonals > 0
+def _scaled_mean(matrices: Array) -> tuple[Array, Floats]:
+    """A mean with a unit diagonal, which no loud matrix dominates; and its channels' units."""
+    n, d, _ = matrices.shape
     # Logarithms, since the ratio of two valid entries can pass the range of a float.
-    logs = np.log(diagonals, where=present, out=np.zeros_like(diagonals))
-    units = logs.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
-    levels = np.max(logs - units, axis=1, where=present, initial=-1e4)
-    exponents = np.clip(-0.5 * (units + levels[:, None]), -700, 700)
-    factors = np.where(present, np.exp(exponents), 0.0)
-    total = np.zeros((d, d), np.result_type(matrices, np.float64))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for block in slices(n, d * d):
-            total += np.einsum(
-                "nij,nj->ij", matrices[block] * factors[block, :, None], factors[block]
-            )
-    return total + np.finfo(np.float64).tiny * np.eye(d)
+    logs = np.log(_variances(matrices)) / 2
+    log_units = logs.mean(axis=0)
+    levels = np.max(logs - log_units, axis=1, keepdims=True)
+    factors = np.exp(np.clip(-log_units - levels, -700, 700))
+    total = np.finfo(np.float64).tiny * np.eye(d)
+    for block in slices(n, d * d):
+        scaled = matrices[block] * factors[block, :, None]
+        total = total + np.einsum("nij,nj->ij", scaled, factors[block])
+    mean, spread = _correlations(total[None])
+    return mean[0], np.exp(log_units) * spread[0]
+
+
+def into_range(queries: Array, found: Range, n_threads: int | None) -> Array:
+    """The queries cut to the range. One that this would change, or make look valid, is refused."""
+    channels, null_space, tolerance = found
+    check_symmetric(queries, n_threads=n_threads)
+    check_semidefinite(queries, n_threads)
+    for block in slices(len(queries) if len(null_space) else 0, queries.shape[1] ** 2):
+        correlations, deviations = _correlations(queries[block])
+        vectors = null_space * deviations[:, None]
+        vectors /= np.maximum(np.abs(vectors).max(axis=2, keepdims=True), 1e-300)
+        powers = np.einsum("nki,nki->nk", vectors.conj() @ correlations, vectors).real
+        outside = (powers > tolerance * (np.abs(vectors) ** 2).sum(axis=2)).any(axis=1)
+        if outside.any():
+            first = block.start + int(outside.argmax())
+            # A fault such as a flat channel also breaks the null space, and is the one to name.
+            with part_of(slice(first, first + 1), channels):
+                check_definite(cut(queries[first : first + 1], channels), n_threads=n_threads)
+            raise NullSpaceError(first)
+    return cut(queries, channels)
+
+
+def _variances(matrices: Array) -> Floats:
+    variances: Floats = np.einsum("nii->ni", matrices).real.astype(np.float64)
+    return variances
+
+
+def _correlations(matrices: Array) -> tuple[Array, Floats]:
+    """The matrices scaled to a unit diagonal (0 for a flat channel), and their deviations."""
+    deviations = np.sqrt(_variances(matrices))
+    divisors = np.where(deviations > 0, deviations, 1.0)
+    return hermitian_part(matrices) / divisors[:, None] / divisors[:, :, None], deviations
 
 
 def cut(matrices: Array, channels: Indices) -> Array:

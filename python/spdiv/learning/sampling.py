@@ -1,24 +1,30 @@
-"""Deterministic folds and subsets that respect the classes."""
+"""Deterministic folds and subsets that respect the classes and the groups."""
 
 import numpy as np
 
 from .._core.arrays import Indices
+from .training import TrainingSet, renumbered
 
 N_FOLDS = 5
-NEVER = N_FOLDS
-"""The fold of a class's only matrix, which is never held out."""
+NEVER = -2
+"""The fold of rows that are never held out, since their class would be left with none."""
 
 
-def stratified_folds(codes: Indices, at_least: int = 2) -> Indices:
-    """Each row's fold: the rows are dealt in turn, class after class."""
-    order = np.argsort(codes, kind="stable")
-    counts = np.bincount(codes)
-    order = order[counts[codes[order]] > 1]
+def stratified_folds(training: TrainingSet, at_least: int = 2, at_most: int = N_FOLDS) -> Indices:
+    """Each row's fold: the groups are dealt in turn, class after class."""
+    codes, groups, counts = training.codes, training.groups, training.groups_per_class
+    rows = np.flatnonzero(counts[codes] > 1)
+    dealt, firsts = np.unique(groups[rows], return_index=True)
+    order = np.lexsort((firsts, codes[rows[firsts]]))
     # With more folds than members, a fold would weaken just the classes that it tests.
-    n_folds = np.clip(int(np.median(counts[codes])), at_least, N_FOLDS)
-    folds = np.full(len(codes), NEVER, np.intp)
-    folds[order] = np.arange(len(order)) % n_folds
-    return folds
+    n_folds = np.clip(int(np.median(counts[codes])), at_least, at_most)
+    group_folds = np.full(groups.max() + 1, NEVER)
+    group_folds[dealt[order]] = np.arange(len(order)) % n_folds
+    folds = group_folds[groups]
+    # Groups that span classes can bring all the rows of one class into one fold.
+    last = np.empty(training.n_classes, np.intp)
+    last[codes] = folds
+    return np.where(np.bincount(codes, folds != last[codes])[codes] > 0, folds, NEVER)
 
 
 def members(codes: Indices, n_classes: int) -> list[Indices]:
@@ -28,14 +34,22 @@ def members(codes: Indices, n_classes: int) -> list[Indices]:
 
 
 def stratified_subset(codes: Indices, size: int, at_least: int = 0) -> Indices:
-    """Up to `size` sorted rows: `at_least` of each class while they last, then in proportion."""
+    """Up to `size` sorted rows, chosen with no regard to how the labels sort.
+
+    Half of them are shared equally between the classes, so that a rare one is seen, and the rest in
+    proportion. If there is no room for `at_least` of each class, random classes get that many.
+    """
     n = len(codes)
     if n <= size:
         return np.arange(n)
-    rng = np.random.default_rng(0)
-    counts = np.bincount(codes)
-    order = np.lexsort((rng.random(n), codes))
-    classes = codes[order]
-    ranks = np.arange(n) - (np.cumsum(counts) - counts)[classes]
-    priority = np.where(ranks < at_least, 0.0, (ranks + rng.random(n)) / counts[classes])
+    codes = renumbered(codes)
+    counts, draws = np.bincount(codes), np.random.default_rng(0).random((3, n))
+    order = np.lexsort((draws[0], codes))
+    starts, classes = np.cumsum(counts) - counts, codes[order]
+    ranks = np.arange(n) - starts[classes]
+    priority = np.where(
+        ranks < max(at_least, size // (2 * len(counts))),
+        -draws[1, order[starts]][classes],
+        (ranks + draws[2, order]) / counts[classes],
+    )
     return np.sort(order[np.argsort(priority, kind="stable")[:size]])

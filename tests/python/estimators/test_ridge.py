@@ -8,40 +8,56 @@ from estimator_cases import labelled
 from oracle import stein
 from spdiv.estimators.stein_ridge import classifier as _ridge
 from spdiv.estimators.stein_ridge.harmonic import harmonic_mean
-from spdiv.estimators.stein_ridge.path import RIDGES, LandmarkSums, exact_path
+from spdiv.estimators.stein_ridge.landmarks import Landmarks
+from spdiv.estimators.stein_ridge.path import RIDGES, exact_path
+from spdiv.learning.training import TrainingSet
 
 X, y = labelled(n=24, gain=1.4)
 WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(X))
-TABLE, TARGETS = stein(X, X), np.eye(3)[y]
+TABLE, TARGETS, ROWS = stein(X, X), np.eye(3)[y], np.arange(len(X))
 
 
-def assert_matches_refitting(candidate, kernel, features):
-    """Against scikit-learn's ridge on explicit features, refitted without each row in turn."""
-    ridge = Ridge(candidate.ridge)
-    fitted = ridge.fit(features, TARGETS, WEIGHTS).predict(features)
-    assert_allclose(kernel @ candidate.coefficients + candidate.intercept, fitted, atol=1e-7)
-    for row in range(0, len(X), 5):
-        rest = np.arange(len(X)) != row
-        ridge.fit(features[rest], TARGETS[rest], WEIGHTS[rest])
-        assert_allclose(candidate.held_out[row], ridge.predict(features[[row]])[0], atol=1e-7)
+def refitted(ridge, features, inside):
+    """Every row's scores from scikit-learn's ridge on explicit features, fitted to some rows."""
+    return Ridge(ridge).fit(features[inside], TARGETS[inside], WEIGHTS[inside]).predict(features)
 
 
-def test_closed_form_leave_one_out():
+def proportions(rows):
+    return np.average(TARGETS[rows], axis=0, weights=WEIGHTS[rows])
+
+
+def assert_matches_refitting(path, kernel, features, groups):
+    for ridge, candidate in path.items():
+        scores = kernel @ candidate.coefficients + candidate.intercept
+        assert_allclose(scores + proportions(ROWS), refitted(ridge, features, ROWS), atol=1e-7)
+        for group in groups[::5]:
+            out = groups == group
+            expected = refitted(ridge, features, ~out)[out]
+            assert_allclose(candidate.held_out[out] + proportions(ROWS), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("groups", [ROWS, np.sqrt(2 * ROWS).astype(int)], ids=["rows", "groups"])
+def test_closed_form_leave_one_out(groups):
     kernel = np.exp(-0.5 * TABLE)
-    candidates = exact_path(TABLE, 0.5, y, WEIGHTS, 3)
-    assert len(candidates) == len(RIDGES)
-    for candidate in candidates:
-        assert_matches_refitting(candidate, kernel, np.linalg.cholesky(kernel))
+    path = exact_path(TABLE, 0.5, TrainingSet(X, y, WEIGHTS, 3, groups))
+    assert len(path) >= len(RIDGES)
+    assert_matches_refitting(path, kernel, np.linalg.cholesky(kernel), groups)
 
 
 def test_landmark_sums_in_blocks():
     kernel = np.exp(-TABLE[:, :9])
-    root = np.linalg.cholesky(kernel[:9] + RIDGES[0] * np.eye(9))
-    sums = LandmarkSums(TABLE[:9, :9], 1.0, 3)
-    for block in (slice(0, 10), slice(10, None)):
-        sums.add(*sums.terms(TABLE[block, :9].copy(), y[block], WEIGHTS[block]))
-    for candidate in sums.path(TABLE[:, :9].copy(), y, WEIGHTS, np.arange(0)):
-        assert_matches_refitting(candidate, kernel, np.linalg.solve(root, kernel.T).T)
+    features = np.linalg.solve(np.linalg.cholesky(kernel[:9] + RIDGES[0] * np.eye(9)), kernel.T).T
+    landmarks = Landmarks(TABLE[:9, :9], 1.0, TrainingSet(X, y, WEIGHTS, 3, ROWS))
+    sums = landmarks.sums(TABLE[:10, :9].copy(), ROWS[:10])
+    early = landmarks.path(sums, TABLE[10:, :9].copy(), ROWS[10:], among_them=False)
+    sums += landmarks.sums(TABLE[10:, :9].copy(), ROWS[10:])
+    path = landmarks.path(sums, TABLE[:, :9].copy(), ROWS, among_them=True)
+    assert_matches_refitting(path, kernel, features, ROWS)
+    for ridge, candidate in landmarks.refitted(early, sums).items():
+        expected = refitted(ridge, features, ROWS[:10])[10:] - proportions(ROWS[:10])
+        assert_allclose(candidate.held_out, expected, atol=1e-7)
+        scores = kernel @ candidate.coefficients + candidate.intercept
+        assert_allclose(scores + proportions(ROWS), refitted(ridge, features, ROWS), atol=1e-7)
 
 
 def test_ridges_must_lift_an_indefinite_kernel():
@@ -49,7 +65,8 @@ def test_ridges_must_lift_an_indefinite_kernel():
     table = stein(C, C)
     lowest = np.linalg.eigvalsh(np.exp(-0.1 * table))[0]
     assert lowest < -1e-3
-    assert min(c.ridge for c in exact_path(table, 0.1, labels, np.ones(200), 2)) > -lowest
+    training = TrainingSet(C, labels, np.ones(200), 2, np.arange(200))
+    assert min(exact_path(table, 0.1, training)) > -lowest
 
 
 def test_harmonic_mean():
@@ -57,8 +74,11 @@ def test_harmonic_mean():
     assert_allclose(harmonic_mean(X, WEIGHTS, 1), expected, atol=1e-9)
 
 
-def test_scores_follow_the_documented_formula():
+@pytest.mark.parametrize("ratio", [1, 1.3])
+def test_scores_follow_the_documented_formula(ratio):
     model = spdiv.SteinRidgeClassifier().fit(X, y)
+    assert len(model.betas_) > 1
+    model.betas_ *= ratio ** np.arange(len(model.betas_))
     Q, _ = labelled(seed=1)
     table = stein(Q + model.offset_, X + model.offset_)
     terms = [np.exp(-b * table) @ a for b, a in zip(model.betas_, model.dual_coef_, strict=True)]
@@ -66,7 +86,7 @@ def test_scores_follow_the_documented_formula():
 
 
 def test_smoothing_does_not_let_a_singular_query_pass(monkeypatch):
-    monkeypatch.setattr(_ridge, "SMOOTHINGS", (2.0,))
+    monkeypatch.setattr(_ridge, "first_best", lambda losses: 1)
     model = spdiv.SteinRidgeClassifier().fit(X, y)
     assert model.smoothing_ == 2
     with pytest.raises(spdiv.NotPositiveDefiniteError) as caught:

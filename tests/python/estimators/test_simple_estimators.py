@@ -85,8 +85,10 @@ def test_shrinkage_formula_with_flat_channels():
     x, _ = signals(samples=3)
     x[:, 1], x[3, 2] = 0, 0
     C = cov(x)
-    target = np.diag(np.average(C, axis=0, weights=WEIGHTS)) + np.eye(6)[1]
-    shrunk = spdiv.Shrinkage(0.2).fit(C, sample_weight=WEIGHTS).transform(C)
+    counts = 1 + np.arange(len(C)) % 4
+    variances = np.einsum("nii->in", C.repeat(counts, axis=0))
+    target = [np.median(v[v > 0]) if v.any() else 1 for v in variances]
+    shrunk = spdiv.Shrinkage(0.2).fit(C, sample_weight=counts).transform(C)
     assert_allclose(shrunk, 0.8 * C + 0.2 * np.diag(target))
     assert np.isfinite(spdiv.pairwise(shrunk)).all()
     assert_array_equal(C, cov(x))

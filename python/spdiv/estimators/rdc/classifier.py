@@ -1,6 +1,7 @@
 """Relational divergence classification (Alavi, Harandi and Sanderson)."""
 
 from numbers import Real
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +11,12 @@ from ..._core.arrays import Array, Floats, Indices, as_stack
 from ..._core.parallel import by_blocks, each, interruptible, slices
 from ..._core.positions import part_of
 from ..._core.runtime import positive_integer, progress_bar, thread_count
-from ...learning.base import MatrixClassifier, TrainingSet
+from ...learning import state
 from ...learning.calibration import calibrate, closeness
+from ...learning.classifier import DistanceRule, HeldOut
 from ...learning.sampling import NEVER, stratified_folds, stratified_subset
+from ...learning.selection import first_best
+from ...learning.training import ClassWeight, TrainingSet
 from .lda import Scatter, anchor_table, group_means, nearest_scores
 from .patterns import ClassSums, exact_sums, prototype_sums
 
@@ -27,7 +31,7 @@ VALIDATION_SCORES = 1_000_000
 ANCHOR_BLOCK = 1 << 20
 
 
-class RDC(TransformerMixin, MatrixClassifier):
+class RDC(TransformerMixin, DistanceRule):
     """Relational divergence classification.
 
     A matrix X becomes its pattern p, where p_l is the mean of J(X, X_j) over the training
@@ -46,6 +50,8 @@ class RDC(TransformerMixin, MatrixClassifier):
     n_prototypes : int, optional
         Represent each class by this many Stein k-means centres, weighted by cluster size.
         Prediction then costs the same whatever the size of the training set.
+    class_weight : dict or "balanced", optional
+        As in scikit-learn: a factor for the weight of each class's matrices.
     n_threads : int, optional
         The most threads to use; by default, every core. Results do not depend on it.
     progress : bool, optional
@@ -77,18 +83,32 @@ class RDC(TransformerMixin, MatrixClassifier):
     (1.0, (15, 2))
     """
 
+    _stored: ClassVar = {
+        "shrinkage_": state.number(),
+        "rule_": state.choice(*RULES, "divergence"),
+        "references_": state.references("n rank rank"),
+        "reference_classes_": state.indices("n", below="m"),
+        "reference_weights_": state.floats("n", positive=True),
+        "scalings_": state.floats("m m-1"),
+        "anchor_centre_": state.floats("m-1"),
+        "anchor_table_": state.floats("m anchors"),
+        "anchor_starts_": state.indices("m", below="anchors"),
+    }
+
     def __init__(
         self,
         shrinkage: float | str = "auto",
         rule: str = "auto",
         n_prototypes: int | None = None,
         *,
+        class_weight: ClassWeight = None,
         n_threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
         self.shrinkage = shrinkage
         self.rule = rule
         self.n_prototypes = n_prototypes
+        self.class_weight = class_weight
         self.n_threads = n_threads
         self.progress = progress
 
@@ -102,15 +122,15 @@ class RDC(TransformerMixin, MatrixClassifier):
             raise ValueError(f'shrinkage must be "auto" or from 0 to 1, not {self.shrinkage!r}')
         return (float(self.shrinkage),), rules
 
-    def _fit(self, training: TrainingSet) -> Floats:
-        return self._learn(training)[0]
+    def _learn(self, training: TrainingSet) -> HeldOut:
+        return self._learn_points(training)[0]
 
-    def _learn(self, training: TrainingSet) -> tuple[Floats, Floats]:
+    def _learn_points(self, training: TrainingSet) -> tuple[HeldOut, Floats]:
         """The out-of-fold scores, and the training points, which the model does not keep."""
         shrinkages, rules = self._candidates()
         codes, weights = training.codes, training.weights
         # Two folds of classes of two would leave no scatter within a class.
-        folds = stratified_folds(codes, at_least=3)
+        folds = stratified_folds(training, at_least=3)
         if self.n_prototypes is None:
             sums = exact_sums(training, folds, self.n_threads, self.progress)
         else:
@@ -123,7 +143,7 @@ class RDC(TransformerMixin, MatrixClassifier):
         shares = weights / np.bincount(codes, weights)[codes]
         self.reference_weights_ = np.bincount(sums.stand_ins, shares)
 
-        self.shrinkage_, self.rule_, scores = self._cross_validate(sums, shrinkages, rules)
+        self.shrinkage_, self.rule_, held_out = self._cross_validate(sums, shrinkages, rules)
 
         patterns = sums.patterns()
 
@@ -136,24 +156,24 @@ class RDC(TransformerMixin, MatrixClassifier):
         anchors, classes = _anchors(points, self.rule_, codes, sums.stand_ins, weights)
         if vanishes:
             self.rule_ = "divergence"
-            scores[:] = np.nan
+            held_out.scores[:] = np.nan
         else:
             # A class of one has a made-up entry in its pattern. A second anchor, with the true 0,
             # lets it claim the queries that are very close to its matrix.
-            alone = np.flatnonzero(folds == NEVER)
+            alone = np.flatnonzero(np.bincount(codes)[codes] == 1)
             patterns[alone, codes[alone]] = 0.0
             anchors = np.vstack([anchors, patterns[alone] @ self.scalings_])
             classes = np.concatenate([classes, codes[alone]])
         self.anchor_centre_, self.anchor_table_, self.anchor_starts_ = anchor_table(
             anchors, classes
         )
-        return scores, points
+        return held_out, points
 
     def _cross_validate(
         self, sums: ClassSums, shrinkages: tuple[float, ...], rules: tuple[str, ...]
-    ) -> tuple[float, str, Floats]:
+    ) -> tuple[float, str, HeldOut]:
         """The best shrinkage and rule, and their out-of-fold scores."""
-        codes, weights, m = sums.training.codes, sums.training.weights, sums.training.n_classes
+        codes, m = sums.training.codes, sums.training.n_classes
         candidates = [(shrinkage, rule) for shrinkage in shrinkages for rule in rules]
         rows = np.flatnonzero(sums.folds != NEVER)
         rows = rows[
@@ -173,12 +193,20 @@ class RDC(TransformerMixin, MatrixClassifier):
                 bar.update()
 
         # The log loss is a steadier guide than the count of errors.
-        losses = np.array([calibrate(table, codes[rows], weights[rows]).loss for table in scores])
-        best = int(np.argmax(losses <= losses.min() + 1e-6))
-        out_of_fold = np.full((len(codes), m), np.nan)
-        out_of_fold[rows] = scores[best]
-        shrinkage, rule = candidates[best]
-        return shrinkage, rule, out_of_fold
+        best = first_best([calibrate(table, sums.training, rows).loss for table in scores])
+        return *candidates[best], HeldOut(rows, scores[best])
+
+    def _centres(self) -> Array | None:
+        return None if self.n_prototypes is None else self.references_.matrices
+
+    def _check_loaded(self) -> None:
+        references = np.bincount(self.reference_classes_, minlength=len(self.classes_))
+        anchors = np.diff(self.anchor_starts_, append=self.anchor_table_.shape[1])
+        # Only a class of one has a second anchor.
+        spare = anchors - (references if self.rule_ == "neighbor" else 1)
+        if self.rule_ != "divergence" and ((spare < 0) | (spare > (references == 1))).any():
+            raise ValueError("its anchors do not fit its references")
+        super()._check_loaded()
 
     def _patterns(self, queries: Array) -> Floats:
         return self.references_.group_sums(
@@ -205,27 +233,31 @@ class RDC(TransformerMixin, MatrixClassifier):
         return by_blocks(score, patterns, width, self.n_threads, self.progress, ANCHOR_BLOCK)
 
     def transform(self, X: ArrayLike) -> Floats:
-        """x = W' p for each matrix in X (n, d, d), shape (n, n_classes - 1)."""
+        """x = W' p for each matrix in X (..., d, d), shape (..., n_classes - 1)."""
         return self._query(X, self._patterns) @ self.scalings_
 
     def fit_transform(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Floats:
         """Fit, and return the training points, shape (n, n_classes - 1).
 
-        Each matrix is left out of its own class's mean (Eq. 6), so the result differs from
-        ``fit(X, y).transform(X)`` and is the one to train a later step on.
+        Each matrix, with its copies, is left out of its own class's mean (Eq. 6), so the result
+        differs from ``fit(X, y).transform(X)`` and is the one to train a later step on.
         """
         stack = as_stack(X)
-        learnt: list[Floats] = []
 
         def learn(training: TrainingSet) -> Floats:
-            learnt.extend(self._learn(training))
-            return learnt[0]
+            held_out, points = self._learn_points(training)
+            self._calibrate(training, held_out)
+            return points
 
-        rows = self._fit_rows(stack, y, sample_weight, learn)
+        learnt, rows, places = self._fit_rows(stack, y, sample_weight, groups, learn)
         points = np.empty((len(stack), self.scalings_.shape[1]))
-        points[rows] = learnt[1]
+        points[rows] = learnt[places]
         absent = np.setdiff1d(np.arange(len(stack)), rows)
         with part_of(absent):
             points[absent] = self.transform(stack[absent])

@@ -8,10 +8,10 @@ from ..._core.arrays import Floats, Indices
 from ..._core.parallel import slices
 from ..._core.references import References
 from ..._core.runtime import progress_bar
-from ...learning.base import TrainingSet
 from ...learning.lloyd import ROUGH, Lloyd
 from ...learning.null_space import hermitian_part
 from ...learning.sampling import members
+from ...learning.training import TrainingSet
 
 # Prototypes need only cover a class, so k-means stops long before it converges.
 PROTOTYPE_ROUNDS = 10

@@ -1,29 +1,36 @@
 """Kernel ridge classification under the Stein divergence."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from ..._core.arrays import Array, Floats, Indices, check_definite
-from ..._core.parallel import by_blocks, each, in_threads, slices
+from ..._core.parallel import by_blocks, each, in_threads, interruptible, slices
 from ..._core.references import References
+from ..._core.results import allocate
 from ..._core.runtime import positive_integer, progress_bar, thread_count
-from ...learning.base import MatrixClassifier, TrainingSet
+from ...learning import state
+from ...learning.classifier import MatrixClassifier
 from ...learning.null_space import hermitian_part
-from ...learning.sampling import stratified_subset
+from ...learning.sampling import members, stratified_folds, stratified_subset
+from ...learning.selection import blend, first_best, widen
+from ...learning.training import ClassWeight, TrainingSet
 from .harmonic import harmonic_mean
-from .path import Candidate, LandmarkSums, blend, exact_path
+from .landmarks import Landmarks, Sums
+from .path import Path, exact_path, least_loss
 
 # The grids were chosen on the tasks of benches/accuracy.py.
-SMOOTHINGS = (0.0, 2.0, 16.0)
-# In units of 1 / median J. Each is 4 times the last, so one exponential and squarings give all.
+SMOOTHINGS = (2.0, 16.0)
+# In units of 1 / median J. The grid grows, by the same factor, for as long as an end of it wins.
 BETAS = (1 / 16, 1 / 4, 1.0, 4.0)
 # The beta at which the smoothings are compared.
 PILOT = 1 / 4
 # Among matrices this close J is a quadratic form, which smoothing would only rescale.
 QUADRATIC = 1e-3
 NEAR_OVERFLOW = 1e300
+# A matrix this many times farther from the rest than is usual is taken for an artefact.
+ARTEFACT = 20.0
 # The search takes six eigen-decompositions, so it sees no more rows than this.
 SEARCH_ROWS = 1000
 # With landmarks: the rows whose leave-one-out scores choose the ridge, and the rows in a block.
@@ -31,6 +38,8 @@ VALIDATION_ROWS = 3000
 LANDMARK_BLOCK = 1024
 # Each worker holds a square of the landmarks' size, so memory limits their number.
 MAX_WORKERS = 6
+# The least number of such squares that a fit holds at once.
+SQUARES = 8
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class _View:
     """Some training matrices, with `smoothing` times their harmonic mean added."""
 
     smoothing: float
+    offset: Array
     references: References
     divergences: Floats
     """In units of `median`."""
@@ -51,13 +61,16 @@ class SteinRidgeClassifier(MatrixClassifier):
     H is the harmonic mean of the training matrices: adding it damps the directions of little
     power, where estimated covariances are noisiest, and keeps the result independent of units
     and of any mixing of the channels. The smoothing s (0, 2 or 16), the widths beta and the ridge
-    are chosen by log loss under closed-form leave-one-out, and settings that tie are averaged.
+    are chosen by log loss under closed-form leave-one-out (a group at a time, if `fit` is given
+    groups), and settings that tie are averaged. The scores are the log odds of the classes.
 
     Parameters
     ----------
     n_landmarks : int, default=2000
-        With more training matrices than this, j runs over this many of them. All of them still
-        take part in the regression, in time linear in their number.
+        With more training matrices than this, j runs over this many of them, or over one a class
+        if that is more. All still take part in the regression, in time linear in their number.
+    class_weight : dict or "balanced", optional
+        As in scikit-learn: a factor for the weight of each class's matrices.
     n_threads : int, optional
         The most threads to use; by default, every core. Results do not depend on it.
     progress : bool, optional
@@ -71,8 +84,8 @@ class SteinRidgeClassifier(MatrixClassifier):
     offset_ : ndarray of shape (rank_, rank_)
         sH.
     betas_ : ndarray of shape (n_betas,)
-    dual_coef_ : ndarray of shape (n_betas, min(n, n_landmarks), n_classes)
-        a.
+    dual_coef_ : ndarray of shape (n_betas, n_references, n_classes)
+        a. Equal training matrices of one class count as one.
     intercept_ : ndarray of shape (n_classes,)
         b.
     channels_ : ndarray of shape (rank_,)
@@ -91,135 +104,166 @@ class SteinRidgeClassifier(MatrixClassifier):
     1.0
     """
 
+    _stored: ClassVar = {
+        "smoothing_": state.number(),
+        "offset_": state.numbers("rank rank"),
+        "references_": state.references("n rank rank"),
+        "betas_": state.floats("betas", positive=True),
+        "dual_coef_": state.floats("betas n m"),
+        "intercept_": state.floats("m"),
+    }
+
     def __init__(
         self,
         *,
         n_landmarks: int = 2000,
+        class_weight: ClassWeight = None,
         n_threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
         self.n_landmarks = n_landmarks
+        self.class_weight = class_weight
         self.n_threads = n_threads
         self.progress = progress
 
-    def _fit(self, training: TrainingSet) -> Floats:
-        n_landmarks = positive_integer(self.n_landmarks, "n_landmarks")
-        codes, weights, m = training.codes, training.weights, training.n_classes
-        n = len(codes)
+    def _fit(self, training: TrainingSet) -> None:
+        self._learn(training)
+
+    def _learn(self, training: TrainingSet) -> tuple[Indices, Floats]:
+        """Fit, and return some of the rows with their held-out log odds."""
+        codes, m = training.codes, training.n_classes
+        # A class with no landmark could hardly be predicted.
+        n, n_landmarks = len(codes), max(positive_integer(self.n_landmarks, "n_landmarks"), m)
+        allocate((SQUARES, *[min(n, n_landmarks)] * 2), "Use fewer landmarks, or fewer classes.")
         # A search on more rows than landmarks would pick a kernel too narrow for them.
         size = min(SEARCH_ROWS, max(n_landmarks, SEARCH_ROWS // 5))
         rows = stratified_subset(codes, size, at_least=2)
-        harmonic = harmonic_mean(training.matrices[rows], weights[rows], self.n_threads)
-        view, candidates = self._search(training, rows, harmonic)
-        self.smoothing_, self.offset_ = view.smoothing, view.smoothing * harmonic
+        view, paths = self._search(training.subset(rows), training.matrices)
+        self.smoothing_, self.offset_ = view.smoothing, view.offset
 
         if n > min(SEARCH_ROWS, n_landmarks):
-            beta = min(candidates, key=_loss).beta
-            landmarks = stratified_subset(codes, n_landmarks, at_least=1)
-            view = self._view(training.matrices[landmarks], view.smoothing, harmonic, view.median)
+            beta = min(paths, key=lambda beta: least_loss(paths[beta]))
+            rows = stratified_subset(codes, n_landmarks, at_least=1)
+            references, divergences = self._compared(training.matrices[rows], view.offset)
+            divergences /= view.median
+            view = replace(view, references=references, divergences=divergences)
             if n <= n_landmarks:
-                rows = landmarks
-                (candidates,) = in_threads(
-                    lambda beta: exact_path(view.divergences, beta, codes, weights, m), [beta], 1
-                )
+                path = interruptible(lambda: exact_path(divergences, beta, training), n)
             else:
-                rows = stratified_subset(codes, VALIDATION_ROWS, at_least=1)
-                candidates = self._landmark_path(training, view, beta, rows)
+                rows, path = self._landmark_path(training, view, beta)
+            paths = {beta: path}
 
-        chosen = blend(candidates)
-        used = [BETAS.index(candidate.beta) for candidate, _ in chosen]
-        self.references_ = view.references
-        self.betas_ = np.array(BETAS[min(used) : max(used) + 1]) / view.median
-        self.dual_coef_ = np.zeros((len(self.betas_), len(view.references), m))
-        self.intercept_ = np.zeros(m)
+        candidates = [candidate for path in paths.values() for candidate in path.values()]
+        n_held_out = len(np.unique(training.groups[rows]))
+        shares = blend([candidate.calibration.loss for candidate in candidates], n_held_out)
+        chosen = [pair for pair in zip(candidates, shares, strict=True) if pair[1] > 0]
+        betas = sorted({candidate.beta for candidate, _ in chosen})
+        self.references_, self.betas_ = view.references, np.array(betas) / view.median
+        self.dual_coef_ = np.zeros((len(betas), len(view.references), m))
+        self.intercept_, self.temperature_ = np.zeros(m), 1.0
         held_out = np.zeros((len(rows), m))
-        for position, (candidate, factor) in zip(used, chosen, strict=True):
-            self.dual_coef_[position - min(used)] += factor * candidate.coefficients
-            self.intercept_ += factor * candidate.intercept
-            held_out += factor * candidate.held_out
-        scores = np.full((n, m), np.nan)
-        scores[rows] = held_out
-        return scores
+        for candidate, share in chosen:
+            temperature, offsets, _ = candidate.calibration
+            position = betas.index(candidate.beta)
+            self.dual_coef_[position] += share / temperature * candidate.coefficients
+            self.intercept_ += share * (candidate.intercept / temperature + offsets)
+            held_out += share * (candidate.held_out / temperature + offsets)
+        return rows, held_out
 
-    def _view(
-        self, matrices: Array, smoothing: float, harmonic: Array, median: float | None = None
-    ) -> _View:
-        references = References(_shifted(matrices, smoothing * harmonic), n_threads=self.n_threads)
-        divergences = references.pairwise(n_threads=self.n_threads, progress=self.progress)
-        if median is None:
-            # Copies of one matrix, equal up to rounding, say nothing about the spread.
-            apart = divergences[np.triu(divergences > 1e-20)]
-            median = float(np.median(apart)) if len(apart) > 0 else 1.0
+    def _compared(self, matrices: Array, offset: Array) -> tuple[References, Floats]:
+        references = References(_shifted(matrices, offset), n_threads=self.n_threads)
+        return references, references.pairwise(n_threads=self.n_threads, progress=self.progress)
+
+    def _view(self, sample: TrainingSet, smoothing: float, offset: Array) -> _View:
+        references, divergences = self._compared(sample.matrices, offset)
+        # Each class counts the same, or one that is large and tight would set the scale for all.
+        size = -(-len(sample.codes) // sample.n_classes)
+        rows = np.concatenate([np.resize(r, size) for r in members(sample.codes, sample.n_classes)])
+        table = divergences[rows][:, rows]
+        # Copies of one matrix, equal up to rounding, say nothing about the spread.
+        apart = table[np.triu(table > 1e-20)]
+        median = float(np.median(apart)) if len(apart) > 0 else 1.0
         divergences /= median
-        return _View(smoothing, references, divergences, median)
+        return _View(smoothing, offset, references, divergences, median)
 
-    def _search(
-        self, training: TrainingSet, rows: Indices, harmonic: Array
-    ) -> tuple[_View, list[Candidate]]:
-        """The best smoothing on those rows, and its fits for every beta and ridge."""
-        matrices, weights = training.matrices[rows], training.weights[rows]
-        weights = weights / weights.mean()
-        present, codes = np.unique(training.codes[rows], return_inverse=True)
-        m = len(present)
-        views = [self._view(matrices, SMOOTHINGS[0], harmonic)]
-        largest = float(np.einsum("nii->ni", training.matrices).real.max())
-        views += [
-            self._view(matrices, smoothing, harmonic)
-            for smoothing in SMOOTHINGS[1:]
-            if views[0].median > QUADRATIC * (1 + smoothing) ** 2 and largest < NEAR_OVERFLOW
+    def _views(self, sample: TrainingSet, matrices: Array) -> list[_View]:
+        """The sample under each smoothing that suits it, and all the `matrices`."""
+        plain = self._view(sample, 0.0, np.zeros(sample.matrices.shape[1:]))
+        # One trial with a nearly flat channel would be all that a harmonic mean sees.
+        remoteness = np.median(plain.divergences[:, :: 1 + len(sample.codes) // 100], axis=1)
+        usual = remoteness <= ARTEFACT * max(np.median(remoteness), 1.0)
+        harmonic = harmonic_mean(sample.matrices[usual], sample.weights[usual], self.n_threads)
+        largest = float(np.einsum("nii->ni", matrices).real.max())
+        return [plain] + [
+            self._view(sample, smoothing, smoothing * harmonic)
+            for smoothing in SMOOTHINGS
+            if plain.median > QUADRATIC * (1 + smoothing) ** 2 and largest < NEAR_OVERFLOW
         ]
 
-        def fit_all(
-            settings: list[tuple[_View, float]], tick: Callable[[], object]
-        ) -> list[list[Candidate]]:
-            paths = []
-            for path in each(
-                lambda setting: exact_path(setting[0].divergences, setting[1], codes, weights, m),
-                settings,
-                self.n_threads,
-                quick=len(rows) * max(len(rows), m) <= 200**2,
-            ):
-                paths.append(path)
-                tick()
-            return paths
+    def _search(self, sample: TrainingSet, matrices: Array) -> tuple[_View, dict[float, Path]]:
+        """The best smoothing on the sample, and its fits for each beta."""
+        views, n = self._views(sample, matrices), len(sample.codes)
 
         with progress_bar(self.progress, len(views) + len(BETAS) - 1, "search", unit="fit") as bar:
-            pilots = fit_all([(view, PILOT) for view in views], bar.update)
-            losses = np.array([min(map(_loss, path)) for path in pilots])
-            # The margin keeps rounding from choosing between equals.
-            best = int(np.argmax(losses <= losses.min() + 1e-6))
-            others = fit_all([(views[best], beta) for beta in BETAS if beta != PILOT], bar.update)
-        return views[best], [fit for path in (pilots[best], *others) for fit in path]
+
+            def fit_all(settings: list[tuple[_View, float]]) -> list[Path]:
+                paths = []
+                for path in each(
+                    lambda setting: exact_path(setting[0].divergences, setting[1], sample),
+                    settings,
+                    self.n_threads,
+                    quick=n * max(n, sample.n_classes) <= 200**2,
+                ):
+                    paths.append(path)
+                    bar.update()
+                return paths
+
+            pilots = fit_all([(view, PILOT) for view in views])
+            best = first_best([least_loss(path) for path in pilots])
+            view, betas = views[best], [beta for beta in BETAS if beta != PILOT]
+            paths = dict(zip(betas, fit_all([(view, beta) for beta in betas]), strict=True))
+            paths[PILOT] = pilots[best]
+            widen(paths, lambda beta: fit_all([(view, beta)])[0], least_loss, 4.0, n)
+        return view, paths
 
     def _landmark_path(
-        self, training: TrainingSet, view: _View, beta: float, rows: Indices
-    ) -> list[Candidate]:
-        """The fits of all the training rows on the landmarks, judged on `rows`."""
-        codes, weights = training.codes, training.weights
-        sums = LandmarkSums(view.divergences, beta, training.n_classes)
+        self, training: TrainingSet, view: _View, beta: float
+    ) -> tuple[Indices, Path]:
+        """The fits of all the training rows on the landmarks, and the rows that judged them."""
+        n, size = len(training.codes), len(view.references)
+        landmarks = interruptible(lambda: Landmarks(view.divergences, beta, training), size)
         workers = min(thread_count(self.n_threads), MAX_WORKERS)
 
-        def to_landmarks(part: slice | Indices) -> Floats:
-            queries = _shifted(training.matrices[part], self.offset_)
+        def divergences(rows: Indices) -> Floats:
+            queries = _shifted(training.matrices[rows], view.offset)
             values = view.references.pairwise(queries, n_threads=self.n_threads, progress=False)
             values /= view.median
             return values
 
-        blocks = slices(len(codes), 1, LANDMARK_BLOCK)
-        with progress_bar(self.progress, len(codes), "regression", unit="matrix") as bar:
-            for first in range(0, len(blocks), workers):
-                # The kernel and BLAS take turns with the cores.
-                batch = [(to_landmarks(b), codes[b], weights[b]) for b in blocks[first:][:workers]]
-                for terms in in_threads(lambda block: sums.terms(*block), batch, workers):
-                    sums.add(*terms)
-                bar.update(sum(len(block[1]) for block in batch))
-        alone = np.flatnonzero(np.bincount(codes)[codes[rows]] == 1)
-        (candidates,) = in_threads(
-            lambda values: sums.path(values, codes[rows], weights[rows], alone),
-            [to_landmarks(rows)],
-            1,
+        def add(rows: Indices, total: Sums) -> None:
+            blocks = [rows[block] for block in slices(len(rows), 1, LANDMARK_BLOCK)]
+            with progress_bar(self.progress, len(rows), "regression", unit="matrix") as bar:
+                for first in range(0, len(blocks), workers):
+                    # The kernel and BLAS take turns with the cores.
+                    batch = [(divergences(block), block) for block in blocks[first:][:workers]]
+                    for sums in in_threads(lambda item: landmarks.sums(*item), batch, workers):
+                        total += sums
+                    bar.update(sum(len(block) for _, block in batch))
+
+        # Leverages leave out one row at a time. Groups need a fold of them set aside instead.
+        aside = (stratified_folds(training) == 0) & (np.bincount(training.groups).max() > 1)
+        judges = np.flatnonzero(aside) if aside.any() else np.arange(n)
+        judges = judges[stratified_subset(training.codes[judges], VALIDATION_ROWS)]
+        total = landmarks.sums(np.empty((0, size)), judges[:0])
+        add(np.flatnonzero(~aside), total)
+        values = divergences(judges)
+        path = interruptible(
+            lambda: landmarks.path(total, values, judges, among_them=not aside.any()), size
         )
-        return candidates
+        if not aside.any():
+            return judges, path
+        add(np.flatnonzero(aside), total)
+        return judges, interruptible(lambda: landmarks.refitted(path, total), size)
 
     def _scores(self, queries: Array) -> Floats:
         def score(block: Array, n_threads: int | None) -> Floats:
@@ -227,20 +271,20 @@ class SteinRidgeClassifier(MatrixClassifier):
                 # The offset would make a singular query look valid.
                 check_definite(block, n_threads=n_threads)
                 block = _shifted(block, self.offset_)
-            kernel = self.references_.pairwise(block, n_threads=n_threads, progress=False)
-            kernel *= -self.betas_[0]
-            scores: Floats = np.exp(kernel, out=kernel) @ self.dual_coef_[0] + self.intercept_
-            for coefficients in self.dual_coef_[1:]:
-                kernel *= kernel
-                kernel *= kernel
+            values = self.references_.pairwise(block, n_threads=n_threads, progress=False)
+            scores, kernel = np.tile(self.intercept_, (len(block), 1)), np.empty_like(values)
+            last = 0.0
+            for beta, coefficients in zip(self.betas_, self.dual_coef_, strict=True):
+                if beta == 4 * last:
+                    # Two squarings are several times quicker than an exponential.
+                    np.square(np.square(kernel, out=kernel), out=kernel)
+                else:
+                    np.exp(np.multiply(values, -beta, out=kernel), out=kernel)
                 scores += kernel @ coefficients
+                last = beta
             return scores
 
         return by_blocks(score, queries, len(self.references_), self.n_threads, self.progress)
-
-
-def _loss(candidate: Candidate) -> float:
-    return candidate.calibration.loss
 
 
 def _shifted(matrices: Array, offset: Array) -> Array:

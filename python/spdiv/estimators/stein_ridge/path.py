@@ -1,14 +1,18 @@
-"""Kernel ridge regression of class indicators for many ridges at once, with leave-one-out scores.
+"""Kernel ridge regression of class indicators for many ridges at once, with held-out scores.
 
-Each fit minimises sum_i w_i |y_i - b - f(X_i)|^2 + ridge |f|^2, where the intercept b is free.
+Each fit minimises sum_i w_i |y_i - b - f(X_i)|^2 + ridge |f|^2, where the intercept b is free. The
+scores are b + f less the class proportions, so that they are 0 where the kernel says nothing.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._core.arrays import Floats, Indices
 from ...learning.calibration import Calibration, calibrate
+from ...learning.selection import widen
+from ...learning.training import TrainingSet, indicators
 
 RIDGES = np.array([1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0])
 
@@ -18,141 +22,73 @@ class Candidate:
     """One fit. Its scores are kernel @ coefficients + intercept."""
 
     beta: float
-    ridge: float
     coefficients: Floats
     intercept: Floats
     held_out: Floats
-    """Leave-one-out scores."""
     calibration: Calibration
 
 
-def indicators(codes: Indices, n_classes: int) -> Floats:
-    """One row a label, with a 1 in its class's column."""
-    return np.equal.outer(codes, np.arange(n_classes)).astype(np.float64)
+Path = dict[float, Candidate]
+"""The fit for each ridge."""
 
 
-def _ridges(beta: float, lowest: float) -> list[float]:
-    """The ridges that lift a spectrum whose least eigenvalue is `lowest`; at least one.
+def least_loss(path: Path) -> float:
+    return min(candidate.calibration.loss for candidate in path.values())
+
+
+def ridge_path(fit: Callable[[float], Candidate], beta: float, lowest: float, n: int) -> Path:
+    """The fits for ridges that lift a spectrum whose least eigenvalue is `lowest`; at least one.
 
     exp(-beta J) can be indefinite. For beta < 1 it varies in proportion to beta, as do the ridges.
     """
-    ridges = RIDGES * min(beta, 1.0)
-    return [float(ridge) for ridge in ridges if ridge > -2 * lowest] or [-4 * lowest]
+    ridges = [float(r) for r in RIDGES * min(beta, 1.0) if r > -2 * lowest] or [-4 * lowest]
+    path = {ridge: fit(ridge) for ridge in ridges}
+    # Under this floor the rounding of the kernel would show in the scores.
+    floor = max(-2 * lowest, 1e-10 * n)
+    widen(path, fit, lambda candidate: candidate.calibration.loss, 10.0, n, floor)
+    return path
 
 
-def exact_path(
-    divergences: Floats, beta: float, codes: Indices, weights: Floats, n_classes: int
-) -> list[Candidate]:
-    """The fits on the kernel exp(-beta divergences), from one eigen-decomposition."""
-    roots = np.sqrt(weights)
+def exact_path(divergences: Floats, beta: float, training: TrainingSet) -> Path:
+    """The fits on the kernel exp(-beta divergences), from one eigen-decomposition.
+
+    With G the matrix that maps the targets to the dual coefficients a, leaving out a group g gives
+    it the residuals (G_gg)^-1 a_g.
+    """
+    roots, rows = np.sqrt(training.weights), np.arange(len(training.codes))
     kernel = np.exp(-beta * divergences)
     kernel *= roots
     kernel *= roots[:, None]
     values, vectors = np.linalg.eigh(kernel)
     squares = np.square(vectors, out=kernel)
-    targets = indicators(codes, n_classes)
+    targets = indicators(training.codes, training.n_classes) - training.prior
     rotated = vectors.T @ np.column_stack([targets * roots[:, None], roots])
-    alone = np.bincount(codes)[codes] == 1
-    candidates = []
-    for ridge in _ridges(beta, values[0]):
+    alone = training.groups_per_class[training.codes] == 1
+    blocks = _groups_by_size(training.groups)
+
+    def fit(ridge: float) -> Candidate:
         gains = 1 / (values + ridge)
         solved = vectors @ (gains[:, None] * rotated)
-        constant = solved[:, -1]
-        intercept = roots @ solved[:, :-1] / (roots @ constant)
-        dual = solved[:, :-1] - np.outer(constant, intercept)
-        diagonal = squares @ gains - constant**2 / (roots @ constant)
+        constant = solved[:, -1] / np.sqrt(roots @ solved[:, -1])
+        intercept = roots @ solved[:, :-1] / (roots @ solved[:, -1])
+        dual = solved[:, :-1] - np.outer(solved[:, -1], intercept)
         # The only matrix of a class cannot be left out. Judging its fitted score instead favours
         # the ridges under which that class can be predicted at all.
-        diagonal[alone] = 1 / ridge
-        held_out = targets - dual / (diagonal * roots)[:, None]
-        calibration = calibrate(held_out, codes, weights)
-        candidates.append(
-            Candidate(beta, ridge, dual * roots[:, None], intercept, held_out, calibration)
-        )
-    return candidates
+        residuals = dual / np.where(alone, 1 / ridge, squares @ gains - constant**2)[:, None]
+        for block in blocks:
+            own, shared = vectors[block], constant[block]
+            G = (own * gains) @ own.swapaxes(1, 2) - shared[:, :, None] * shared[:, None]
+            residuals[block] = np.linalg.solve(G, dual[block])
+        held_out = targets - residuals / roots[:, None]
+        # Calibration would magnify the rounding that is all that identical matrices leave here.
+        held_out[np.abs(held_out) < 1e-9] = 0.0
+        calibration = calibrate(held_out, training, rows)
+        return Candidate(beta, dual * roots[:, None], intercept, held_out, calibration)
+
+    return ridge_path(fit, beta, values[0], len(rows))
 
 
-class LandmarkSums:
-    """Running sums over all training rows, for a fit on the kernels to a few landmarks."""
-
-    def __init__(self, divergences: Floats, beta: float, n_classes: int) -> None:
-        self.beta = beta
-        self.kernel = np.exp(-beta * divergences)
-        # Taken off every row before it is squared, so that the constant part costs no digits.
-        self.origin = self.kernel.mean(axis=0)
-        size = len(self.kernel)
-        self.gram = np.zeros((size, size))
-        self.cross = np.zeros((size, n_classes))
-        self.totals = np.zeros(n_classes)
-
-    def features(self, divergences: Floats) -> Floats:
-        """The centred kernel values, written over the divergences to the landmarks."""
-        divergences *= -self.beta
-        np.exp(divergences, out=divergences)
-        divergences -= self.origin
-        return divergences
-
-    def terms(
-        self, divergences: Floats, codes: Indices, weights: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """What some rows contribute to `add`. Safe to call from several threads."""
-        roots = np.sqrt(weights)[:, None]
-        features = self.features(divergences)
-        features *= roots
-        targets = indicators(codes, len(self.totals)) * roots
-        return features.T @ features, features.T @ targets, (targets * roots).sum(axis=0)
-
-    def add(self, gram: Floats, cross: Floats, totals: Floats) -> None:
-        self.gram += gram
-        self.cross += cross
-        self.totals += totals
-
-    def path(
-        self, divergences: Floats, codes: Indices, weights: Floats, alone: Indices
-    ) -> list[Candidate]:
-        """The fits, judged on some of the rows; those at `alone` are their classes' only ones."""
-        total = self.totals.sum()
-        prior, centre = self.totals / total, self.cross.sum(axis=1) / total
-        # In this basis the penalty is the identity. The least ridge is added to the kernel's
-        # spectrum, or its smallest eigenvalues would magnify the rounding in the sums.
-        values, basis = np.linalg.eigh(self.kernel)
-        basis /= np.sqrt(np.abs(values) + RIDGES[0] * min(self.beta, 1.0))
-        gram = basis.T @ (self.gram - total * np.outer(centre, centre)) @ basis
-        values, vectors = np.linalg.eigh(gram)
-        basis = basis @ vectors
-        rotated = basis.T @ (self.cross - np.outer(centre, self.totals))
-        points = (self.features(divergences) - centre) @ basis
-        squares = points * points
-        targets = indicators(codes, len(prior))
-        candidates = []
-        for ridge in _ridges(self.beta, values[0]):
-            gains = 1 / (values + ridge)
-            solved = gains[:, None] * rotated
-            leverage = np.minimum(weights * (squares @ gains + 1 / total), 1 - 1e-9)
-            leverage[alone] = 0.0
-            held_out = targets - (targets - prior - points @ solved) / (1 - leverage)[:, None]
-            coefficients = basis @ solved
-            intercept = prior - (self.origin + centre) @ coefficients
-            calibration = calibrate(held_out, codes, weights)
-            candidates.append(
-                Candidate(self.beta, ridge, coefficients, intercept, held_out, calibration)
-            )
-        return candidates
-
-
-def blend(candidates: list[Candidate]) -> list[tuple[Candidate, float]]:
-    """The candidates that leave-one-out cannot tell from the best, each with its scores' factor.
-
-    The error of a mean loss falls as 1 / sqrt(n), and so does the lead that makes one of them
-    dominant. Each is divided by its temperature, which puts all of them in log odds.
-    """
-    losses = np.array([candidate.calibration.loss for candidate in candidates])
-    shares = np.exp(-2 * np.sqrt(len(candidates[0].held_out)) * (losses - losses.min()))
-    # Subtracted, not used as a threshold, so that the blend is continuous in the data.
-    shares = np.maximum(shares - 0.1, 0.0)
-    shares /= shares.sum()
-    return [
-        (candidate, float(share / candidate.calibration.temperature))
-        for candidate, share in zip(candidates, shares, strict=True)
-        if share > 0
-    ]
+def _groups_by_size(groups: Indices) -> list[Indices]:
+    """For each size above 1, a table with the rows of one group in each line."""
+    sizes, order = np.bincount(groups)[groups], np.argsort(groups, kind="stable")
+    return [order[sizes[order] == size].reshape(-1, size) for size in np.unique(sizes[sizes > 1])]

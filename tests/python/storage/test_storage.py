@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 import spdiv
 from estimator_cases import MODELS, labelled, output
 from spdiv import baselines
+from spdiv.learning.state import declared
 
 X, y = labelled(n=18, d=4)
 STORABLE = MODELS | {name: getattr(baselines, name) for name in baselines.__all__}
@@ -55,6 +56,51 @@ def test_round_trip_keeps_every_bit(make, path):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("make", STORABLE.values(), ids=STORABLE)
+def test_every_attribute_is_declared_and_every_shape_checked(make, path):
+    model = make().fit(np.pad(X, ((0, 0), (1, 0), (1, 0))), y)
+    assert {name for name in vars(model) if name.endswith("_")} == set(declared(type(model)))
+    spdiv.save(model, path)
+    assert_damage_is_refused(path)
+
+
+@pytest.mark.parametrize(
+    "name", ["rdc", "ridge", "neighbors", "shrinkage", "rlpp", "tensor-coding"]
+)
+def test_a_version_1_file_is_held_to_the_declared_shapes(name, path):
+    path.write_bytes((Path(__file__).parents[1] / f"models/version1/{name}.npz").read_bytes())
+    assert_damage_is_refused(path)
+
+
+def assert_damage_is_refused(path):
+    whole = path.read_bytes()
+    with np.load(path) as file:
+        arrays = {name: array for name, array in file.items() if name != "manifest" and array.size}
+    for name, array in arrays.items():
+        for damaged in (array[:-1], array[..., :-1], array[None]):
+            path.write_bytes(whole)
+            rewrite(path, lambda m, a, new={name: damaged}: a.update(new))
+            with pytest.raises(ValueError, match="Cannot load"):
+                spdiv.load(path)
+
+
+def test_class_weights_and_added_attributes_survive(path):
+    model = spdiv.RDC(class_weight={np.int64(0): 2.0, 1: 1, 2: 0.5}).fit(X, y)
+    model.subject_ = "s01"
+    spdiv.save(model, path)
+    loaded = spdiv.load(path)
+    assert (loaded.class_weight, loaded.subject_) == ({0: 2.0, 1: 1, 2: 0.5}, "s01")
+    assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+
+
+def test_a_read_only_file_is_refused(path):
+    before = path.read_bytes()
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        spdiv.save(spdiv.KMeans(2).fit(X), path)
+    assert path.read_bytes() == before
+
+
 @pytest.mark.parametrize(
     "labels",
     [
@@ -87,7 +133,7 @@ def test_pipeline_from_images(path):
 @pytest.mark.parametrize("name", ["ridge", "rdc"])
 def test_version_1_files_still_load(name):
     # Shrinkage and a classifier, fitted on s I for s = 1, 1.5, 2 ("low") and 20, 30, 40 ("high").
-    model = spdiv.load(Path(__file__).parent / "models" / f"version1-{name}.npz")
+    model = spdiv.load(Path(__file__).parents[1] / "models" / f"version1-{name}.npz")
     assert_allclose(model[0].target_, [15.75, 15.75])
     queries = [np.diag([1.0, 2.0]), np.diag([25.0, 35.0])]
     assert model.predict(queries).tolist() == ["low", "high"]
@@ -147,7 +193,7 @@ def test_truncation_and_flipped_bits(path):
 
 
 FAULTS = {
-    "version 2": lambda m, a: m.update(version=2),
+    "version 3": lambda m, a: m.update(version=3),
     "another format": lambda m, a: m.update(format="other"),
     "not one of spdiv's": lambda m, a: m["model"].update({"class": "os.system"}),
     "not a fitted attribute": lambda m, a: m["model"]["state"].update(__class__=1),

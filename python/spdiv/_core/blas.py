@@ -1,0 +1,75 @@
+"""Keeps BLAS and LAPACK to one thread while any caller needs that, and no longer."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+Limits = list[tuple[Any, int]]
+"""Libraries, each with a number of threads."""
+
+
+@cache
+def _libraries() -> tuple[list[Any], list[Any], ThreadpoolController]:
+    """Those whose limit is each thread's own, those where it is the process's, and none at all."""
+    everything = ThreadpoolController()
+    blas = everything.select(user_api="blas")
+    own = [
+        library
+        for library in blas.lib_controllers
+        if library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
+    ]
+    shared = [library for library in blas.lib_controllers if library not in own]
+    return own, shared, everything.select(user_api=[])
+
+
+def _exchange(limits: Limits) -> Limits:
+    """Set those limits, and return the ones that they replace."""
+    before = [(library, library.get_num_threads()) for library, _ in limits]
+    # threadpoolctl lets only the thread that first set OpenBLAS's limit set it again, until that
+    # thread leaves a limiting block. This block limits nothing, and ends the claim at once.
+    with _libraries()[2].limit(limits=1):
+        for library, count in limits:
+            library.set_num_threads(count)
+    return before
+
+
+class _SharedLimit:
+    """Overlapping callers share the process's limit: the first sets it, and the last lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.before: Limits = []
+
+    def renew_lock(self) -> None:
+        self.lock = threading.Lock()
+
+
+_limit = _SharedLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_limit.renew_lock)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep this thread's calls of BLAS and LAPACK to one thread."""
+    own, shared, _ = _libraries()
+    with _limit.lock:
+        if _limit.holders == 0:
+            _limit.before = _exchange([(library, 1) for library in shared])
+        _limit.holders += 1
+    before = _exchange([(library, 1) for library in own]) if own else []
+    try:
+        yield
+    finally:
+        if before:
+            _exchange(before)
+        with _limit.lock:
+            _limit.holders -= 1
+            if _limit.holders == 0:
+                _exchange(_limit.before)

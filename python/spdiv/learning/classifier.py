@@ -1,0 +1,252 @@
+"""What the classifiers share: fitting, and labels and probabilities from scores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+
+from .._core.arrays import Array, Floats, Indices, encode_labels
+from .._core.parallel import by_blocks
+from .._core.references import References
+from . import novelty, state
+from .base import RangeEstimator
+from .calibration import calibrate, calibration_rows, probabilities
+from .training import (
+    ClassWeight,
+    TrainingSet,
+    class_factors,
+    class_labels,
+    positive_weights,
+    renumbered,
+    training_set,
+    training_stack,
+)
+
+T = TypeVar("T")
+
+# `predict` keeps one label a query, so it holds no more scores than this at a time (32 MB).
+_SCORES_AT_ONCE = 1 << 22
+
+
+class MatrixClassifier(ClassifierMixin, RangeEstimator, ABC):
+    """A classifier whose scores, over `temperature_`, are the log odds of the classes."""
+
+    _stored: ClassVar = {
+        "classes_": state.labels("m"),
+        "temperature_": state.number(positive=True),
+        # A model that a version 1 file gave lacks these, and trusts its scores everywhere.
+        "class_prior_": state.optional(state.floats("m", positive=True)),
+        "cover_": state.optional(state.references("cover rank rank")),
+        "reach_": state.optional(state.number(positive=True)),
+    }
+    cover_: References | None
+    temperature_: float
+    class_weight: ClassWeight
+
+    # As for scikit-learn's group splitters, routed groups arrive without being asked for.
+    __metadata_request__fit: ClassVar = {"groups": True}
+    # False for a rule that only tells zero weights from the rest.
+    _weighted = True
+
+    @abstractmethod
+    def _fit(self, training: TrainingSet) -> None:
+        """Learn, and set `temperature_`. BLAS has one thread here."""
+
+    @abstractmethod
+    def _scores(self, queries: Array) -> Floats:
+        """Scores of shape (n, n_classes), highest for the likeliest class.
+
+        The queries, perhaps none, have the right size, but their values are unchecked:
+        `References` or `check_definite` must see them.
+        """
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from labelled matrices.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d, d)
+            Real symmetric or complex Hermitian matrices, positive definite apart from a null
+            space that they all share.
+        y : array-like of shape (n,)
+            Labels.
+        sample_weight : array-like of shape (n,), optional
+            Relative weights. A matrix of weight zero is as if absent.
+        groups : array-like of shape (n,), optional
+            Matrices with one value here, such as the windows of a trial or the tiles of a picture,
+            are held out together while the classifier tunes itself. Equal matrices always are.
+        """
+        self._fit_rows(X, y, sample_weight, groups, self._fit)
+        return self
+
+    def _fit_rows(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        learn: Callable[[TrainingSet], T],
+    ) -> tuple[T, Indices, Indices]:
+        """Fit, with `learn` in the role of `_fit`.
+
+        Returns its result, the rows of X that took part, and their places in the training set.
+        """
+        with self._fitting():
+            stack = training_stack(X)
+            classes, codes = class_labels(y, len(stack))
+            rows, weights = positive_weights(sample_weight, len(stack))
+            if not self._weighted:
+                weights = np.ones(len(rows))
+            totals = np.bincount(codes[rows], weights, len(classes))
+            factors = class_factors(self.class_weight, classes, totals)[codes[rows]]
+            kept, weights = positive_weights(weights * factors / factors.max(), len(rows))
+            rows = rows[kept]
+            self.classes_: NDArray[Any] = classes[np.unique(codes[rows])]
+            self._note_class_weights(factors[kept])
+            training, places = training_set(
+                self._fit_channels(stack, rows),
+                renumbered(codes[rows]),
+                weights,
+                None if groups is None else encode_labels(groups, len(stack), "groups")[1][rows],
+                merge=self._weighted,
+            )
+            self.class_prior_ = training.prior
+            result = learn(training)
+            self.cover_, self.reach_ = novelty.cover(training, self._centres(), self.n_threads)
+        return result, rows, places
+
+    def _note_class_weights(self, factors: Floats) -> None:
+        """Hear what `class_weight` multiplied each row's weight by."""
+
+    def _centres(self) -> Array | None:
+        """Matrices that stand for the training set, in a model that keeps none of its own."""
+        return None
+
+    def _trust(self, queries: Array) -> Floats:
+        """From 1 for a valid query like the training matrices, to nearly 0 for one far from all."""
+        if getattr(self, "cover_", None) is None:
+            return np.ones(len(queries))
+        assert self.cover_ is not None
+        return novelty.trust(queries, self.cover_, self.reach_, self.n_threads)
+
+    def _odds(self, scores: Floats) -> Floats:
+        return probabilities(scores, self.temperature_)
+
+    def _probabilities(self, scores: Floats, trust: Floats) -> Floats:
+        result, far = self._odds(scores), trust < 1
+        if far.any():
+            result[far] += (1 - trust[far, None]) * (self.class_prior_ - result[far])
+        return result
+
+    def _decisions(self, queries: Array) -> Floats:
+        """The scores, but where falling back to the class proportions changes the winner."""
+        scores = self._scores(queries)
+        if getattr(self, "cover_", None) is None or np.ptp(self.class_prior_) == 0:
+            return scores
+        winners = scores.argmax(axis=1)
+        rows = np.flatnonzero(self.class_prior_[winners] < self.class_prior_.max())
+        odds = self._probabilities(scores[rows], self._trust(queries[rows]))
+        changed = odds.argmax(axis=1) != winners[rows]
+        scores[rows[changed]] = self.temperature_ * np.log(odds[changed])
+        return scores
+
+    def _winners(self, queries: Array) -> Indices:
+        def best(block: Array, _: int | None) -> Indices:
+            winners: Indices = self._decisions(block).argmax(axis=1)
+            return winners
+
+        return by_blocks(best, queries, len(self.classes_), 1, self.progress, _SCORES_AT_ONCE)
+
+    def _answer(self, X: ArrayLike, function: Callable[[Array], Array]) -> Array:
+        def answer(queries: Array) -> Array:
+            result = function(queries)
+            if (cover := getattr(self, "cover_", None)) is not None:
+                novelty.warn_of_units(queries, cover, self.reach_)
+            return result
+
+        return self._query(X, answer)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The label of each matrix in X (..., d, d), with the shape of the leading axes."""
+        winners = self._answer(X, self._winners)
+        return self.classes_[winners]
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Calibrated probabilities, shape (..., n_classes).
+
+        Far from every training matrix they fall back to the class proportions, `class_prior_`.
+        """
+        return self._answer(X, lambda Q: self._probabilities(self._scores(Q), self._trust(Q)))
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """One score a class, highest for the predicted one, shape (..., n_classes).
+
+        With two classes there is one value a matrix, and a positive one stands for `classes_[1]`.
+        """
+        scores = self._answer(X, self._decisions)
+        return scores[..., 1] - scores[..., 0] if scores.shape[-1] == 2 else scores
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        parts = [getattr(self, name, None) for name in ("class_prior_", "cover_", "reach_")]
+        if len({part is None for part in parts}) > 1:
+            raise ValueError("it has only some of class_prior_, cover_ and reach_")
+        if self._scores(np.eye(self.rank_)[None][:0]).shape[1:] != self.classes_.shape:
+            raise ValueError("its classes do not fit its scores")
+
+
+class HeldOut(NamedTuple):
+    """Scores (len(rows), n_classes) of training rows, each from a fit that lacked its group."""
+
+    rows: Indices
+    scores: Floats
+
+
+class DistanceRule(MatrixClassifier):
+    """A classifier whose scores come from distances, and so ignore how common each class is.
+
+    Its probabilities add `class_offsets_` to the log odds. Its labels do so only when
+    `class_weight` asks for it.
+    """
+
+    _stored: ClassVar = {
+        "class_offsets_": state.floats("m"),
+        "class_weighted_": state.choice(False, True),
+    }
+
+    @abstractmethod
+    def _learn(self, training: TrainingSet) -> HeldOut:
+        """Learn, and score some rows for the calibration. Rows of NaN take no part in it."""
+
+    def _note_class_weights(self, factors: Floats) -> None:
+        self.class_weighted_ = bool(factors.min() < factors.max())
+
+    def _fit(self, training: TrainingSet) -> None:
+        self._calibrate(training, self._learn(training))
+
+    def _calibrate(self, training: TrainingSet, held_out: HeldOut) -> None:
+        rows, scores = held_out
+        if not np.isfinite(scores).any():
+            # With one matrix a class nothing can be held out; these at least give a scale.
+            rows = calibration_rows(training, alone=True)
+            scores = self._scores(training.matrices[rows])
+        self.temperature_, self.class_offsets_, _ = calibrate(scores, training, rows)
+
+    def _odds(self, scores: Floats) -> Floats:
+        return probabilities(self._shifted(scores), self.temperature_)
+
+    def _shifted(self, scores: Floats) -> Floats:
+        return scores + self.temperature_ * self.class_offsets_
+
+    def _decisions(self, queries: Array) -> Floats:
+        scores = self._scores(queries)
+        return self._shifted(scores) if self.class_weighted_ else scores

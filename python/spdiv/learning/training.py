@@ -1,0 +1,174 @@
+"""The training set of a classifier: labels, weights, groups and repeated rows."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.class_weight import compute_class_weight
+
+from .._core.arrays import Array, Floats, Indices, as_stack, as_weights, encode_labels
+
+ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Valid matrices that the estimator owns, in the caller's order, without zero-weight rows."""
+
+    matrices: Array
+    codes: Indices
+    """Each matrix's class, from 0 to `n_classes` - 1. No class is empty."""
+    weights: Floats
+    """Positive, with a mean of 1."""
+    n_classes: int
+    groups: Indices
+    """Rows with one number are held out together. The numbers run from 0, without gaps."""
+
+    @cached_property
+    def prior(self) -> Floats:
+        """Each class's share of the weight."""
+        totals: Floats = np.bincount(self.codes, self.weights) / self.weights.sum()
+        # Equal weights that were summed in different orders must not favour a class.
+        totals[totals > totals.max() * (1 - 1e-12)] = totals.max()
+        return totals
+
+    @cached_property
+    def groups_per_class(self) -> Indices:
+        """A class with only one group cannot be held out."""
+        return _groups_per_class(self.codes, self.groups)
+
+    def weights_of(self, rows: Indices) -> Floats:
+        """Weights of mean 1 for a sample of the rows, which give each class its full share."""
+        codes, weights = self.codes[rows], self.weights[rows]
+        weights = weights / np.bincount(codes, weights)[codes] * self.prior[codes]
+        scaled: Floats = weights / weights.mean()
+        return scaled
+
+    def subset(self, rows: Indices) -> "TrainingSet":
+        """A sample of sorted rows that stands for the whole. Absent classes lose their numbers."""
+        if len(rows) == len(self.codes):
+            return self
+        codes = renumbered(self.codes[rows])
+        groups = _usable(codes, self.groups[rows], np.arange(len(rows)))
+        n_classes = int(codes.max()) + 1
+        return TrainingSet(self.matrices[rows], codes, self.weights_of(rows), n_classes, groups)
+
+
+def training_set(
+    matrices: Array, codes: Indices, weights: Floats, groups: Indices | None, *, merge: bool
+) -> tuple[TrainingSet, Indices]:
+    """The set, and each given row's place in it.
+
+    Equal matrices share a group. With `merge`, those of one class become one row, of their total
+    weight, so that repeating a row is the same as weighting it.
+    """
+    n_classes, places = int(codes.max()) + 1, np.arange(len(codes))
+    firsts = _first_copies(matrices)
+    # Copies join the first one's group. Joining their groups would chain all the pictures that
+    # share a blank tile into one.
+    groups = _usable(codes, firsts if groups is None else groups[firsts], firsts)
+    if merge and (firsts != places).any():
+        _, kept, copies = np.unique(firsts * n_classes + codes, True, True)
+        kept, places = np.unique(kept[copies], return_inverse=True)
+        matrices, codes, groups = matrices[kept], codes[kept], renumbered(groups[kept])
+        weights = np.bincount(places, weights).astype(np.float64)
+    return TrainingSet(matrices, codes, weights / weights.mean(), n_classes, groups), places
+
+
+def indicators(codes: Indices, n_classes: int) -> Floats:
+    """One row a label, with a 1 in its class's column."""
+    return np.equal.outer(codes, np.arange(n_classes)).astype(np.float64)
+
+
+def renumbered(values: Array) -> Indices:
+    """Each value's position among the distinct values."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _groups_per_class(codes: Indices, groups: Indices) -> Indices:
+    m = codes.max() + 1
+    return np.bincount(np.unique(groups * m + codes) % m)
+
+
+def _usable(codes: Indices, groups: Indices, firsts: Indices) -> Indices:
+    """Holding out a class's only group would leave nothing to learn it from: split that up."""
+    whole = _groups_per_class(codes, groups)[codes] > 1
+    groups = np.where(whole, groups, groups.max() + 1 + firsts)
+    # What cannot be split must not be held out along with another class's rows.
+    several = _groups_per_class(codes, groups)[codes] > 1
+    return renumbered(np.where(several, groups, groups.max() + 1 + codes))
+
+
+def _first_copies(matrices: Array) -> Indices:
+    """For each matrix, the first that equals it."""
+
+    def first_equal(rows: Array) -> Indices:
+        # Adding 0 makes a C-ordered copy in which -0 has the bytes of 0.
+        table = np.add(rows, 0, order="C")
+        keys = table.view((np.void, table.itemsize * table.shape[1])).ravel()
+        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+        found: Indices = firsts[copies]
+        return found
+
+    # Only matrices with the same last row need to be compared whole.
+    firsts = first_equal(matrices[:, -1])
+    alike = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
+    firsts[alike] = alike[first_equal(matrices[alike].reshape(-1, matrices[0].size))]
+    return firsts
+
+
+def training_stack(X: ArrayLike) -> Array:
+    """X as a stack of at least one matrix."""
+    stack = as_stack(X)
+    if len(stack) == 0:
+        raise ValueError("X is empty: fit needs at least one matrix")
+    return stack
+
+
+def positive_weights(sample_weight: ArrayLike | None, n: int) -> tuple[Indices, Floats]:
+    """The rows whose weight is not zero, and their weights scaled to a mean of 1."""
+    weights = as_weights(sample_weight, n)
+    rows = np.flatnonzero(weights)
+    # Above this floor, a total less its heaviest weight still has some digits.
+    weights = np.maximum(weights[rows] / weights.max(), 1e-12)
+    return rows, weights / weights.mean()
+
+
+def class_labels(y: ArrayLike | None, n: int) -> tuple[Array, Indices]:
+    """`encode_labels`, and what scikit-learn expects a classifier to say about y."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    classes, codes = encode_labels(y, n)
+    if (
+        classes.dtype.kind == "f"
+        and not (np.isfinite(classes) & (classes == classes.round())).all()
+    ):
+        raise ValueError(
+            "Unknown label type: y is continuous, but a classifier needs classes. If these numbers "
+            "are classes, pass them as text."
+        )
+    if np.asarray(y).ndim == 2:
+        message = "A column-vector y was passed when a 1d array was expected: use y.ravel()"
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+    return classes, codes
+
+
+def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Floats:
+    """What `class_weight` multiplies each class's weights by, given the sum of those weights."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return np.divide(1, totals, out=np.ones(len(classes)), where=totals > 0)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f'class_weight must be None, "balanced" or a dict, not {class_weight!r}')
+    factors: Floats = compute_class_weight(dict(class_weight), classes=classes, y=classes)
+    if not (np.isfinite(factors) & (factors >= 0)).all() or not factors[totals > 0].any():
+        raise ValueError(
+            f"class_weight must be finite, not negative and not all zero, but is {class_weight!r}"
+        )
+    return factors

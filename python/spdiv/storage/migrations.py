@@ -1,0 +1,39 @@
+"""Brings the estimators of an older file up to the present format, one version at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..learning.state import declared
+
+
+@dataclass
+class Record:
+    """An estimator as a file describes it."""
+
+    kind: type
+    parameters: dict[str, Any]
+    state: dict[str, Any]
+    extras: dict[str, Any]
+    """Attributes that the user added to the fitted estimator."""
+
+
+def _from_version_1(record: Record) -> None:
+    """Version 1 knew neither null vectors, class proportions nor the extent of the training set.
+
+    Each gets the value that leaves the model's outputs as they were.
+    """
+    fields, state = declared(record.kind), record.state
+    record.extras = {name: state.pop(name) for name in list(state) if name not in fields}
+    if "null_space_" in fields:
+        state |= {"null_space_": np.empty((0, state["n_features_in_"])), "null_tolerance_": 1.0}
+    if "class_offsets_" in fields:
+        state |= {"class_offsets_": np.zeros(len(state["classes_"])), "class_weighted_": False}
+
+
+MIGRATIONS: list[Callable[[Record], None]] = [_from_version_1]
+"""Item i takes version i + 1 to version i + 2."""
+
+VERSION = len(MIGRATIONS) + 1
