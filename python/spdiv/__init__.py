@@ -7,6 +7,7 @@ from ._core import __version__
 from ._core.errors import NotPositiveDefiniteError
 from ._core.runtime import show_config
 from .geometry.divergences import class_divergences, distance, kernel, kneighbors, pairwise, stein
+from .geometry.functions import expm, geodesic, invsqrtm, logm, powm, recenter, sqrtm
 from .geometry.means import mean
 from .geometry.pyriemann import pyriemann_metric
 from .signals.covariances import covariances
@@ -57,15 +58,22 @@ __all__ = [
     "covariances",
     "describe",
     "distance",
+    "expm",
+    "geodesic",
+    "invsqrtm",
     "kernel",
     "kneighbors",
     "load",
+    "logm",
     "mean",
     "pairwise",
+    "powm",
     "pyriemann_metric",
     "read_image",
+    "recenter",
     "save",
     "show_config",
+    "sqrtm",
     "stein",
 ]
 

@@ -14,14 +14,22 @@ __all__ = [
     "METRICS",
     "Set",
     "__version__",
+    "apply",
     "check",
+    "congruence",
     "covariances",
     "default_threads",
     "describe",
+    "eigh",
+    "from_tangent_vectors",
+    "geodesic",
+    "harmonic_mean",
     "limit_threads",
+    "log_vectors",
     "mean",
     "simd_level",
     "single",
+    "tangent_vectors",
 ]
 
 __version__: str
@@ -55,6 +63,22 @@ def check(matrices: _Cube, definite: bool, name: str, call: _Call) -> None: ...
 def mean(
     matrices: _Cube, metric: str, weights: _Floats, tolerance: float, call: _Call
 ) -> _Floats: ...
+def harmonic_mean(matrices: _Cube, weights: _Floats, margin: float, call: _Call) -> _Floats: ...
+def apply(function: str, exponent: float, matrices: _Cube, out: _Floats, call: _Call) -> None: ...
+def eigh(matrices: _Cube, out: _Floats, call: _Call) -> None: ...
+def congruence(matrices: _Cube, filters: _Floats, out: _Floats, call: _Call) -> None: ...
+def geodesic(
+    metric: str, starts: _Cube, ends: _Cube, times: _Floats, out: _Floats, call: _Call
+) -> None: ...
+def tangent_vectors(
+    metric: str, matrices: _Cube, reference: _Cube, out: _Floats, call: _Call
+) -> None: ...
+def from_tangent_vectors(
+    metric: str, vectors: _Floats, reference: _Cube, out: _Floats, call: _Call
+) -> None: ...
+def log_vectors(
+    matrices: _Cube, whitener: _Floats | None, offset: _Cube | None, out: _Floats, call: _Call
+) -> None: ...
 def covariances(signals: _Cube, out: _Floats, call: _Call) -> None: ...
 def describe(
     images: Sequence[_Floats], features: str, regions: _Sizes | None, out: _Floats, call: _Call

@@ -4,6 +4,7 @@
 mod arrays;
 mod call;
 mod descriptors;
+mod functions;
 mod sets;
 
 #[pyo3::pymodule]
@@ -14,6 +15,11 @@ mod _spdiv_core {
     use super::call::{default_threads, limit_threads, simd_level};
     #[pymodule_export]
     use super::descriptors::{covariances, describe};
+    #[pymodule_export]
+    use super::functions::{
+        apply, congruence, eigh, from_tangent_vectors, geodesic, harmonic_mean, log_vectors,
+        tangent_vectors,
+    };
     #[pymodule_export]
     use super::sets::{Set, check, mean, single};
 

@@ -15,7 +15,7 @@ const MOST_SWEEPS: usize = 12;
 const SWEEPS_AT_ONCE: usize = 8;
 
 /// Scratch for matrices of one size.
-pub(super) struct Aligner<V> {
+pub(crate) struct Aligner<V> {
     reducer: Reducer<V>,
     /// The tridiagonal matrix. Here the second entry of a row is not squared.
     rows: Vec<Row<V>>,
@@ -34,11 +34,11 @@ impl<V: Lanes> Aligner<V> {
         })
     }
 
-    /// Turns the lower triangular `b`. `scratch` is overwritten.
+    /// Turns `b`. `scratch` is overwritten.
     pub fn align(&mut self, b: &mut Square<V>, scratch: &mut Square<V>) {
         vectorized!(self.rows[0][0], {
             let (d, zero) = (self.rows.len(), self.rows[0][0].splat(0.0));
-            scratch.set_upper_product(b, b, Shape::Lower);
+            scratch.set_upper_product(b, b, Shape::Full);
             self.reducer.reduce(scratch, (-scratch.trace().split().1).exp2(), &mut self.rows);
             // A panel of the transpose is three rows of `b`.
             b.transpose();

@@ -4,8 +4,7 @@
 //! Unlike a tridiagonal eigensolver, it finds the small singular values of a badly scaled matrix
 //! to full relative accuracy, which channels in mixed units need.
 
-use super::eigenvectors::Aligner;
-use super::{Lanes, Shape, Square, vectorized};
+use super::{Lanes, vectorized};
 use crate::error::Result;
 use crate::interrupt;
 use crate::memory::filled;
@@ -14,9 +13,10 @@ use crate::memory::filled;
 const MOST_SWEEPS: usize = 60;
 
 /// Orthogonalises `columns` (one after another) and sets `squares` to their squared lengths.
+/// Only the first `squares.len()` entries of a column count; any others are turned along with them.
 /// A lane's result does not depend on the other lanes.
 pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> Result<()> {
-    let d = squares.len();
+    let (d, len) = (squares.len(), columns.len() / squares.len());
     let mut turns = filled([columns[0]; 2], d / 2)?;
     let mut pairs = Vec::with_capacity(d / 2);
     vectorized!(columns[0], {
@@ -25,8 +25,8 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
         // Columns count as orthogonal at a few times the rounding of their dot product.
         let least = 1.5e-15 * (d as f64).sqrt();
         for sweeps in 0..=MOST_SWEEPS {
-            for (square, column) in squares.iter_mut().zip(columns.chunks_exact(d)) {
-                *square = dot(column, column);
+            for (square, column) in squares.iter_mut().zip(columns.chunks_exact(len)) {
+                *square = dot(&column[..d], &column[..d]);
             }
             if !V::any(active) || sweeps == MOST_SWEEPS {
                 break;
@@ -37,7 +37,7 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
                 pairs.clear();
                 for i in (sum + 1).saturating_sub(d)..sum.div_ceil(2) {
                     let j = sum - i;
-                    turns[pairs.len()][0] = dot(&columns[i * d..][..d], &columns[j * d..][..d]);
+                    turns[pairs.len()][0] = dot(&columns[i * len..][..d], &columns[j * len..][..d]);
                     pairs.push((i, j, false));
                 }
                 for ((i, j, needed), turn) in pairs.iter_mut().zip(&mut turns) {
@@ -57,8 +57,8 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
                 }
                 for (&(i, j, needed), &[cosine, sine]) in pairs.iter().zip(&turns) {
                     if needed {
-                        let (left, right) = columns.split_at_mut(j * d);
-                        for (a, b) in left[i * d..][..d].iter_mut().zip(&mut right[..d]) {
+                        let (left, right) = columns.split_at_mut(j * len);
+                        for (a, b) in left[i * len..][..len].iter_mut().zip(&mut right[..len]) {
                             (*a, *b) =
                                 (sine.neg_mul_add(*b, cosine * *a), sine.mul_add(*a, cosine * *b));
                         }
@@ -97,55 +97,4 @@ fn dot<V: Lanes>(a: &[V], b: &[V]) -> V {
         sums[0] = a.mul_add(b, sums[0]);
     }
     (sums[0] + sums[1]) + (sums[2] + sums[3])
-}
-
-/// Scratch for the matrix logarithm of `B B'`.
-pub(crate) struct Logarithm<V> {
-    aligner: Aligner<V>,
-    squares: Vec<V>,
-    vectors: Square<V>,
-    weighted: Square<V>,
-    /// The upper triangle of the latest result.
-    pub upper: Square<V>,
-}
-
-impl<V: Lanes> Logarithm<V> {
-    pub fn new(zero: V, d: usize) -> Result<Self> {
-        Ok(Self {
-            aligner: Aligner::new(zero, d)?,
-            squares: filled(zero, d)?,
-            vectors: Square::new(zero, d)?,
-            weighted: Square::new(zero, d)?,
-            upper: Square::new(zero, d)?,
-        })
-    }
-
-    /// Writes columns, for `compute`, that are nearly orthogonal and have the same `B B'` as a lower
-    /// triangular matrix, which is overwritten.
-    pub fn start(&mut self, lower: &mut Square<V>, columns: &mut [V]) {
-        self.aligner.align(lower, &mut self.upper);
-        vectorized!(columns[0], lower.write_columns(columns))
-    }
-
-    /// Computes `log(B B')` from the columns of `B`, which it leaves orthogonal. The result is NaN
-    /// where an eigenvalue is beyond the range of floats.
-    pub fn compute(&mut self, columns: &mut [V]) -> Result<()> {
-        orthogonalise(columns, &mut self.squares)?;
-        vectorized!(columns[0], {
-            let zero = columns[0].splat(0.0);
-            for (k, column) in columns.chunks_exact(self.squares.len()).enumerate() {
-                let square = self.squares[k];
-                let normal =
-                    zero.splat(f64::MIN_POSITIVE).le(square) & square.le(zero.splat(f64::MAX));
-                let log = V::select(normal, square.ln_scaled(zero), zero.splat(f64::NAN));
-                let inverse = square.sqrt().recip();
-                for (i, &entry) in column.iter().enumerate() {
-                    let unit = entry * inverse;
-                    (self.vectors[(k, i)], self.weighted[(k, i)]) = (unit, unit * log);
-                }
-            }
-            (self.upper).set_upper_product(&self.vectors, &self.weighted, Shape::Full);
-            Ok(())
-        })
-    }
 }

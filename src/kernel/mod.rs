@@ -15,6 +15,7 @@ mod square;
 pub(crate) mod tridiagonal;
 mod twice;
 
+pub(crate) use eigenvectors::Aligner;
 pub(crate) use lanes::{Lanes, vectorized};
 pub(crate) use layout::{Layout, triangle};
 pub use level::Level;

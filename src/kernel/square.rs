@@ -18,8 +18,11 @@ pub(crate) enum Shape {
     Lower,
 }
 
+/// Only the operands and results of products may be other than square.
 pub(crate) struct Square<V> {
+    /// The number of rows.
     d: usize,
+    columns: usize,
     /// `d`, padded.
     side: usize,
     panels: Vec<[V; 3]>,
@@ -44,9 +47,117 @@ impl<V> IndexMut<(usize, usize)> for Square<V> {
 impl<V: Lanes> Square<V> {
     /// A matrix of zeros. The padding stays zero through every operation but `cholesky`.
     pub fn new(zero: V, d: usize) -> Result<Self> {
+        Self::rectangular(zero, d, d)
+    }
+
+    pub fn rectangular(zero: V, d: usize, columns: usize) -> Result<Self> {
         let side = d.next_multiple_of(3);
-        let panels = filled([zero; 3], side * side / 3)?;
-        Ok(Self { d, side, panels })
+        let panels = filled([zero; 3], side * columns.div_ceil(3))?;
+        Ok(Self { d, columns, side, panels })
+    }
+
+    /// The numbers of rows and of columns.
+    #[inline(always)]
+    pub fn size(&self) -> (usize, usize) {
+        (self.d, self.columns)
+    }
+
+    /// Sets each entry from its row and column, in the order of the storage.
+    #[inline(always)]
+    pub fn fill(&mut self, mut entry: impl FnMut(usize, usize) -> V) {
+        for (first, panel) in (0..).step_by(3).zip(self.panels.chunks_exact_mut(self.side)) {
+            for (i, row) in panel[..self.d].iter_mut().enumerate() {
+                for (j, slot) in (first..self.columns).zip(row) {
+                    *slot = entry(i, j);
+                }
+            }
+        }
+    }
+
+    /// Folds the entries; only those on and above the diagonal, if `upper`.
+    #[inline(always)]
+    fn fold(&self, upper: bool, step: impl Fn(V, V) -> V) -> [V; 3] {
+        let mut parts = [self.zero(); 3];
+        for (first, panel) in (0..).step_by(3).zip(self.panels.chunks_exact(self.side)) {
+            let whole = if first + 3 > self.columns {
+                0
+            } else if upper {
+                first
+            } else {
+                self.d
+            };
+            for row in &panel[..whole] {
+                for k in 0..3 {
+                    parts[k] = step(parts[k], row[k]);
+                }
+            }
+            for (k, j) in (first..self.columns.min(first + 3)).enumerate() {
+                for row in &panel[whole..if upper { j + 1 } else { self.d }] {
+                    parts[k] = step(parts[k], row[k]);
+                }
+            }
+        }
+        parts
+    }
+
+    /// The largest size of an entry.
+    pub fn largest(&self) -> V {
+        self.largest_of(false)
+    }
+
+    /// The same, on and above the diagonal.
+    pub fn largest_upper(&self) -> V {
+        self.largest_of(true)
+    }
+
+    fn largest_of(&self, upper: bool) -> V {
+        vectorized!(self.zero(), {
+            let [a, b, c] = self.fold(
+                upper,
+                #[inline(always)]
+                |most, entry| most.max(entry.abs()),
+            );
+            a.max(b).max(c)
+        })
+    }
+
+    /// The sum of the squares of the entries.
+    pub fn squared_norm(&self) -> V {
+        vectorized!(self.zero(), {
+            let [a, b, c] = self.fold(
+                false,
+                #[inline(always)]
+                |sum, entry| entry.mul_add(entry, sum),
+            );
+            a + b + c
+        })
+    }
+
+    /// Adds `factor other`; if `upper`, what lies below the diagonal is left undefined.
+    #[inline(always)]
+    pub fn add_scaled(&mut self, other: &Self, factor: V, upper: bool) {
+        for (index, panel) in self.panels.chunks_exact_mut(self.side).enumerate() {
+            let rows = if upper { 3 * index + 3 } else { self.side };
+            for (sums, terms) in panel.iter_mut().zip(other.panel(index, 0..rows)) {
+                for k in 0..3 {
+                    sums[k] = terms[k].mul_add(factor, sums[k]);
+                }
+            }
+        }
+    }
+
+    /// Copies the upper triangle onto the lower one.
+    pub fn mirror_upper(&mut self) {
+        vectorized!(self.zero(), {
+            for column in 0..self.side / 3 {
+                for row in 0..column {
+                    let [[a, b, c], [d, e, f], [g, h, i]] = *self.tile(row, column);
+                    *self.tile(column, row) = [[a, d, g], [b, e, h], [c, f, i]];
+                }
+                let tile = self.tile(column, column);
+                (tile[1][0], tile[2][0], tile[2][1]) = (tile[0][1], tile[0][2], tile[1][2]);
+            }
+        })
     }
 
     #[inline(always)]
@@ -206,16 +317,16 @@ impl<V: Lanes> Square<V> {
         self.multiply(a, b, shape, true);
     }
 
-    /// Sets `self` to `a' b`.
-    pub fn set_product(&mut self, a: &Self, b: &Self) {
-        self.multiply(a, b, Shape::Full, false);
+    /// Sets `self` to `a' b`, where `b` has the given shape.
+    pub fn set_product(&mut self, a: &Self, b: &Self, shape: Shape) {
+        self.multiply(a, b, shape, false);
     }
 
     fn multiply(&mut self, a: &Self, b: &Self, shape: Shape, upper: bool) {
         vectorized!(self.zero(), {
             let zero = self.zero();
-            for column in 0..self.side / 3 {
-                let rows = if shape == Shape::Lower { 3 * column } else { 0 }..self.d;
+            for column in 0..self.columns.div_ceil(3) {
+                let rows = if shape == Shape::Lower { 3 * column } else { 0 }..b.d;
                 for row in 0..if upper { column + 1 } else { self.side / 3 } {
                     let mut tile = [[zero; 3]; 3];
                     let (a, b) = (a.panel(row, rows.clone()), b.panel(column, rows.clone()));

@@ -89,18 +89,99 @@ impl<V: Lanes> Reducer<V> {
                 let beta = head.abs().mul_add(norm, squares).recip();
                 let beta = V::select(zero.splat(1e-200).lt(squares), beta, zero);
                 sweep(rest, columns);
-                let mut dot = zero;
-                for column in &*columns {
-                    dot = column.u.mul_add(column.p, dot);
-                }
-                let along = dot * beta * zero.splat(0.5);
+                set_update(columns, beta);
                 row[last] = beta;
-                for (column, entry) in columns.iter_mut().zip(row) {
-                    (column.v, *entry) = (column.u, column.u);
-                    column.w = along.neg_mul_add(column.u, column.p) * beta;
+                for (column, entry) in columns.iter().zip(row) {
+                    *entry = column.u;
                 }
             }
         })
+    }
+
+    /// Undoes the latest reduction `T = Q'AQ` on another symmetric matrix `M`, which becomes `QMQ'`.
+    /// It is given as a lower triangle, row by row.
+    pub fn restore(&mut self, lower: &mut [V]) {
+        vectorized!(lower[0], {
+            let (d, zero) = (self.columns.len(), lower[0].splat(0.0));
+            // Reflection k mixes the first k channels, so it meets the later rows from one side only.
+            for first in (1..d).step_by(4).take_while(|_| !interrupt::requested_within(d)) {
+                let rows = &mut lower[triangle(first)..];
+                match d - first {
+                    1 => self.reflect_rows::<1>(first, rows),
+                    2 => self.reflect_rows::<2>(first, rows),
+                    3 => self.reflect_rows::<3>(first, rows),
+                    _ => self.reflect_rows::<4>(first, rows),
+                }
+            }
+            self.columns.fill(Column { v: zero, w: zero, u: zero, p: zero });
+            for k in (1..d).take_while(|_| !interrupt::requested_within(d)) {
+                let (columns, reflection) = (&mut self.columns[..k], &self.matrix[triangle(k)..]);
+                for (column, &entry) in columns.iter_mut().zip(reflection) {
+                    (column.u, column.p) = (entry, zero);
+                }
+                sweep(lower, columns);
+                set_update(columns, reflection[k]);
+            }
+            for (i, own) in self.columns[..d - 1].iter().enumerate() {
+                for (entry, column) in lower[triangle(i)..][..=i].iter_mut().zip(&self.columns) {
+                    *entry = own.w.neg_mul_add(column.v, own.v.neg_mul_add(column.w, *entry));
+                }
+            }
+        })
+    }
+
+    /// Multiplies each of the `N` rows from `first` on by the reflections up to its own.
+    #[inline(always)]
+    fn reflect_rows<const N: usize>(&self, first: usize, mut rest: &mut [V]) {
+        let zero = rest[0].splat(0.0);
+        let mut rows: [&mut [V]; N] =
+            std::array::from_fn(|r| rest.split_off_mut(..first + r + 1).expect("a whole triangle"));
+        // One pass applies a reflection and takes the dot products with the next.
+        let mut dots = [zero; N];
+        for k in 0..first {
+            let (normal, (next, beta)) = (&self.matrix[triangle(k)..][..k], self.reflection(k + 1));
+            let mut sums = [zero; N];
+            let heads = rows.each_mut().map(|row| &mut row[..=k]);
+            for r in 0..N {
+                sums[r] = heads[r][k] * next[k];
+            }
+            for (j, (&u, &next)) in normal.iter().zip(next).enumerate() {
+                for r in 0..N {
+                    let entry = dots[r].neg_mul_add(u, heads[r][j]);
+                    (heads[r][j], sums[r]) = (entry, entry.mul_add(next, sums[r]));
+                }
+            }
+            for r in 0..N {
+                dots[r] = sums[r] * beta;
+            }
+        }
+        for (r, row) in rows.iter_mut().enumerate() {
+            let mut dot = dots[r];
+            for k in first..=first + r {
+                let (normal, _) = self.reflection(k);
+                let (next, beta) =
+                    if k < first + r { self.reflection(k + 1) } else { (normal, zero) };
+                let mut sum = row[k] * next[next.len() - 1];
+                for ((entry, &u), &next) in row.iter_mut().zip(normal).zip(next) {
+                    *entry = dot.neg_mul_add(u, *entry);
+                    sum = entry.mul_add(next, sum);
+                }
+                dot = sum * beta;
+            }
+        }
+    }
+}
+
+/// Given `p = A u`, sets the update that reflects `A` on both sides by `I - beta u u'`.
+#[inline(always)]
+fn set_update<V: Lanes>(columns: &mut [Column<V>], beta: V) {
+    let mut dot = beta.splat(0.0);
+    for column in &*columns {
+        dot = column.u.mul_add(column.p, dot);
+    }
+    let along = dot * beta * beta.splat(0.5);
+    for column in columns {
+        (column.v, column.w) = (column.u, along.neg_mul_add(column.u, column.p) * beta);
     }
 }
 

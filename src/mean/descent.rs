@@ -6,9 +6,10 @@
 
 use std::collections::VecDeque;
 
-use super::Matrix;
+use super::{Matrix, single, too_spread};
 use crate::error::{Error, Result};
 use crate::executor::Executor;
+use crate::function::half_exponential;
 
 /// The steps remembered.
 const MEMORY: usize = 6;
@@ -20,8 +21,8 @@ const PATIENCE: usize = 5;
 
 /// Returns the frame at the minimum.
 ///
-/// `negative_gradient(frame, step)` gives the negative gradient in `frame`, which `step` has just led to, scaled
-/// so that it is the right step for tightly clustered data.
+/// `negative_gradient(frame, step)` is written in `frame`, which `step` has just led to. It is
+/// scaled so that it is the right step for tightly clustered data.
 pub(super) fn minimise(
     mut frame: Matrix,
     tolerance: f64,
@@ -35,7 +36,7 @@ pub(super) fn minimise(
     for _ in 0..MOST_STEPS {
         let residual = gradient.norm();
         if !residual.is_finite() {
-            return Err(Error::Range("the spread of the matrices".into()));
+            return Err(too_spread());
         }
         let mut step = direction(&gradient, &history, gain);
         if residual.max(step.norm()) <= tolerance {
@@ -55,7 +56,7 @@ pub(super) fn minimise(
         let mut tries = 0;
         let next = loop {
             let part = &step * change;
-            frame *= exponential(&(&part / 2.0), executor)?;
+            frame *= single(&part, executor, half_exponential)?;
             let next = negative_gradient(&frame, Some(&part))?;
             (length, tries) = (length + change, tries + 1);
             let now = next.dot(&step);
@@ -104,24 +105,4 @@ fn direction(gradient: &Matrix, history: &VecDeque<(Matrix, Matrix)>, gain: f64)
 fn spectral_bound(matrix: &Matrix) -> f64 {
     let sums = matrix.column_iter().map(|column| column.lp_norm(1));
     sums.fold(0.0, f64::max).min(matrix.norm())
-}
-
-/// The exponential of a symmetric matrix, by its series after halving. Products alone keep the
-/// small entries of a badly scaled result, and the short steps near a minimum need only a few.
-pub(super) fn exponential(matrix: &Matrix, executor: &Executor<'_>) -> Result<Matrix> {
-    let times = |a: &Matrix, b: &Matrix| executor.poll("averaging", 0.0).map(|()| a * b);
-    let bound = spectral_bound(matrix);
-    let halvings = (bound / 0.25).log2().ceil().clamp(0.0, 64.0) as i32;
-    let (small, bound) = (matrix / 2f64.powi(halvings), bound / 2f64.powi(halvings));
-    let mut sum = &small + Matrix::identity(matrix.nrows(), matrix.ncols());
-    let (mut term, mut size) = (small.clone(), bound);
-    for k in (2..16).map(f64::from) {
-        size *= bound / k;
-        if size < 1e-17 {
-            break;
-        }
-        term = times(&term, &small)? / k;
-        sum += &term;
-    }
-    (0..halvings).try_fold(sum, |root, _| times(&root, &root))
 }

@@ -9,7 +9,7 @@ use crate::stack::Stack;
 
 /// How far an entry may be from its mirror image, as a share of the two channels' scale. It is
 /// room for products taken in single precision, even if the result was then cast to double.
-pub(super) const ASYMMETRY: f64 = 1e-4;
+pub(crate) const ASYMMETRY: f64 = 1e-4;
 /// Scaled eigenvalues down to this are blamed on rounding, and the matrix is called singular.
 const NEGATIVE: f64 = -2e-5;
 

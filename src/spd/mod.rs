@@ -3,7 +3,9 @@
 mod diagnose;
 mod pack;
 
+pub(crate) use diagnose::ASYMMETRY;
 pub use diagnose::check_symmetric;
+pub(crate) use pack::pack;
 
 use std::f64::consts::LN_2;
 use std::ops::Range;

@@ -16,7 +16,7 @@ use crate::stack::Stack;
 const SAFE_VARIANCES: [f64; 2] = [1e-44, 1e58];
 
 /// Packs the matrices from `first` on, as many as `out` has room for.
-pub(super) fn pack<V: Lanes>(
+pub(crate) fn pack<V: Lanes>(
     zero: V,
     stack: &Stack<'_>,
     layout: &Layout,

@@ -5,6 +5,7 @@ from numbers import Real
 import numpy as np
 
 from .._core.arrays import Array, Floats
+from ..geometry.linalg import cholesky
 
 
 def check_positive(value: object, name: str) -> float:
@@ -45,9 +46,7 @@ def scaled_factors(X: Array, log_units: Floats) -> tuple[Array, Floats]:
     F is triangular and its longest row has length 1, so nothing overflows at any scale.
     """
     logs = log_deviations(X)
-    deviations = np.exp(logs)
-    correlations = X / deviations[:, :, None] / deviations[:, None, :]
-    factors = np.linalg.cholesky((correlations + transposed(correlations)) / 2)
+    factors = cholesky(X, n_threads=1, progress=False) / np.exp(logs)[:, :, None]
     logs -= log_units
     level = logs.max(axis=1)
     # Channels that differ by more than this are as good as flat, and products must stay in range.

@@ -3,13 +3,12 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy.linalg.lapack import dgejsv
 
 from .._core.arrays import Array, Floats, Indices
+from ..geometry.tangent import log_vectors
 from ..learning import state
 from ..learning.training import ClassWeight
 from ._coding import SparseCodingClassifier
-from ._common import half_vectorize, scaled_factors
 from ._lasso import lasso
 
 # All the classes that a code leaves out have the same residual. This much of the cosine with
@@ -117,19 +116,5 @@ class LogEuclideanSRC(SparseCodingClassifier):
 
 
 def _log_vectors(X: Array, log_units: Floats) -> Floats:
-    """Each log X as a vector."""
-    factors, levels = scaled_factors(X, log_units)
-    logs = np.array([_log_gram(F) for F in factors])
-    return half_vectorize(logs + levels[:, None, None] * np.eye(X.shape[-1]))
-
-
-def _log_gram(F: Array) -> Array:
-    """log(F F'), by a Jacobi SVD: it keeps the small values however the rows of F are scaled."""
-    if np.iscomplexobj(F):
-        # SciPy has the real routine only.
-        d = len(F)
-        real_form = _log_gram(np.block([[F.real, -F.imag], [F.imag, F.real]]))
-        return real_form[:d, :d] + 1j * real_form[d:, :d]
-    values, _, vectors, work, _, _ = dgejsv(F.T, joba=0, jobu=3, jobv=0, jobr=0, jobt=0, jobp=0)
-    logarithm: Floats = (vectors * (2 * np.log(values * (work[0] / work[1])))) @ vectors.T
-    return logarithm
+    """Each log X as a vector, with channel c measured in units of exp(log_units[c])."""
+    return log_vectors(X, np.diag(np.exp(-log_units)), n_threads=1, progress=False)

@@ -1,13 +1,14 @@
 """Means of matrices."""
 
 import numbers
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import native
-from .._core.arrays import Array, as_stack, as_weights, for_core
-from .._core.errors import NotPositiveDefiniteError
+from .._core.arrays import Array, Floats, as_stack, as_weights, for_core
+from .._core.positions import part_of
 from .._core.references import check_metric
 from .._core.runtime import Call
 
@@ -48,16 +49,39 @@ def mean(
     array([[2., 0.],
            [0., 2.]])
     """
-    stack = as_stack(X)
-    weights = as_weights(sample_weight, len(stack))
     if not isinstance(tol, numbers.Real):
         raise ValueError(f"tol must be a positive number, not {tol!r}")
+    name, tolerance = check_metric(metric), float(tol)
+    with Call(n_threads, progress) as call:
+        return _average(lambda x, w: native.mean(x, name, w, tolerance, call), X, sample_weight)
+
+
+def harmonic_mean(
+    X: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    margin: float = 0.0,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Array:
+    """The inverse of the weighted mean of the inverses, whatever their scales and units.
+
+    The diagonal of the mean inverse first grows by the share `margin`. A margin of many roundings
+    keeps the result valid when a matrix is at the edge of validity.
+    """
+    with Call(n_threads, progress) as call:
+        return _average(lambda x, w: native.harmonic_mean(x, w, margin, call), X, sample_weight)
+
+
+def _average(
+    entries_of: Callable[[Array, Floats], Floats], X: ArrayLike, sample_weight: ArrayLike | None
+) -> Array:
+    """One of the core's means, of the matrices whose weight is not zero."""
+    stack = as_stack(X)
+    weights = as_weights(sample_weight, len(stack))
     kept = np.flatnonzero(weights)
     if len(kept) < len(stack):
         stack, weights = stack[kept], weights[kept]
-    try:
-        with Call(n_threads, progress) as call:
-            entries = native.mean(for_core(stack), check_metric(metric), weights, float(tol), call)
-    except NotPositiveDefiniteError as error:
-        raise error.relocated(int(kept[error.index])) from None
+    with part_of(kept):
+        entries = entries_of(for_core(stack), weights)
     return entries.view(np.promote_types(stack.dtype, np.float64)).reshape(stack.shape[1:])

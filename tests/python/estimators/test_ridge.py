@@ -7,7 +7,6 @@ import spdiv
 from estimator_cases import labelled
 from oracle import stein
 from spdiv.estimators.stein_ridge import classifier as _ridge
-from spdiv.estimators.stein_ridge.harmonic import harmonic_mean
 from spdiv.estimators.stein_ridge.landmarks import Landmarks
 from spdiv.estimators.stein_ridge.path import RIDGES, exact_path
 from spdiv.learning.training import TrainingSet
@@ -67,11 +66,6 @@ def test_ridges_must_lift_an_indefinite_kernel():
     assert lowest < -1e-3
     training = TrainingSet(C, labels, np.ones(200), 2, np.arange(200))
     assert min(exact_path(table, 0.1, training)) > -lowest
-
-
-def test_harmonic_mean():
-    expected = np.linalg.inv(np.average(np.linalg.inv(X), axis=0, weights=WEIGHTS))
-    assert_allclose(harmonic_mean(X, WEIGHTS, 1), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("ratio", [1, 1.3])

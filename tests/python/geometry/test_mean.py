@@ -3,8 +3,10 @@ import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
+import precise
 import spdiv
 from oracle import MEANS, adjoint, conditioned, logm, random_stack
+from spdiv.geometry.means import harmonic_mean
 
 
 def residual(M, X, weights, metric):
@@ -65,10 +67,20 @@ def test_the_mean_follows_an_ill_conditioned_mixing(metric):
     assert spdiv.distance(found, mixing @ spdiv.mean(X, metric) @ mixing.T, "riemann") < 1e-4
 
 
-def test_the_log_euclidean_mean_in_mixed_units():
-    units = np.tile([1e-5, 1e-13], 4)
-    A = random_stack(1, 8)[0] * np.outer(units, units)
-    assert spdiv.distance(spdiv.mean([A, 4 * A], "logeuclid"), 2 * A, "riemann") < 1e-6
+@pytest.mark.parametrize("units", [[1e-5, 1e-13] * 3, [1e-15] * 3 + [1] * 3, [1e30, 1, 1e-30] * 2])
+@pytest.mark.parametrize("complex_", [False, True])
+def test_the_log_euclidean_mean_keeps_correlations_in_mixed_units(units, complex_):
+    A, B = random_stack(2, 6, complex_=complex_) * np.outer(units, units)
+    expected = precise.geodesic(A, B, 0.25, "logeuclid")
+    assert precise.scaled_error(spdiv.mean([A, B], "logeuclid", [3, 1]), expected) < 1e-12
+
+
+@pytest.mark.parametrize("scale", [1, 1e-300, np.outer(*[[1e-5, 1e-13] * 2] * 2)])
+@pytest.mark.parametrize("complex_", [False, True])
+def test_the_harmonic_mean(scale, complex_):
+    X, weights = random_stack(11, 4, complex_=complex_), np.arange(11)
+    expected = np.linalg.inv(np.average(np.linalg.inv(X), axis=0, weights=weights))
+    assert_allclose(harmonic_mean(X * scale, weights) / scale, expected, atol=1e-13)
 
 
 @pytest.mark.parametrize("metric", MEANS)

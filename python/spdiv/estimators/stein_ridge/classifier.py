@@ -10,13 +10,13 @@ from ..._core.parallel import by_blocks, each, in_threads, interruptible, slices
 from ..._core.references import References
 from ..._core.results import allocate
 from ..._core.runtime import positive_integer, progress_bar, thread_count
+from ...geometry.means import harmonic_mean
 from ...learning import state
 from ...learning.classifier import MatrixClassifier
 from ...learning.null_space import hermitian_part
 from ...learning.sampling import members, stratified_folds, stratified_subset
 from ...learning.selection import blend, first_best, widen
 from ...learning.training import ClassWeight, TrainingSet
-from .harmonic import harmonic_mean
 from .landmarks import Landmarks, Sums
 from .path import Path, exact_path, least_loss
 
@@ -29,6 +29,8 @@ PILOT = 1 / 4
 # Among matrices this close J is a quadratic form, which smoothing would only rescale.
 QUADRATIC = 1e-3
 NEAR_OVERFLOW = 1e300
+# Keeps the harmonic mean valid when a matrix is at the edge of validity.
+MARGIN = 1e-11
 # A matrix this many times farther from the rest than is usual is taken for an artefact.
 ARTEFACT = 20.0
 # The search takes six eigen-decompositions, so it sees no more rows than this.
@@ -192,7 +194,13 @@ class SteinRidgeClassifier(MatrixClassifier):
         # One trial with a nearly flat channel would be all that a harmonic mean sees.
         remoteness = np.median(plain.divergences[:, :: 1 + len(sample.codes) // 100], axis=1)
         usual = remoteness <= ARTEFACT * max(np.median(remoteness), 1.0)
-        harmonic = harmonic_mean(sample.matrices[usual], sample.weights[usual], self.n_threads)
+        harmonic = harmonic_mean(
+            sample.matrices[usual],
+            sample.weights[usual],
+            margin=MARGIN,
+            n_threads=self.n_threads,
+            progress=False,
+        )
         largest = float(np.einsum("nii->ni", matrices).real.max())
         return [plain] + [
             self._view(sample, smoothing, smoothing * harmonic)

@@ -1,0 +1,111 @@
+"""Matrices as vectors in the tangent space at a reference, and back.
+
+A vector lists an upper triangle row by row, with the entries off the diagonal times sqrt(2), so
+that it has the matrix's norm. If anything is complex, it lists the real parts so and then the
+imaginary parts off the diagonal: d * d real numbers.
+"""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core import native
+from .._core.arrays import (
+    Array,
+    Floats,
+    as_complex,
+    as_matrices,
+    as_numbers,
+    check_definite,
+    check_symmetric,
+    comparable,
+)
+from .stacks import Check, as_filters, compute, cube, flat
+
+_GEOMETRIES = ["riemann", "logeuclid", "euclid", "wasserstein"]
+
+
+def check_map_metric(metric: object) -> str:
+    """Return the name of a metric with geodesics and tangent spaces, or list them in an error."""
+    if not isinstance(metric, str) or metric not in _GEOMETRIES:
+        raise ValueError(
+            f"there are no geodesics or tangent spaces for the metric {metric!r}; "
+            f"use {', '.join(_GEOMETRIES)}"
+        )
+    return metric
+
+
+def _length(d: int, is_complex: bool) -> int:
+    return d * d if is_complex else d * (d + 1) // 2
+
+
+def tangent_vectors(
+    X: ArrayLike,
+    reference: ArrayLike,
+    metric: str = "riemann",
+    *,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Floats:
+    """Each matrix's vector at one reference R.
+
+    For "riemann" it holds ``log(R^-1/2 X R^-1/2)``. For the other metrics it holds the velocity of
+    the geodesic from R to X.
+    """
+    names = ("X", "the reference")
+    x, r = comparable(as_matrices(X, names[0]), as_matrices(reference, names[1]), names)
+    fill = partial(native.tangent_vectors, check_map_metric(metric), cube(x), cube(r))
+    shape = (*x.shape[:-2], _length(x.shape[-1], x.dtype.kind == "c"))
+    inputs = [(names[1], r, check_definite), (names[0], x, check_definite)]
+    return compute(fill, shape, False, inputs, n_threads, progress)
+
+
+def from_tangent_vectors(
+    V: ArrayLike,
+    reference: ArrayLike,
+    metric: str = "riemann",
+    *,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Array:
+    """The inverse of `tangent_vectors`."""
+    vectors, r = as_numbers(V, "the vectors"), as_matrices(reference, "the reference")
+    d = r.shape[-1]
+    is_complex = r.dtype.kind == "c" or (d > 1 and vectors.shape[-1:] == (d * d,))
+    if vectors.dtype.kind == "c" or vectors.shape[-1:] != (_length(d, is_complex),):
+        raise ValueError(
+            f"the vectors are {vectors.dtype} of shape {vectors.shape}, but those of {d}x{d} "
+            f"matrices are real, with {_length(d, is_complex)} entries each"
+        )
+    r = as_complex(r) if is_complex else r
+    fill = partial(native.from_tangent_vectors, check_map_metric(metric), flat(vectors), cube(r))
+    inputs = [("the reference", r, check_definite)]
+    return compute(fill, (*vectors.shape[:-1], d, d), is_complex, inputs, n_threads, progress)
+
+
+def log_vectors(
+    X: ArrayLike,
+    whitener: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    *,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Floats:
+    """The vector of ``log(W (X + offset) W')`` for each positive definite X.
+
+    The whitener W has shape (k, d) and independent rows. The offset is one semidefinite matrix.
+    """
+    x, w, added = as_matrices(X, "X"), None, None
+    inputs: list[tuple[str, Array, Check]] = []
+    if offset is not None:
+        added = as_matrices(offset, "the offset")
+        x = as_complex(x) if np.iscomplexobj(added) else x
+    if whitener is not None:
+        w, x = as_filters(whitener, x)
+    if added is not None:
+        x, added = comparable(x, added, ("X", "the offset"))
+        inputs, added = [("the offset", added, check_symmetric)], cube(added)
+    fill = partial(native.log_vectors, cube(x), None if w is None else flat(w), added)
+    shape = (*x.shape[:-2], _length(x.shape[-1] if w is None else len(w), x.dtype.kind == "c"))
+    return compute(fill, shape, False, [*inputs, ("X", x, check_definite)], n_threads, progress)

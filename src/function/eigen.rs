@@ -1,0 +1,116 @@
+//! Eigendecompositions that keep the small eigenvalues, and the small entries of the eigenvectors,
+//! of a matrix whose channels are in very different units.
+
+use super::workspace::{Pooled, Workspace, matrix};
+use crate::error::Result;
+use crate::kernel::{Aligner, Lanes, Shape, Square, jacobi, vectorized};
+use crate::memory::filled;
+
+/// The matrix `U (scale Σ)² U'`, with its eigenvalues in no order.
+pub(crate) struct Eigen<'w, V> {
+    /// `U`.
+    pub vectors: Pooled<'w, V>,
+    /// The diagonal of `Σ`; NaN where its square is beyond the range of floats.
+    pub roots: Vec<V>,
+    /// A power of two.
+    pub scale: V,
+}
+
+impl<'w, V: Lanes> Eigen<'w, V> {
+    /// Decomposes `B B'`, for a square `B` whose rows or columns may differ in scale.
+    pub fn of_factor(work: &'w Workspace<V>, b: &Square<V>) -> Result<Self> {
+        Self::by_jacobi(work, b, false)
+    }
+
+    /// Aligning saves most of the sweeps, but a small column would be lost in a large one's rounding.
+    fn by_jacobi(work: &'w Workspace<V>, b: &Square<V>, align: bool) -> Result<Self> {
+        let (zero, d) = (work.zero, b.size().0);
+        vectorized!(zero, {
+            let scale = middle_scale(b);
+            let inverse = scale.recip();
+            let mut turned = matrix!(work, (d, d), |i, j| b[(i, j)] * inverse)?;
+            if align {
+                Aligner::new(zero, d)?.align(&mut turned, &mut *work.take((d, d))?);
+            }
+            let (mut columns, mut roots) = (filled(zero, d * d)?, vec![zero; d]);
+            turned.write_columns(&mut columns);
+            jacobi::orthogonalise(&mut columns, &mut roots)?;
+            for (root, column) in roots.iter_mut().zip(columns.chunks_exact_mut(d)) {
+                *root = checked_root(*root);
+                let inverse = root.recip();
+                for entry in column {
+                    *entry = *entry * inverse;
+                }
+            }
+            turned.set_columns(&columns);
+            Ok(Self { vectors: turned, roots, scale })
+        })
+    }
+
+    /// Decomposes a positive definite matrix.
+    ///
+    /// With `X = L L'`, Jacobi gives `U Σ = L V`. That leaves an error of a rounding in the entry
+    /// of a large channel in a small eigenvalue's vector, which may be far more than the entry. For
+    /// those entries, the other formula `U = L^-T V Σ` has the smaller error.
+    pub fn of_matrix(work: &'w Workspace<V>, x: &Square<V>) -> Result<Self> {
+        let (zero, d) = (work.zero, x.size().0);
+        let (factor, scales) = work.balanced_factor(x)?;
+        let Self { vectors, roots, scale } =
+            Self::by_jacobi(work, &*work.unbalanced(&factor, &scales)?, true)?;
+        vectorized!(zero, {
+            // Root k, in the units of channel i.
+            let ratio = {
+                #[inline(always)]
+                |i: usize, k: usize| roots[k] * scale * scales[i]
+            };
+            let mut right = matrix!(work, (d, d), |i, k| vectors[(i, k)] * ratio(i, k))?;
+            right.solve(&factor, Shape::Full);
+            let mut inverse = work.identity(d)?;
+            inverse.solve(&factor, Shape::Lower);
+            let other = work.product(&inverse, &right, Shape::Full)?;
+            // Each of the two solves can multiply an error by about the norm of the inverse.
+            let growth = inverse.largest() * inverse.largest();
+            let vectors = matrix!(work, (d, d), |i, k| {
+                let better = (ratio(i, k) * growth).lt(zero.splat(0.25));
+                V::select(better, other[(i, k)] * ratio(i, k), vectors[(i, k)])
+            })?;
+            Ok(Self { vectors, roots, scale })
+        })
+    }
+
+    /// `U scale Σ`: a factor whose columns are orthogonal.
+    pub fn factor(&self, work: &'w Workspace<V>) -> Result<Pooled<'w, V>> {
+        let vectors = &*self.vectors;
+        matrix!(work, vectors.size(), |i, k| vectors[(i, k)] * self.roots[k] * self.scale)
+    }
+
+    /// `U diag(values) U'`.
+    pub fn compose(&self, work: &'w Workspace<V>, values: &[V]) -> Result<Pooled<'w, V>> {
+        let rows = work.transposed(&self.vectors)?;
+        let weighted = matrix!(work, rows.size(), |k, i| rows[(k, i)] * values[k])?;
+        work.symmetric_product(&rows, &weighted)
+    }
+}
+
+/// The power of two midway between the sizes of the least and the greatest row. Dividing by it
+/// keeps the squared singular values in range.
+#[inline(always)]
+pub(super) fn middle_scale<V: Lanes>(b: &Square<V>) -> V {
+    let ((rows, columns), zero) = (b.size(), b[(0, 0)].splat(0.0));
+    let (mut least, mut most) = (zero.splat(f64::MAX), zero);
+    for i in 0..rows {
+        let mut size = zero;
+        for j in 0..columns {
+            size = size.max(b[(i, j)].abs());
+        }
+        (least, most) = (least.min(size), most.max(size));
+    }
+    ((least.split().1 + most.split().1) * zero.splat(0.5)).exp2()
+}
+
+/// The square root of a normal number, and NaN for any other.
+#[inline(always)]
+pub(super) fn checked_root<V: Lanes>(square: V) -> V {
+    let normal = square.splat(f64::MIN_POSITIVE).le(square) & square.le(square.splat(f64::MAX));
+    V::select(normal, square.sqrt(), square.splat(f64::NAN))
+}

@@ -1,0 +1,105 @@
+//! Points on the shortest path between two matrices.
+
+use super::spectral::Power;
+use super::{Cost, Driver, Form, Pooled, Sink, Source, Spectral, Workspace};
+use super::{exponential, matrix, nearest_factor, target_factor};
+use crate::error::{Result, require};
+use crate::executor::Executor;
+use crate::kernel::{Lanes, Shape, Square, dispatch, vectorized};
+use crate::stack::Stack;
+
+/// A Riemannian metric, which has geodesics and tangent spaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Geometry {
+    /// The affine-invariant metric.
+    Riemann,
+    /// The flat metric on the logarithms.
+    LogEuclid,
+    /// The flat metric on the entries.
+    Euclid,
+    /// The Bures-Wasserstein metric.
+    Wasserstein,
+}
+
+/// Writes the point at `t` on the geodesic that leaves `a` at 0 and reaches `b` at 1.
+///
+/// Each of `a`, `b` and `t` has one item for each result, or one for all.
+pub fn geodesic(
+    geometry: Geometry,
+    a: Stack<'_>,
+    b: Stack<'_>,
+    t: &[f64],
+    out: &mut [f64],
+    executor: &Executor<'_>,
+) -> Result<()> {
+    require_alike(&a, &b)?;
+    let lengths = [a.len(), b.len(), t.len()];
+    let len = lengths.into_iter().find(|&len| len != 1).unwrap_or(1);
+    require!(lengths.iter().all(|&n| n == 1 || n == len), "the lengths {lengths:?} do not match");
+    require!(t.iter().all(|t| t.is_finite()), "t must be finite");
+    let form = if geometry == Geometry::Euclid { Form::Matrices } else { Form::Definite };
+    let (starts, ends) = (Source::definite(a)?, Source::definite(b)?);
+    let power = (t.len() == 1).then(|| Power::new(t[0].min(1.0 - t[0]) / 2.0));
+    dispatch!(executor.level(), |zero| {
+        let driver = Driver { len, ..Driver::over(zero, &a, Cost::SPECTRAL, executor) };
+        driver.map(Sink::like(&a, form), out, &|work, batch| {
+            let (a, b) = (starts.read(work, batch)?, ends.read(work, batch)?);
+            between(work, geometry, [&a, &b], t, batch, power.as_ref())
+        })
+    })
+}
+
+pub(super) fn require_alike(a: &Stack<'_>, b: &Stack<'_>) -> Result<()> {
+    require!(
+        (a.channels(), a.is_complex()) == (b.channels(), b.is_complex()),
+        "the matrices must have one size, and be all real or all complex"
+    );
+    Ok(())
+}
+
+fn between<'w, V: Lanes>(
+    work: &'w Workspace<V>,
+    geometry: Geometry,
+    [a, b]: [&Square<V>; 2],
+    times: &[f64],
+    batch: usize,
+    power: Option<&Power>,
+) -> Result<Pooled<'w, V>> {
+    vectorized!(work.zero, {
+        let (zero, half) = (work.zero, work.zero.splat(0.5));
+        let t = zero.gather(|lane| times[(batch * V::WIDTH + lane).min(times.len() - 1)]);
+        // Errors grow with the length of the path, so start from the nearer end.
+        let (far, t) = (half.lt(t), t.min(zero.splat(1.0) - t));
+        let (a, b) = (work.select(far, b, a)?, work.select(far, a, b)?);
+        let point = match geometry {
+            Geometry::Riemann => {
+                let lower = work.cholesky(&a)?;
+                let power = power.map_or(Spectral::Powers(t * half), Spectral::Power);
+                let root = power.of_whitened(work, &b, &|b, shape| work.solve(&lower, b, shape))?;
+                work.gram(&*work.product(&root, &*work.transposed(&lower)?, Shape::Full)?)?
+            }
+            Geometry::LogEuclid => {
+                let log = |x| Spectral::Log.of_matrix(work, x);
+                exponential(work, &*blend(work, &*log(&a)?, &*log(&b)?, t)?)?
+            }
+            Geometry::Euclid => blend(work, &a, &b, t)?,
+            Geometry::Wasserstein => {
+                let start = target_factor(work, &a)?;
+                let factor = blend(work, &start, &*nearest_factor(work, &b, &start)?, t)?;
+                work.gram(&*work.transposed(&factor)?)?
+            }
+        };
+        work.select(t.abs().le(zero), &a, &point)
+    })
+}
+
+/// `(1 - t) a + t b`.
+fn blend<'w, V: Lanes>(
+    work: &'w Workspace<V>,
+    a: &Square<V>,
+    b: &Square<V>,
+    t: V,
+) -> Result<Pooled<'w, V>> {
+    matrix!(work, a.size(), |i, j| t.mul_add(b[(i, j)], t.neg_mul_add(a[(i, j)], a[(i, j)])))
+}

@@ -1,0 +1,31 @@
+//! Matrices in, matrices out.
+//!
+//! [`driver`] maps a function of a batch over a stack. Such functions are written in the algebra of
+//! a [`Workspace`], with one matrix in each lane. They keep their digits in mixed units and near the
+//! identity, and a lane's result does not depend on the other lanes.
+
+mod driver;
+mod eigen;
+mod eigh;
+mod exponential;
+mod geodesic;
+mod procrustes;
+mod quadrature;
+mod resolvent;
+mod spectral;
+mod streams;
+mod tangent;
+mod unary;
+mod workspace;
+
+pub(crate) use driver::{Cost, Driver, OfBatch};
+pub(crate) use eigen::Eigen;
+pub use eigh::eigh;
+pub(crate) use exponential::{exponential, half_exponential};
+pub use geodesic::{Geometry, geodesic};
+pub(crate) use procrustes::{nearest_factor, target_factor};
+pub(crate) use spectral::Spectral;
+pub(crate) use streams::{Form, Sink, Source, unpack};
+pub use tangent::{from_tangent_vectors, log_vectors, tangent_vectors};
+pub use unary::{Function, apply, congruence};
+pub(crate) use workspace::{Pooled, Workspace, matrix};

@@ -1,0 +1,88 @@
+//! The factor of one matrix that is nearest to a given factor of another.
+//!
+//! The Wasserstein distance is the distance between two such factors, and its geodesic is the
+//! straight line between them.
+
+use super::eigen::{Eigen, checked_root, middle_scale};
+use super::spectral::{Spectral, complete, variances_alike};
+use super::workspace::{Pooled, Workspace, matrix};
+use crate::error::Result;
+use crate::kernel::{Lanes, Shape, Square, jacobi, vectorized};
+use crate::memory::filled;
+
+/// The polar factor from `C C'` is wrong by this many roundings at most, in the directions that
+/// matter least.
+const CONDITION: f64 = 1e8;
+
+/// A factor of `x` to aim at. In mixed units, each of its columns must have a scale of its own.
+pub(crate) fn target_factor<'w, V: Lanes>(
+    work: &'w Workspace<V>,
+    x: &Square<V>,
+) -> Result<Pooled<'w, V>> {
+    let plain = Some((work.cholesky(x)?, variances_alike(x)));
+    complete(work, plain, || Eigen::of_matrix(work, x)?.factor(work))
+}
+
+/// The `G` with `G G' = x` that is nearest to a [`target_factor`].
+///
+/// For any factor `L` of `x`, it is `L Q'`, where `Q` is the orthogonal polar factor of
+/// `C = target' L`.
+pub(crate) fn nearest_factor<'w, V: Lanes>(
+    work: &'w Workspace<V>,
+    x: &Square<V>,
+    target: &Square<V>,
+) -> Result<Pooled<'w, V>> {
+    let target = normalised(work, target)?;
+    let lower = work.cholesky(x)?;
+    let c = normalised(work, &*work.product(&target, &lower, Shape::Lower)?)?;
+    let copy = matrix!(work, c.size(), |i, j| c[(i, j)])?;
+    let fast = match Spectral::InverseRoot.of_product(work, copy, CONDITION)? {
+        Some((root, done)) if V::any(done) => {
+            // One step of Newton and Schulz's iteration makes Q orthogonal to rounding.
+            let (q, zero) = (work.product(&root, &c, Shape::Full)?, work.zero);
+            let gram = work.gram(&q)?;
+            let step = matrix!(work, q.size(), |i, j| {
+                zero.splat(0.5)
+                    .neg_mul_add(gram[(i, j)], zero.splat(if i == j { 1.5 } else { 0.0 }))
+            })?;
+            let turn = work.product(&step, &*work.transposed(&q)?, Shape::Full)?;
+            Some((work.product(&*work.transposed(&lower)?, &turn, Shape::Full)?, done))
+        }
+        _ => None,
+    };
+    complete(work, fast, || by_rotations(work, x, &target))
+}
+
+/// With `C V = U Σ`, the answer is `L V U'`. The rotations that make `V` act on `L` as they go.
+fn by_rotations<'w, V: Lanes>(
+    work: &'w Workspace<V>,
+    x: &Square<V>,
+    target: &Square<V>,
+) -> Result<Pooled<'w, V>> {
+    let (zero, d) = (work.zero, x.size().0);
+    let factor = Eigen::of_matrix(work, x)?.factor(work)?;
+    let c = normalised(work, &*work.product(target, &factor, Shape::Full)?)?;
+    vectorized!(zero, {
+        let (mut columns, mut inverses) = (filled(zero, 2 * d * d)?, vec![zero; d]);
+        for (k, column) in columns.chunks_exact_mut(2 * d).enumerate() {
+            for i in 0..d {
+                (column[i], column[d + i]) = (c[(i, k)], factor[(i, k)]);
+            }
+        }
+        jacobi::orthogonalise(&mut columns, &mut inverses)?;
+        for inverse in &mut inverses {
+            *inverse = checked_root(*inverse).recip();
+        }
+        let left = matrix!(work, (d, d), |k, i| columns[2 * d * k + i] * inverses[k])?;
+        let turned = matrix!(work, (d, d), |k, i| columns[2 * d * k + d + i])?;
+        work.product(&turned, &left, Shape::Full)
+    })
+}
+
+/// A multiple of `b` whose rows are as far above 1 as below.
+fn normalised<'w, V: Lanes>(work: &'w Workspace<V>, b: &Square<V>) -> Result<Pooled<'w, V>> {
+    vectorized!(work.zero, {
+        let scale = middle_scale(b).recip();
+        matrix!(work, b.size(), |i, j| b[(i, j)] * scale)
+    })
+}

@@ -1,0 +1,217 @@
+//! The logarithm and the powers of positive definite matrices.
+//!
+//! Each lane takes the [fast way](super::resolvent) where that loses few digits, and the
+//! [eigendecomposition](super::eigen) elsewhere.
+
+use super::eigen::Eigen;
+use super::quadrature::Rules;
+use super::resolvent::{self, Centred};
+use super::workspace::{Pooled, Workspace, diagonal_range, matrix};
+use crate::error::Result;
+use crate::kernel::{Lanes, Shape, Square, vectorized};
+
+/// The fast way's errors are relative to the largest variance, not to each channel's own, so it can
+/// lose this factor in accuracy.
+const VARIANCE_RATIO: f64 = 1024.0;
+/// The condition number that the largest rule covers, rounded down.
+const CONDITION: f64 = 1e11;
+/// Forming `B B'` costs as many digits as its condition number has. Up to here ten are left.
+const PRODUCT_CONDITION: f64 = 1e6;
+
+static LOG: Rules = Rules::new(0.0);
+static ROOT: Rules = Rules::new(0.5);
+static INVERSE_ROOT: Rules = Rules::new(-0.5);
+
+/// A power, with the rules for a root of it between -½ and ½.
+pub(crate) struct Power {
+    exponent: f64,
+    squarings: u32,
+    rules: Option<Rules>,
+}
+
+impl Power {
+    pub fn new(exponent: f64) -> Self {
+        // Squaring multiplies errors, so larger powers go by the eigenvalues.
+        let squarings = (0..=2).find(|k| exponent.abs() <= 0.5 * f64::from(1 << k));
+        let rules = squarings.map(|k| Rules::new(exponent / f64::from(1 << k)));
+        Self { exponent, squarings: squarings.unwrap_or(0), rules }
+    }
+}
+
+/// A function that acts on the eigenvalues.
+#[derive(Clone, Copy)]
+pub(crate) enum Spectral<'a, V> {
+    Log,
+    Root,
+    InverseRoot,
+    Power(&'a Power),
+    /// An exponent for each lane.
+    Powers(V),
+}
+
+/// Multiplies a matrix of the given shape by some `W`.
+type Whiten<'a, 'w, V> = &'a dyn Fn(&Square<V>, Shape) -> Result<Pooled<'w, V>>;
+
+/// A result, and the lanes in which it holds.
+type Partial<'w, V> = Option<(Pooled<'w, V>, <V as Lanes>::Mask)>;
+
+impl<'a, V: Lanes> Spectral<'a, V> {
+    /// `f(x)`.
+    pub fn of_matrix<'w>(self, work: &'w Workspace<V>, x: &Square<V>) -> Result<Pooled<'w, V>> {
+        let fast = vectorized!(work.zero, {
+            let alike = variances_alike(x);
+            if !V::any(alike) {
+                return Ok(None);
+            }
+            let exponent = diagonal_range(x).1.balancing_exponent();
+            let scale = exponent.exp2();
+            let scaled = matrix!(work, x.size(), |i, j| x[(i, j)] * scale * scale)?;
+            let fast = self.of_scaled(work, scaled, -exponent, CONDITION)?;
+            Ok(fast.map(|(result, done)| (result, done & alike)))
+        })?;
+        complete(work, fast, || self.of_eigen(work, &Eigen::of_matrix(work, x)?))
+    }
+
+    /// `f(W x W')`. It works on factors of `x`, which have half as many digits to lose.
+    pub fn of_whitened<'w>(
+        self,
+        work: &'w Workspace<V>,
+        x: &Square<V>,
+        whiten: Whiten<'_, 'w, V>,
+    ) -> Result<Pooled<'w, V>> {
+        let b = whiten(&*work.cholesky(x)?, Shape::Lower)?;
+        if b.size() != x.size() {
+            return self.of_matrix(work, &*work.gram(&*work.transposed(&b)?)?);
+        }
+        let fast = self.of_product(work, b, PRODUCT_CONDITION)?;
+        complete(work, fast, || {
+            // Each column of this factor has a scale of its own, which `W` cannot mix away.
+            let b = whiten(&*Eigen::of_matrix(work, x)?.factor(work)?, Shape::Full)?;
+            self.of_eigen(work, &Eigen::of_factor(work, &b)?)
+        })
+    }
+
+    /// `f(b b')`, in the lanes where its condition number is under `limit`.
+    pub(super) fn of_product<'w>(
+        self,
+        work: &'w Workspace<V>,
+        b: Pooled<'w, V>,
+        limit: f64,
+    ) -> Result<Partial<'w, V>> {
+        vectorized!(work.zero, {
+            let exponent = b.largest().split().1;
+            let scale = (-exponent).exp2();
+            let rows = matrix!(work, b.size(), |i, j| b[(j, i)] * scale)?;
+            drop(b);
+            let mut product = work.take(rows.size())?;
+            product.set_upper_product(&rows, &rows, Shape::Full);
+            drop(rows);
+            self.of_scaled(work, product, exponent, limit)
+        })
+    }
+
+    /// `f(4^exponent a)`, from the upper triangle of `a`.
+    fn of_scaled<'w>(
+        self,
+        work: &'w Workspace<V>,
+        mut a: Pooled<'w, V>,
+        exponent: V,
+        limit: f64,
+    ) -> Result<Partial<'w, V>> {
+        vectorized!(work.zero, {
+            let d = a.size().0;
+            let centre = a.trace() / exponent.splat(d as f64);
+            for i in 0..d {
+                a[(i, i)] = a[(i, i)] - centre;
+            }
+            self.of_centred(work, Centred { deviation: &a, centre, exponent }, limit)
+        })
+    }
+
+    fn of_centred<'w>(
+        self,
+        work: &'w Workspace<V>,
+        a: Centred<'_, V>,
+        limit: f64,
+    ) -> Result<Partial<'w, V>> {
+        let (rules, squarings) = match self {
+            Self::Log => (&LOG, 0),
+            Self::Root => (&ROOT, 0),
+            Self::InverseRoot => (&INVERSE_ROOT, 0),
+            // The rules for an exponent of zero are the logarithm's.
+            Self::Power(Power { rules: Some(rules), squarings, .. }) if rules.exponent != 0.0 => {
+                (rules, *squarings)
+            }
+            Self::Power(_) | Self::Powers(_) => return Ok(None),
+        };
+        let (root, done) = resolvent::evaluate(work, rules, a, limit)?;
+        Ok(Some(((0..squarings).try_fold(root, |root, _| work.gram(&root))?, done)))
+    }
+
+    /// `f` of the matrix that was decomposed.
+    pub fn of_eigen<'w>(
+        self,
+        work: &'w Workspace<V>,
+        eigen: &Eigen<'w, V>,
+    ) -> Result<Pooled<'w, V>> {
+        vectorized!(work.zero, {
+            let (zero, mut values) = (work.zero, eigen.roots.clone());
+            let exponent = match self {
+                Self::Log => return logarithm(work, eigen),
+                Self::Root => zero.splat(0.5),
+                Self::InverseRoot => zero.splat(-0.5),
+                Self::Power(power) => zero.splat(power.exponent),
+                Self::Powers(exponents) => exponents,
+            };
+            for value in &mut values {
+                let root = *value * eigen.scale;
+                *value = zero.gather(|lane| root.lanes()[lane].powf(2.0 * exponent.lanes()[lane]));
+            }
+            eigen.compose(work, &values)
+        })
+    }
+}
+
+/// The lanes whose channels are not in mixed units.
+#[inline(always)]
+pub(super) fn variances_alike<V: Lanes>(x: &Square<V>) -> V::Mask {
+    let (least, most) = diagonal_range(x);
+    (most / least).le(most.splat(VARIANCE_RATIO))
+}
+
+/// `log(I + e)`. It holds only in the lanes where `I + e` is well conditioned.
+pub(super) fn log_1p<'w, V: Lanes>(work: &'w Workspace<V>, e: &Square<V>) -> Result<Pooled<'w, V>> {
+    let centred = Centred { deviation: e, centre: work.zero.splat(1.0), exponent: work.zero };
+    Ok(resolvent::evaluate(work, &LOG, centred, CONDITION)?.0)
+}
+
+/// The common scale goes straight to the diagonal, so that it adds no rounding to other entries.
+#[inline(always)]
+fn logarithm<'w, V: Lanes>(work: &'w Workspace<V>, eigen: &Eigen<'w, V>) -> Result<Pooled<'w, V>> {
+    let (zero, mut logs) = (work.zero, eigen.roots.clone());
+    for log in &mut logs {
+        *log = V::select(zero.lt(*log), log.ln_scaled(zero) * zero.splat(2.0), *log);
+    }
+    let mut result = eigen.compose(work, &logs)?;
+    let common = eigen.scale.ln_scaled(zero) * zero.splat(2.0);
+    for i in 0..logs.len() {
+        result[(i, i)] = result[(i, i)] + common;
+    }
+    Ok(result)
+}
+
+/// Fills the lanes that a partial result lacks from `rest`, which is called only if there are any.
+pub(super) fn complete<'w, V: Lanes>(
+    work: &'w Workspace<V>,
+    partial: Partial<'w, V>,
+    rest: impl FnOnce() -> Result<Pooled<'w, V>>,
+) -> Result<Pooled<'w, V>> {
+    match partial {
+        Some((result, done)) if !V::any(!done) => Ok(result),
+        Some((result, done)) if V::any(done) => work.select(done, &result, &*rest()?),
+        unused => {
+            drop(unused);
+            rest()
+        }
+    }
+}

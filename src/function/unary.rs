@@ -1,0 +1,168 @@
+//! Functions of each matrix of a stack.
+
+use super::spectral::Power;
+use super::{Cost, Driver, Form, Pooled, Sink, Source, Spectral, Workspace, exponential, matrix};
+use crate::error::{Cause, Error, Result, require};
+use crate::executor::{Executor, Job};
+use crate::kernel::{Lanes, Square, dispatch};
+use crate::memory::filled;
+use crate::spd::{ASYMMETRY, check_symmetric};
+use crate::stack::{MAX_SIZE, Stack};
+
+/// A function of one matrix, which must be positive definite for all but [`Function::Exp`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Function {
+    /// The logarithm.
+    Log,
+    /// The exponential of a symmetric (or Hermitian) matrix.
+    Exp,
+    /// The positive definite matrix with the eigenvalues raised to this power.
+    Power(f64),
+    /// The lower triangular `L` with `X = L L'`.
+    Cholesky,
+}
+
+/// Writes the function of each matrix to `out`, which is laid out like the stack.
+///
+/// ```
+/// use spdiv::{Executor, Function, Stack};
+///
+/// let (matrix, mut root) = (Stack::real(&[5.0, 4.0, 4.0, 5.0][..], 2)?, [0.0; 4]);
+/// spdiv::apply(Function::Power(0.5), matrix, &mut root, &Executor::default())?;
+/// assert!((root[0] - 2.0).abs() < 1e-14 && (root[1] - 1.0).abs() < 1e-14);
+/// # Ok::<(), spdiv::Error>(())
+/// ```
+pub fn apply(
+    function: Function,
+    stack: Stack<'_>,
+    out: &mut [f64],
+    executor: &Executor<'_>,
+) -> Result<()> {
+    if let Function::Power(p) = function {
+        require!(p.is_finite(), "the exponent must be finite, not {p}");
+    }
+    let source = match function {
+        Function::Exp => check_logarithms(stack, executor).map(|()| Source::Symmetric(stack))?,
+        _ => Source::definite(stack)?,
+    };
+    let power = Power::new(if let Function::Power(p) = function { p } else { 0.0 });
+    let form = if function == Function::Log { Form::Matrices } else { Form::Definite };
+    let cost = match function {
+        Function::Cholesky | Function::Power(-1.0 | 0.0 | 1.0 | 2.0) => Cost::PRODUCTS,
+        _ => Cost::SPECTRAL,
+    };
+    dispatch!(executor.level(), |zero| {
+        let driver = Driver::over(zero, &stack, cost, executor);
+        driver.map(Sink::like(&stack, form), out, &|work, batch| {
+            let x = source.read(work, batch)?;
+            match function {
+                Function::Log => Spectral::Log.of_matrix(work, &x),
+                Function::Exp => exponential(work, &x),
+                Function::Power(-1.0) => work.inverse(&x, |_| 1.0),
+                Function::Power(-0.5) => Spectral::InverseRoot.of_matrix(work, &x),
+                Function::Power(0.0) => work.identity(stack.size()),
+                Function::Power(0.5) => Spectral::Root.of_matrix(work, &x),
+                Function::Power(1.0) => Ok(x),
+                Function::Power(2.0) => work.gram(&x),
+                Function::Power(_) => Spectral::Power(&power).of_matrix(work, &x),
+                Function::Cholesky if stack.is_complex() => complex_cholesky(work, &x),
+                Function::Cholesky => work.cholesky(&x),
+            }
+        })
+    })
+}
+
+/// With each channel's two parts side by side, the real factor is that of the complex matrix.
+fn complex_cholesky<'w, V: Lanes>(work: &'w Workspace<V>, x: &Square<V>) -> Result<Pooled<'w, V>> {
+    let (zero, d) = (work.zero, x.size().0 / 2);
+    let (apart, together) = (|i: usize| i / 2 + i % 2 * d, |i: usize| i % d * 2 + i / d);
+    let lower = work.cholesky(&*matrix!(work, x.size(), |i, j| x[(apart(i), apart(j))])?)?;
+    matrix!(work, x.size(), |i, j| match i.abs_diff(j) == d {
+        true => zero,
+        false => lower[(together(i), together(j))],
+    })
+}
+
+/// Checks that matrices of any sign are finite and symmetric. Their diagonal gives no scale, so
+/// asymmetry is judged against the largest entry, or against the rounding of a logarithm.
+fn check_logarithms(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> {
+    let (n, d, channels) = (stack.len(), stack.size(), stack.channels());
+    let (job, per_task) = Job::split("validating", n, 20.0 + (d * d) as f64);
+    executor.run(job, (0..n).step_by(per_task), |first| {
+        let mut scratch = filled(0.0, stack.scratch_len())?;
+        for index in first..n.min(first + per_task) {
+            let s = stack.matrices(index..index + 1, &mut scratch);
+            let fail = |cause| Err(Error::Matrix { index, cause });
+            if let Some(at) = s.iter().position(|entry| !entry.is_finite()) {
+                return fail(Cause::NotFinite(at / d % channels, at % channels));
+            }
+            let slack = ASYMMETRY * s.iter().fold(1e-8, |most, entry| entry.abs().max(most));
+            for i in 0..d {
+                if let Some(j) = (0..i).find(|j| (s[i * d + j] - s[j * d + i]).abs() > slack) {
+                    return fail(Cause::Asymmetric(i % channels, j % channels));
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Writes `W X W'` for each matrix `X`, which may be singular.
+///
+/// `w` lists the rows of `W`, each laid out like a row of the stack's matrices.
+pub fn congruence(
+    stack: Stack<'_>,
+    w: &[f64],
+    out: &mut [f64],
+    executor: &Executor<'_>,
+) -> Result<()> {
+    let filters = Filters::new(w, &stack)?;
+    check_symmetric(stack, executor)?;
+    let source = Source::Symmetric(stack);
+    dispatch!(executor.level(), |zero| {
+        let w = filters.transposed(&Workspace::new(zero))?.keep();
+        let driver = Driver::over(zero, &stack, Cost::PRODUCTS, executor);
+        driver.map(filters.sink(Form::Matrices), out, &|work, batch| {
+            work.congruence(&*source.read(work, batch)?, &w)
+        })
+    })
+}
+
+/// A matrix `W` that mixes a stack's channels into `count` new ones.
+pub(super) struct Filters<'a> {
+    entries: &'a [f64],
+    pub count: usize,
+    channels: usize,
+    complex: bool,
+}
+
+impl<'a> Filters<'a> {
+    pub fn new(entries: &'a [f64], stack: &Stack<'_>) -> Result<Self> {
+        let (count, channels) = (entries.len() / stack.size(), stack.channels());
+        let most = MAX_SIZE >> usize::from(stack.is_complex());
+        require!(
+            entries.len() == count * stack.size() && (1..=most).contains(&count),
+            "the filters must be from 1 to {most} rows of {channels} channels"
+        );
+        require!(entries.iter().all(|entry| entry.is_finite()), "the filters must be finite");
+        Ok(Self { entries, count, channels, complex: stack.is_complex() })
+    }
+
+    pub fn sink(&self, form: Form) -> Sink {
+        Sink { form, channels: self.count, complex: self.complex }
+    }
+
+    /// `W'` in every lane, embedded like the stack's matrices if it is complex.
+    pub fn transposed<'w, V: Lanes>(&self, work: &'w Workspace<V>) -> Result<Pooled<'w, V>> {
+        let (zero, d, k, parts) = (work.zero, self.channels, self.count, 1 + self.complex as usize);
+        matrix!(work, (parts * d, parts * k), |j, i| {
+            let entry = &self.entries[parts * (i % k * d + j % d)..];
+            zero.splat(match (i < k, j < d) {
+                (true, false) => -entry[1],
+                (false, true) => entry[1],
+                _ => entry[0],
+            })
+        })
+    }
+}

@@ -1,0 +1,225 @@
+//! Matrix algebra on a batch, in storage that one task reuses from batch to batch.
+//!
+//! Every result is written whole: a symmetric one has both triangles, and a triangular one its zeros.
+
+use std::cell::{RefCell, RefMut};
+use std::ops::{Deref, DerefMut};
+
+use crate::error::Result;
+use crate::kernel::tridiagonal::Reducer;
+use crate::kernel::{Lanes, Shape, Square, vectorized};
+
+/// The scratch of one task.
+pub(crate) struct Workspace<V> {
+    pub zero: V,
+    spare: RefCell<Vec<Square<V>>>,
+    reducer: RefCell<Option<(Reducer<V>, Vec<V>)>>,
+    /// Room for a batch as [`crate::spd`] packs it.
+    pub(super) packed: RefCell<Vec<f64>>,
+}
+
+/// A matrix for each lane, whose storage goes back to the workspace when it is dropped.
+pub(crate) struct Pooled<'w, V> {
+    square: Option<Square<V>>,
+    work: &'w Workspace<V>,
+}
+
+impl<V> Pooled<'_, V> {
+    /// The matrix, to outlive its workspace.
+    pub fn keep(mut self) -> Square<V> {
+        self.square.take().expect("present until dropped")
+    }
+}
+
+impl<V> Deref for Pooled<'_, V> {
+    type Target = Square<V>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Square<V> {
+        self.square.as_ref().expect("present until dropped")
+    }
+}
+
+impl<V> DerefMut for Pooled<'_, V> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Square<V> {
+        self.square.as_mut().expect("present until dropped")
+    }
+}
+
+impl<V> Drop for Pooled<'_, V> {
+    fn drop(&mut self) {
+        self.work.spare.borrow_mut().extend(self.square.take());
+    }
+}
+
+/// A new matrix of the given `(rows, columns)`, from a formula for entry `(i, j)`.
+macro_rules! matrix {
+    ($work:expr, $size:expr, |$i:pat_param, $j:pat_param| $entry:expr) => {
+        $work.build(
+            $size,
+            #[inline(always)]
+            |$i, $j| $entry,
+        )
+    };
+}
+pub(crate) use matrix;
+
+impl<V: Lanes> Workspace<V> {
+    pub fn new(zero: V) -> Self {
+        Self { zero, spare: RefCell::default(), reducer: None.into(), packed: RefCell::default() }
+    }
+
+    /// A matrix that holds anything.
+    pub fn take(&self, (rows, columns): (usize, usize)) -> Result<Pooled<'_, V>> {
+        let mut spare = self.spare.borrow_mut();
+        // The latest to be returned is the likeliest to be in cache.
+        let square = match spare.iter().rposition(|square| square.size() == (rows, columns)) {
+            Some(at) => spare.remove(at),
+            None => Square::rectangular(self.zero, rows, columns)?,
+        };
+        Ok(Pooled { square: Some(square), work: self })
+    }
+
+    /// A reducer for `d` x `d` matrices, and room for a triangle of that size.
+    pub(super) fn reducer(&self, d: usize) -> Result<RefMut<'_, (Reducer<V>, Vec<V>)>> {
+        let (mut slot, len) = (self.reducer.borrow_mut(), crate::kernel::triangle(d));
+        if slot.as_ref().is_none_or(|(_, triangle)| triangle.len() != len) {
+            *slot = Some((Reducer::new(self.zero, d)?, crate::memory::filled(self.zero, len)?));
+        }
+        Ok(RefMut::map(slot, |slot| slot.as_mut().expect("just filled")))
+    }
+
+    /// See [`matrix`].
+    #[inline(always)]
+    pub fn build(
+        &self,
+        size: (usize, usize),
+        entry: impl FnMut(usize, usize) -> V,
+    ) -> Result<Pooled<'_, V>> {
+        let mut result = self.take(size)?;
+        let square = &mut *result;
+        vectorized!(self.zero, square.fill(entry));
+        Ok(result)
+    }
+
+    pub fn identity(&self, d: usize) -> Result<Pooled<'_, V>> {
+        let zero = self.zero;
+        matrix!(self, (d, d), |i, j| if i == j { zero.splat(1.0) } else { zero })
+    }
+
+    pub fn transposed(&self, a: &Square<V>) -> Result<Pooled<'_, V>> {
+        let (rows, columns) = a.size();
+        matrix!(self, (columns, rows), |i, j| a[(j, i)])
+    }
+
+    /// `a + share b`.
+    pub fn sum(&self, a: &Square<V>, share: f64, b: &Square<V>) -> Result<Pooled<'_, V>> {
+        let zero = self.zero;
+        matrix!(self, a.size(), |i, j| zero.splat(share).mul_add(b[(i, j)], a[(i, j)]))
+    }
+
+    /// `yes` in the lanes of the mask, and `no` in the others.
+    pub fn select(&self, mask: V::Mask, yes: &Square<V>, no: &Square<V>) -> Result<Pooled<'_, V>> {
+        matrix!(self, yes.size(), |i, j| V::select(mask, yes[(i, j)], no[(i, j)]))
+    }
+
+    /// `a' b`, where `b` has the given shape.
+    pub fn product(&self, a: &Square<V>, b: &Square<V>, shape: Shape) -> Result<Pooled<'_, V>> {
+        let mut result = self.take((a.size().1, b.size().1))?;
+        result.set_product(a, b, shape);
+        Ok(result)
+    }
+
+    /// `a' b`, where that is known to be symmetric.
+    pub fn symmetric_product(&self, a: &Square<V>, b: &Square<V>) -> Result<Pooled<'_, V>> {
+        let mut result = self.take((a.size().1, b.size().1))?;
+        result.set_upper_product(a, b, Shape::Full);
+        result.mirror_upper();
+        Ok(result)
+    }
+
+    /// `a' a`.
+    pub fn gram(&self, a: &Square<V>) -> Result<Pooled<'_, V>> {
+        self.symmetric_product(a, a)
+    }
+
+    /// `w' x w`, for a symmetric `x`.
+    pub fn congruence(&self, x: &Square<V>, w: &Square<V>) -> Result<Pooled<'_, V>> {
+        self.symmetric_product(w, &*self.product(x, w, Shape::Full)?)
+    }
+
+    /// The [factor](Square::cholesky) of `S x S`, and the diagonal of `S`: powers of two that bring
+    /// the variances near 1. They change no digit, and keep any units in range.
+    pub fn balanced_factor(&self, x: &Square<V>) -> Result<(Pooled<'_, V>, Vec<V>)> {
+        vectorized!(self.zero, {
+            let mut scales = vec![self.zero; x.size().0];
+            for (i, scale) in scales.iter_mut().enumerate() {
+                *scale = x[(i, i)].balancing_exponent().exp2();
+            }
+            let mut factor = matrix!(self, x.size(), |i, j| x[(i, j)] * scales[i] * scales[j])?;
+            factor.cholesky();
+            Ok((factor, scales))
+        })
+    }
+
+    /// The lower triangular `L` with `x = L L'`.
+    pub fn cholesky(&self, x: &Square<V>) -> Result<Pooled<'_, V>> {
+        let (factor, scales) = self.balanced_factor(x)?;
+        self.unbalanced(&factor, &scales)
+    }
+
+    /// The same, from what [`Workspace::balanced_factor`] gave.
+    pub fn unbalanced(&self, factor: &Square<V>, scales: &[V]) -> Result<Pooled<'_, V>> {
+        vectorized!(self.zero, {
+            let (zero, mut deviations) = (self.zero, scales.to_vec());
+            for deviation in &mut deviations {
+                *deviation = deviation.recip();
+            }
+            matrix!(self, factor.size(), |i, j| match i < j {
+                true => zero,
+                false => factor[(j, i)] * deviations[i],
+            })
+        })
+    }
+
+    /// `lower^-1 b`, where `b` has the given shape.
+    pub fn solve(&self, lower: &Square<V>, b: &Square<V>, shape: Shape) -> Result<Pooled<'_, V>> {
+        let mut factor = self.transposed(lower)?;
+        factor.pad_factor();
+        let mut result = matrix!(self, b.size(), |i, j| b[(i, j)])?;
+        result.solve(&factor, shape);
+        Ok(result)
+    }
+
+    /// `U x^-1 U`, for a positive definite `x` and the diagonal `U` that `units` gives.
+    pub fn inverse(&self, x: &Square<V>, units: impl Fn(usize) -> f64) -> Result<Pooled<'_, V>> {
+        let (mut factor, mut scales) = self.balanced_factor(x)?;
+        factor.invert(&mut *self.take(x.size())?);
+        vectorized!(self.zero, {
+            for (i, scale) in scales.iter_mut().enumerate() {
+                *scale = *scale * scale.splat(units(i));
+            }
+            let mut inverse =
+                matrix!(self, x.size(), |i, j| factor[(i, j)] * scales[i] * scales[j])?;
+            inverse.mirror_upper();
+            Ok(inverse)
+        })
+    }
+}
+
+/// Applies a function of one number to each lane.
+#[inline(always)]
+pub(crate) fn lanewise<V: Lanes>(x: V, function: impl Fn(f64) -> f64) -> V {
+    x.gather(|lane| function(x.lanes()[lane]))
+}
+
+/// The least and the greatest entry on the diagonal.
+#[inline(always)]
+pub(crate) fn diagonal_range<V: Lanes>(x: &Square<V>) -> (V, V) {
+    let (mut least, mut most) = (x[(0, 0)], x[(0, 0)]);
+    for i in 1..x.size().0 {
+        (least, most) = (least.min(x[(i, i)]), most.max(x[(i, i)]));
+    }
+    (least, most)
+}

@@ -1,0 +1,27 @@
+//! The means that have a closed form.
+
+use super::sample::members;
+use super::{Matrix, Sample, single};
+use crate::error::Result;
+use crate::function::{Cost, Spectral, exponential};
+use crate::kernel::Lanes;
+
+/// The exponential of the mean logarithm.
+pub(super) fn log_euclidean<V: Lanes>(zero: V, sample: &Sample<'_>) -> Result<Matrix> {
+    let log = sample.average(zero, Cost::SPECTRAL, &|work, batch| {
+        Spectral::Log.of_matrix(work, &*members(sample.set, work, batch)?)
+    })?;
+    single(&log, sample.executor, exponential)
+}
+
+/// See [`super::harmonic_mean`].
+pub(super) fn harmonic<V: Lanes>(zero: V, sample: &Sample<'_>, margin: f64) -> Result<Matrix> {
+    // In units of each channel's least deviation, no inverse overflows.
+    let least = |channel| sample.variances(zero, channel).fold(f64::MAX, f64::min).sqrt();
+    let units: Vec<f64> = (0..sample.set.layout().d()).map(least).collect();
+    let mut precision = sample.average(zero, Cost::PRODUCTS, &|work, batch| {
+        work.inverse(&*members(sample.set, work, batch)?, |i| units[i])
+    })?;
+    precision.set_diagonal(&(precision.diagonal() * (1.0 + margin)));
+    single(&precision, sample.executor, |work, x| work.inverse(x, |i| units[i]))
+}

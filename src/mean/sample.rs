@@ -1,0 +1,141 @@
+//! The weighted matrices to average, and where an iteration over them begins.
+
+use std::f64::consts::LN_2;
+
+use nalgebra::DVector;
+
+use super::{Matrix, STAGE, factor, require_room};
+use crate::error::{Result, require};
+use crate::executor::Executor;
+use crate::function::{Cost, Driver, OfBatch, Pooled, Workspace, unpack};
+use crate::kernel::{Lanes, vectorized};
+use crate::memory::filled;
+use crate::spd::SpdSet;
+
+pub(super) struct Sample<'a> {
+    pub set: &'a SpdSet,
+    pub executor: &'a Executor<'a>,
+    /// They sum to 1, and are zero for the spare lanes.
+    weights: Vec<f64>,
+}
+
+impl<'a> Sample<'a> {
+    pub fn new(set: &'a SpdSet, given: Option<&[f64]>, executor: &'a Executor<'a>) -> Result<Self> {
+        require!(!set.is_empty(), "there is no mean of no matrices");
+        require_room(set.layout().d())?;
+        let mut weights = filled(0.0, set.batch_count() * set.level().width())?;
+        weights[..set.len()].fill(1.0);
+        if let Some(given) = given {
+            let most = given.iter().copied().fold(0.0, f64::max);
+            require!(
+                given.len() == set.len()
+                    && most > 0.0
+                    && given.iter().all(|w| (0.0..=f64::MAX).contains(w)),
+                "each matrix needs a finite weight, with none negative and not all zero"
+            );
+            weights.iter_mut().zip(given).for_each(|(weight, given)| *weight = given / most);
+        }
+        let total: f64 = weights.iter().sum();
+        weights.iter_mut().for_each(|weight| *weight /= total);
+        Ok(Self { set, executor, weights })
+    }
+
+    /// The weighted mean of a symmetric function of the members, from its upper triangle.
+    pub fn average<V: Lanes>(&self, zero: V, cost: Cost, term: OfBatch<'_, V>) -> Result<Matrix> {
+        self.driver(zero, cost).sum(&self.weights, true, term)
+    }
+
+    fn driver<V: Lanes>(&self, zero: V, cost: Cost) -> Driver<'a, V> {
+        let (len, size) = (self.set.len(), self.set.layout().d());
+        Driver { zero, executor: self.executor, stage: STAGE, len, size, cost }
+    }
+
+    /// Each member's variance in one channel.
+    pub fn variances<V: Lanes>(&self, zero: V, channel: usize) -> impl Iterator<Item = f64> {
+        let at = self.set.layout().diagonal(channel);
+        (0..self.set.len())
+            .map(move |i| self.set.batch(zero, i / V::WIDTH)[at].lanes()[i % V::WIDTH])
+    }
+
+    /// A first guess with the right determinant: the arithmetic mean of the members, each first
+    /// scaled to one determinant so that the large ones do not drown the rest.
+    pub fn start<V: Lanes>(&self, zero: V) -> Result<Start> {
+        let (set, d) = (self.set, self.set.layout().d());
+        let exponents = DVector::from_fn(d, |channel, _| {
+            let terms = self.variances(zero, channel).zip(&self.weights);
+            terms.map(|(v, w)| v.balancing_exponent() * w).sum::<f64>().round()
+        });
+        let (scales, common) = (exponents.map(f64::exp2), 2.0 * LN_2 * exponents.sum());
+        let log_size = |i: usize| (set.log_determinant(i.min(set.len() - 1)) + common) / d as f64;
+        let log_sizes: Vec<f64> = (0..self.weights.len()).map(log_size).collect();
+        let wanted: f64 = log_sizes.iter().zip(&self.weights).map(|(s, w)| s * w).sum();
+        // For each member, the root of the number that gives it the guess's determinant.
+        let resize: Vec<f64> = log_sizes.iter().map(|s| ((wanted - s) / 2.0).exp()).collect();
+
+        let sum = self.average(zero, Cost::ENTRIES, &|work, batch| {
+            let (resize, scales) = (zero.load(&resize[batch * V::WIDTH..]), scales.as_slice());
+            upper(
+                set,
+                work,
+                batch,
+                #[inline(always)]
+                |i, j, x| x * (resize * zero.splat(scales[i])) * (resize * zero.splat(scales[j])),
+            )
+        })?;
+        let frame = factor(&sum, self.executor)?;
+        let found = 2.0 * frame.diagonal().map(f64::ln).mean();
+        Ok(Start { frame: frame * ((wanted - found) / 2.0).exp(), scales })
+    }
+
+    /// The residual that rounding alone may leave, given the worst conditioning in the set.
+    pub fn noise(&self) -> f64 {
+        let cutoffs = (0..self.set.len()).map(|i| self.set.summary(i).cutoff);
+        1e-4 * cutoffs.fold(0.0, f64::max)
+    }
+}
+
+/// A batch of members, whole.
+pub(super) fn members<'w, V: Lanes>(
+    set: &SpdSet,
+    work: &'w Workspace<V>,
+    batch: usize,
+) -> Result<Pooled<'w, V>> {
+    unpack(work, set.layout(), set.batch(work.zero, batch))
+}
+
+/// The upper triangle whose entry `(j, i)` is `map(i, j, x[i, j])`, for a batch of members `x`.
+#[inline(always)]
+pub(super) fn upper<'w, V: Lanes>(
+    set: &SpdSet,
+    work: &'w Workspace<V>,
+    batch: usize,
+    map: impl Fn(usize, usize, V) -> V,
+) -> Result<Pooled<'w, V>> {
+    let layout = set.layout();
+    let mut result = work.take((layout.d(), layout.d()))?;
+    let square = &mut *result;
+    vectorized!(work.zero, {
+        for ((i, j), &entry) in layout.cells().zip(set.batch(work.zero, batch)) {
+            square[(j, i)] = map(i, j, entry);
+        }
+    });
+    Ok(result)
+}
+
+/// Where an iteration begins. It works on `S X S`, whose channels have no units.
+pub(super) struct Start {
+    /// The diagonal of `S`: powers of two.
+    pub scales: DVector<f64>,
+    /// The lower Cholesky factor of the first guess.
+    pub frame: Matrix,
+}
+
+impl Start {
+    /// The matrix `F F'` in the caller's units.
+    pub fn restore(&self, mut frame: Matrix) -> Matrix {
+        for (mut row, scale) in frame.row_iter_mut().zip(&self.scales) {
+            row /= *scale;
+        }
+        &frame * frame.transpose()
+    }
+}
