@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import spdiv
-from spdiv.cli._folders import labelled_pictures, pictures_under
+from spdiv.images.folders import labelled_pictures, pictures_under
 from tasks import Labelled, Split
 
 FERET_TRAIN = ("ba", "bk", "bf")

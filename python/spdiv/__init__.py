@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from .images.descriptors import describe
     from .images.reading import read_image
     from .images.region_covariance import RegionCovariance
+    from .images.segmentation import segment
+    from .images.voting import TilePipeline
     from .learning.cmc import cmc
     from .storage import load, save
 
@@ -35,11 +37,13 @@ _LAZY = {
     "RegionCovariance": ".images.region_covariance",
     "Shrinkage": ".estimators.shrinkage",
     "SteinRidgeClassifier": ".estimators.stein_ridge",
+    "TilePipeline": ".images.voting",
     "cmc": ".learning.cmc",
     "describe": ".images.descriptors",
     "load": ".storage",
     "read_image": ".images.reading",
     "save": ".storage",
+    "segment": ".images.segmentation",
 }
 
 __all__ = [
@@ -51,6 +55,7 @@ __all__ = [
     "RegionCovariance",
     "Shrinkage",
     "SteinRidgeClassifier",
+    "TilePipeline",
     "__version__",
     "baselines",
     "class_divergences",
@@ -72,6 +77,7 @@ __all__ = [
     "read_image",
     "recenter",
     "save",
+    "segment",
     "show_config",
     "sqrtm",
     "stein",

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from sklearn.pipeline import Pipeline
 
 import spdiv
 from spdiv.cli import main
@@ -36,6 +37,11 @@ def test_outputs_are_as_recorded(file, resaved, tmp_path):
         spdiv.save(model, tmp_path / "model.npz")
         model = spdiv.load(tmp_path / "model.npz")
     queries = outputs.pop("queries")
+    if name(file).startswith("version1/command-tiled"):
+        # Version 1 voted only in the command. As a plain pipeline it gives its other outputs.
+        assert_array_equal(model.predict(queries), outputs["label"])
+        assert_allclose(model.predict_proba(queries).max(1), outputs["probability"], rtol=1e-9)
+        model = Pipeline(model.steps)
     for method in outputs.keys() - {"label", "probability"}:
         found = getattr(model, method)(queries)
         if method == "predict":

@@ -9,8 +9,8 @@ from importlib import import_module
 
 from PIL import Image
 
-from ._output import printable
-from ._parser import build_parser
+from .output import printable
+from .parser import build_parser
 
 # What a shell reports for a program ended by SIGINT and by SIGPIPE.
 _INTERRUPTED = 130
@@ -26,31 +26,34 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     args = build_parser().parse_args(argv)
     try:
+        if sys.stdout is None and "output" not in args:
+            raise ValueError("standard output is closed, so the result has nowhere to go")
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             warnings.simplefilter("ignore", DeprecationWarning)
             # Such an image is refused, with its name, right after this warning.
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
             # Imported late: --help stays quick, and Ctrl-C is caught while scikit-learn loads.
-            import_module(f"._{args.command}", __name__).run(args)
-        sys.stdout.flush()
+            import_module(f".{args.command}", __name__).run(args)
+        print(end="", flush=True)
     except KeyboardInterrupt:
         _say("interrupted")
         if argv is None:
             # A normal exit would wait for threads that are still inside LAPACK or a decoder.
             os._exit(_INTERRUPTED)
         return _INTERRUPTED
-    except BrokenPipeError:
-        # The reader, such as head, has what it wants. Python flushes once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
     except ModuleNotFoundError as error:
         package = _EXTRAS.get((error.name or "").partition(".")[0])
-        if package is None:
-            raise
-        _say(f"error: this needs {package}: pip install {package}")
+        _say(
+            f"error: this needs {package}: pip install {package}" if package else f"error: {error}"
+        )
         return 1
     except OSError as error:
+        if argv is None:
+            # Python flushes once more as it exits, which would fail in the same way.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if isinstance(error, BrokenPipeError):  # The reader, such as head, has what it wants.
+            return _PIPE_CLOSED
         _say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
         return 1
     except (ValueError, MemoryError) as error:
@@ -60,4 +63,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _say(message: str) -> None:
-    print(f"spdiv: {printable(message)}", file=sys.stderr, flush=True)
+    if sys.stderr is not None:  # Else print would turn to standard output.
+        print(f"spdiv: {printable(message)}", file=sys.stderr, flush=True)

@@ -1,6 +1,5 @@
 """Region covariance descriptors of one image."""
 
-import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from .._core.arrays import Array, Floats
 from .pixels import Pair, convert, to_colour, to_floats, to_grey
 from .planes import DIMENSIONS, region_covariances
-from .reading import ImageLike, as_pixels, check_pixel_count
+from .reading import ImageLike, check_pixel_count, pixels_of
 
 Features: TypeAlias = str | Callable[[Floats], ArrayLike]
 Shape: TypeAlias = int | Pair
@@ -76,16 +75,11 @@ def describe(
     if tile is not None and regions is not None:
         raise ValueError("give tile or regions, not both")
     boxes = None if regions is None else _as_regions(regions)
-    pixels = as_pixels(image)
-    try:
+    with pixels_of(image) as pixels:
         prepared = prepare(pixels, features, size)
         if tile is not None:
             boxes = tile_regions(extent(prepared, kind), tile)
         result = region_covariances([prepared], kind, boxes, n_threads=n_threads, progress=progress)
-    except ValueError as error:
-        if isinstance(image, str | os.PathLike):
-            raise ValueError(f"{os.fspath(image)}: {error}") from error
-        raise
     matrices: Floats = result[0, 0] if boxes is None else result[0]
     return matrices
 

@@ -18,7 +18,7 @@ _CHUNK = 1 << 18
 
 def convert(pixels: Array, to: Callable[[Array], Floats], size: Pair | None) -> Floats:
     """Check an image, apply `to_floats`, `to_grey` or `to_colour`, and resize it."""
-    _check(pixels, any_channels=to is to_floats)
+    check_image(pixels, any_channels=to is to_floats)
     height, width = pixels.shape[:2]
     if size is None or size == (height, width):
         if pixels.size <= _CHUNK or pixels.ndim == 2:
@@ -37,7 +37,8 @@ def convert(pixels: Array, to: Callable[[Array], Floats], size: Pair | None) -> 
     )
 
 
-def _check(pixels: Array, any_channels: bool) -> None:
+def check_image(pixels: Array, any_channels: bool = False) -> None:
+    """Refuse an array that is no image, or has no evident range."""
     kind = pixels.dtype.kind
     if kind in "iu" and (kind == "i" or pixels.itemsize > 2):
         raise ValueError(

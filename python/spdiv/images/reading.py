@@ -75,12 +75,27 @@ def image_size(path: PathLike) -> tuple[int, int]:
         return (width, height) if 5 <= orientation <= 8 else (height, width)
 
 
-def as_pixels(image: ImageLike) -> Array:
-    """The array of a path, a Pillow image or an array-like."""
-    if type(image) is np.ndarray:
-        return image
-    if isinstance(image, str | os.PathLike):
-        return read_image(image)
+@contextmanager
+def pixels_of(image: ImageLike, name: str | None = None) -> Iterator[Array]:
+    """The array of any image. A ValueError in the block gets the file's name, or else `name`."""
+    pixels = read_image(image) if isinstance(image, str | os.PathLike) else None
+    with naming(image, name):
+        yield _as_pixels(image) if pixels is None else pixels
+
+
+@contextmanager
+def naming(image: ImageLike, name: str | None) -> Iterator[None]:
+    """Say in a ValueError which image it is about."""
+    name = os.fspath(image) if isinstance(image, str | os.PathLike) else name
+    try:
+        yield
+    except ValueError as error:
+        if name is None:
+            raise
+        raise ValueError(f"{name}: {error}") from error
+
+
+def _as_pixels(image: ImageLike) -> Array:
     if isinstance(image, Image.Image):
         # Until it is loaded, such an image is only an open file.
         file = getattr(image, "tile", None) and getattr(image, "fp", None)

@@ -1,9 +1,7 @@
 """Images to a stack of descriptors, as a scikit-learn transformer."""
 
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +10,7 @@ from PIL import Image
 from sklearn.base import BaseEstimator
 
 from .._core.arrays import Floats
+from .._core.parallel import in_threads
 from .._core.runtime import progress_bar, thread_count
 from ..learning import state
 from ..learning.base import StackTransformerMixin
@@ -26,7 +25,7 @@ from .descriptors import (
     tile_regions,
 )
 from .planes import DIMENSIONS, region_covariances
-from .reading import ImageLike, as_pixels
+from .reading import ImageLike, naming, pixels_of
 
 # A batch is handed to the core once it holds this many values (8 MB) or images.
 _BATCH_VALUES = 1 << 20
@@ -34,6 +33,10 @@ _BATCH_IMAGES = 256
 # Each reader holds one decoded image. Large ones get fewer readers: 256 MB of floats between them.
 _MAX_READERS = 8
 _READ_AHEAD_VALUES = 1 << 25
+# The readers are counted anew once each has read this many.
+_IMAGES_A_TURN = 32
+# `iter_tiles` gives about this many values at a time (32 MB).
+_PART_VALUES = 1 << 22
 
 
 class RegionCovariance(StackTransformerMixin, BaseEstimator):
@@ -53,6 +56,7 @@ class RegionCovariance(StackTransformerMixin, BaseEstimator):
     tile : (height, width) or int, optional
         Cut each image into whole tiles. `transform_tiles` gives the descriptor of each tile;
         `transform` gives their arithmetic mean, and so still one matrix an image.
+        In a `TilePipeline` the tiles vote instead.
     n_threads : int, optional
         The most threads to use. The result does not depend on it.
     progress : bool, optional
@@ -128,7 +132,20 @@ class RegionCovariance(StackTransformerMixin, BaseEstimator):
             The position in X of each tile's image: ``y[owners]`` labels the tiles, and
             ``groups=owners`` keeps an image on one side of a split.
         """
-        batches = list(self._batches(X))
+        return self._flattened(list(self._batches(X)))
+
+    def iter_tiles(self, X: Iterable[ImageLike]) -> Iterator[tuple[Floats, NDArray[np.intp]]]:
+        """`transform_tiles` of one run of images after another, so that memory stays bounded."""
+        batches: list[Floats] = []
+        for batch in self._batches(X):
+            batches.append(batch)
+            if sum(each.size for each in batches) >= _PART_VALUES or len(batches) >= _BATCH_IMAGES:
+                yield self._flattened(batches)
+                batches = []
+        if batches:
+            yield self._flattened(batches)
+
+    def _flattened(self, batches: list[Floats]) -> tuple[Floats, NDArray[np.intp]]:
         counts = np.array([len(tiles) for batch in batches for tiles in batch], dtype=np.intp)
         matrices = self._joined([batch.reshape(-1, *batch.shape[2:]) for batch in batches])
         return matrices, np.repeat(np.arange(len(counts)), counts)
@@ -160,9 +177,10 @@ class RegionCovariance(StackTransformerMixin, BaseEstimator):
                 return region_covariances(
                     batch, kind, boxes, n_threads=self.n_threads, progress=False
                 )
-            except ValueError as error:
+            except ValueError:
                 if len(batch) == 1:
-                    raise ValueError(f"{_name(images, start)}: {error}") from error
+                    with naming(images[start], f"image {start}"):
+                        raise
             # The core knows only positions within the batch: find the image at fault.
             return np.concatenate([described([one], start + i) for i, one in enumerate(batch)])
 
@@ -181,10 +199,11 @@ class RegionCovariance(StackTransformerMixin, BaseEstimator):
             for image in self._prepared(images):
                 planes = planes or len(image)
                 if kind == "planes" and len(image) != planes:
-                    raise ValueError(
-                        f"{_name(images, start + len(batch))}: features returned {len(image)} "
-                        f"planes, but {planes} for the images before it"
-                    )
+                    with naming(images[start + len(batch)], f"image {start + len(batch)}"):
+                        raise ValueError(
+                            f"features returned {len(image)} planes, but {planes} for the images "
+                            "before it"
+                        )
                 # The images of a batch share their tiles.
                 if tile and batch and image.shape != batch[0].shape:
                     yield flushed()
@@ -202,13 +221,8 @@ class RegionCovariance(StackTransformerMixin, BaseEstimator):
         readers = min(thread_count(self.n_threads), _MAX_READERS, len(images))
 
         def load(index: int) -> Floats:
-            image = images[index]
-            if isinstance(image, str | os.PathLike):
-                image = as_pixels(image)  # Its errors already name the file.
-            try:
-                return prepare(as_pixels(image), self.features, size)
-            except ValueError as error:
-                raise ValueError(f"{_name(images, index)}: {error}") from error
+            with pixels_of(images[index], f"image {index}") as pixels:
+                return prepare(pixels, self.features, size)
 
         # Scaling an array is quicker than handing it to a thread, and a Pillow image that has
         # not been decoded yet is unsafe to share between threads.
@@ -216,29 +230,18 @@ class RegionCovariance(StackTransformerMixin, BaseEstimator):
         if readers < 2 or not slow or any(isinstance(image, Image.Image) for image in images):
             yield from map(load, range(len(images)))
             return
-        pool = ThreadPoolExecutor(readers)
-        pending: deque[Future[Floats]] = deque()
-        ahead = 1
-        try:
-            for index in range(len(images)):
-                pending.append(pool.submit(load, index))
-                while len(pending) > ahead:
-                    ahead = min(readers, max(1, _READ_AHEAD_VALUES // pending[0].result().size))
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            # Ctrl-C must not wait for a large file to be decoded.
-            pool.shutdown(wait=False, cancel_futures=True)
+        start, stop, workers = 0, 1, 1
+        while turn := range(len(images))[start:stop]:
+            largest = 1
+            for image in in_threads(load, turn, workers):
+                largest = max(largest, image.size)
+                yield image
+            workers = min(readers, max(1, _READ_AHEAD_VALUES // largest))
+            start, stop = stop, stop + _IMAGES_A_TURN * workers
 
 
 def _is_path(image: object) -> bool:
     return isinstance(image, str | os.PathLike)
-
-
-def _name(images: Sequence[ImageLike], index: int) -> str:
-    image = images[index]
-    return os.fspath(image) if isinstance(image, str | os.PathLike) else f"image {index}"
 
 
 def _as_sequence(X: Any) -> Sequence[ImageLike]:

@@ -1,16 +1,20 @@
 """Labelling each pixel by a sliding window, block by block."""
 
 from itertools import product
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
 
 from .._core.arrays import Array, Floats
-from .._core.runtime import progress_bar
-from .descriptors import describe, grid_regions
-from .pixels import Pair
+from .._core.runtime import positive_integer, progress_bar
+from .descriptors import Shape, as_pair, as_size, describe, grid_regions, prepare
+from .pixels import Pair, check_image
 from .planes import DIMENSIONS
+from .reading import ImageLike, pixels_of
+from .region_covariance import RegionCovariance
+from .voting import ballots, descriptor_of
 
 # Pixels beyond a window that its features depend on: a derivative's neighbour, or 3 sigma of
 # the widest Gabor filter.
@@ -18,11 +22,106 @@ _MARGINS = {"texture": 1, "person": 1, "face": 54}
 # A block's descriptors and probabilities hold about this many values (32 MB).
 _BLOCK_VALUES = 1 << 22
 _BLOCK_SIDE = 1024
+_PAPER_WINDOW = (32, 32)
+# Texture is the same in any part of a picture, and a larger window only blurs the borders.
+_LARGEST_TEXTURE_WINDOW = 64
 
 
-def default_stride(window: Pair) -> int:
-    """Windows closer than this share so many pixels that they add time but no accuracy."""
-    return max(1, min(window) // 8)
+class Segmentation(NamedTuple):
+    """The result of `segment`, and the settings that gave it."""
+
+    codes: NDArray[np.uint16]
+    """Each pixel's position in the model's `classes_`, with the image's height and width."""
+    size: Pair | None
+    window: Pair
+    stride: int
+
+
+def segment(
+    model: Pipeline,
+    image: ImageLike,
+    window: Shape | None = None,
+    stride: int | None = None,
+    size: Shape | Literal["auto"] | None = "auto",
+    *,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Segmentation:
+    """Label each pixel of an image by the vote of the sliding windows around it.
+
+    Parameters
+    ----------
+    model : Pipeline
+        Fitted, from a `RegionCovariance` with named features to a classifier.
+    image : array, Pillow image or path
+    window : (height, width) or int, optional
+        By default, the size of the regions that the model learned from.
+    stride : int, optional
+        Pixels between windows. By default an eighth of the window: closer ones share so many
+        pixels that they add time but no accuracy.
+    size : (height, width), int, "auto" or None
+        Resize the image first. "auto" scales it as ``spdiv fit`` scaled the training pictures.
+    n_threads, progress
+        As for `describe`. The classifier keeps its own.
+
+    Returns
+    -------
+    Segmentation
+        A named tuple of `codes`, so that ``model.classes_[codes]`` labels the pixels, and the
+        `size`, `window` and `stride` that were used.
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> rough, smooth = np.random.default_rng(0).random((2, 64, 64)) * [[[1]], [[0.1]]]
+    >>> steps = [("describe", spdiv.RegionCovariance(tile=16)), ("classify", spdiv.RDC())]
+    >>> model = spdiv.TilePipeline(steps).fit([rough, smooth], ["rough", "smooth"])
+    >>> codes = spdiv.segment(model, np.hstack([smooth, rough])).codes
+    >>> model.classes_[codes[32, [10, 118]]].tolist()
+    ['smooth', 'rough']
+    """
+    descriptor = descriptor_of(model)
+    features = descriptor.features
+    if not isinstance(features, str):
+        raise ValueError("segment needs named features: it cannot know how far a callable's reach")
+    window = as_pair(window, "window") or _trained_window(descriptor)
+    stride = max(1, min(window) // 8) if stride is None else positive_integer(stride, "stride")
+    with pixels_of(image) as pixels:
+        check_image(pixels)
+        height, width = pixels.shape[:2]
+        size = as_size(
+            _scaled(descriptor, height, width) if isinstance(size, str) and size == "auto" else size
+        )
+        if size is not None:
+            pixels = prepare(pixels, features, size)
+        codes = label_pixels(
+            pixels, features, model[1:], window, stride, n_threads=n_threads, progress=progress
+        )
+    if size is not None:
+        codes = codes[np.ix_(_nearest(size[0], height), _nearest(size[1], width))]
+    return Segmentation(codes, size, window, stride)
+
+
+def _trained_window(descriptor: RegionCovariance) -> Pair:
+    tile = as_pair(descriptor.tile, "tile")
+    if tile is not None:
+        return tile
+    height, width = as_size(descriptor.size) or getattr(descriptor, "source_size_", _PAPER_WINDOW)
+    if descriptor.features != "texture":
+        return height, width
+    return min(height, _LARGEST_TEXTURE_WINDOW), min(width, _LARGEST_TEXTURE_WINDOW)
+
+
+def _scaled(descriptor: RegionCovariance, height: int, width: int) -> Pair | None:
+    """The picture's size at the scale that the model learned, or None if it has that scale."""
+    size, source = as_size(descriptor.size), getattr(descriptor, "source_size_", None)
+    if size is None or source is None or size == tuple(source):
+        return None
+    return max(2, round(height * size[0] / source[0])), max(2, round(width * size[1] / source[1]))
+
+
+def _nearest(old: int, new: int) -> Array:
+    return (2 * np.arange(new) + 1) * old // (2 * new)
 
 
 def label_pixels(
@@ -37,7 +136,7 @@ def label_pixels(
 ) -> NDArray[np.uint16]:
     """Each pixel's position in ``classifier.classes_``, shape (h, w).
 
-    Each window votes with its probabilities, weighted by a tent that peaks at its centre and
+    Each window votes with its ballot, weighted by a tent that peaks at its centre and
     reaches one window's length each way: far enough to outvote the windows that straddle a
     border and resemble neither side. Only the image and the result are ever whole in memory.
     """
@@ -45,7 +144,7 @@ def label_pixels(
     if height < window[0] or width < window[1]:
         raise ValueError(
             f"the picture ({height} x {width} pixels) is smaller than the window "
-            f"({window[0]} x {window[1]}); choose a smaller --window"
+            f"({window[0]} x {window[1]}); choose a smaller window"
         )
     if stride > min(window):
         raise ValueError(f"a stride of {stride} leaves pixels that no window covers")
@@ -67,8 +166,9 @@ def label_pixels(
             pieces = -(-len(ys) * len(xs) * DIMENSIONS[features] ** 2 // (2 * _BLOCK_VALUES))
             votes = np.concatenate(
                 [
-                    classifier.predict_proba(
-                        describe(crop, features, regions=part, n_threads=n_threads, progress=False)
+                    ballots(
+                        classifier,
+                        describe(crop, features, regions=part, n_threads=n_threads, progress=False),
                     )
                     for part in np.array_split(grid_regions(ys - y, xs - x, window), pieces)
                 ]

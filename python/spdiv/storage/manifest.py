@@ -10,9 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.arrays import Array
 from .._core.references import References
+from ..images.voting import TilePipeline
 from ..learning.base import Estimator
 from ..learning.state import check_state, declared
-from .migrations import MIGRATIONS, Record
+from .migrations import MIGRATIONS, Record, pipeline_from_version_1
 
 # The only classes that a file can name: the public ones, whose names alone start with a capital.
 CLASSES: dict[str, type[BaseEstimator]] = {
@@ -21,6 +22,7 @@ CLASSES: dict[str, type[BaseEstimator]] = {
     for name in module.__all__
     if name[0].isupper() and issubclass(kind := getattr(module, name), BaseEstimator)
 }
+PIPELINES = {kind.__name__: kind for kind in (Pipeline, TilePipeline)}
 
 
 def _is_fitted_name(name: str) -> bool:
@@ -34,12 +36,12 @@ class Encoder:
         self.arrays: dict[str, Any] = {}
 
     def model(self, model: Any) -> dict[str, Any]:
-        if type(model) is Pipeline:
+        if type(model) in PIPELINES.values():
             steps = [
                 [name, None if step in (None, "passthrough") else self.model(step)]
                 for name, step in model.steps
             ]
-            return {"class": "Pipeline", "steps": steps}
+            return {"class": type(model).__name__, "steps": steps}
         name = type(model).__name__
         if CLASSES.get(name) is not type(model):
             raise TypeError(f"save stores spdiv's estimators and Pipelines of them, not a {name}")
@@ -86,15 +88,16 @@ class Decoder:
         self.version = version
 
     def model(self, node: dict[str, Any]) -> BaseEstimator:
-        if node["class"] == "Pipeline":
+        if node["class"] in PIPELINES:
             if not node["steps"]:
                 raise ValueError("its pipeline is empty")
-            return Pipeline(
+            pipeline = PIPELINES[node["class"]](
                 [
                     (str(name), "passthrough" if step is None else self.model(step))
                     for name, step in node["steps"]
                 ]
             )
+            return pipeline_from_version_1(pipeline) if self.version == 1 else pipeline
         if node["class"] not in CLASSES:
             raise ValueError(f"{node['class']!r} is not one of spdiv's estimators")
         parts = node["parameters"], node["state"], node.get("extras", {})

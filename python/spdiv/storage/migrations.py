@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
+from ..images.voting import TilePipeline
 from ..learning.state import declared
 
 
@@ -31,6 +33,12 @@ def _from_version_1(record: Record) -> None:
         state |= {"null_space_": np.empty((0, state["n_features_in_"])), "null_tolerance_": 1.0}
     if "class_offsets_" in fields:
         state |= {"class_offsets_": np.zeros(len(state["classes_"])), "class_weighted_": False}
+
+
+def pipeline_from_version_1(pipeline: Pipeline) -> Pipeline:
+    """Version 1 had no TilePipeline, and left the vote over tiles to the command line."""
+    votes = getattr(pipeline[0], "tile", None) is not None and hasattr(pipeline, "predict_proba")
+    return TilePipeline(pipeline.steps) if votes else pipeline
 
 
 MIGRATIONS: list[Callable[[Record], None]] = [_from_version_1]

@@ -11,34 +11,14 @@ import unicodedata
 import numpy as np
 import pytest
 from PIL import Image
-from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
+from scipy.ndimage import maximum_filter, minimum_filter
 from sklearn.pipeline import make_pipeline
 
 import spdiv
+from pictures import BLURS, make_folder, texture, write
 from spdiv.cli import main
-from spdiv.cli._evaluate import assign_folds
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX names, pipes or signals")
-
-BLURS = {"across": (0.3, 1.5), "down": (1.5, 0.3), "fine": (0.3, 0.3)}
-
-
-def texture(name, shape, seed):
-    noise = gaussian_filter(np.random.default_rng(seed).normal(size=shape), BLURS[name])
-    return np.clip(128 + 35 * noise / noise.std(), 0, 255).astype(np.uint8)
-
-
-def write(path, pixels):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels).save(path)
-    return path
-
-
-def make_folder(root, count=5, shape=(32, 32), names=BLURS):
-    for code, (name, kind) in enumerate(zip(names, BLURS, strict=False)):
-        for index in range(count):
-            write(root / name / f"{index}.png", texture(kind, shape, [code, index]))
-    return root
 
 
 @pytest.fixture
@@ -140,15 +120,16 @@ class TestEvaluate:
         assert report["samples"] == 24 * 9
         assert report["accuracy"] < 0.8
 
-    def test_folds(self):
-        picture_codes = np.array([0, 0, 0, 1, 2, 3, 3])
-        owners = np.repeat(np.arange(7), [4, 6, 2, 10, 1, 3, 3])
-        folds = assign_folds(picture_codes, owners, 5, seed=0)
-        assert all(len(set(folds[owners == picture])) == 1 for picture in (0, 1, 2, 5, 6))
-        assert folds[owners == 3].tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
-        assert folds[owners == 4].tolist() == [-1]
-        for fold in range(5):
-            assert set(picture_codes[owners[folds != fold]]) == {0, 1, 2, 3}
+    def test_sub_folders_are_held_out_whole(self, run, tmp_path):
+        # The views of an object are alike, and the labels mean nothing: a leak would score 100%.
+        for index, view in np.ndindex(16, 3):
+            pixels = texture("fine", (24, 24), index)
+            pixels[0, view] //= 2
+            write(tmp_path / "ab"[index % 2] / f"object {index}" / f"{view}.png", pixels)
+        report = run("evaluate", tmp_path, "--classifier", "knn", "--json")
+        assert report["accuracy"] < 0.8
+        assert [row["held_out"] for row in report["per_class"]] == ["sub-folders"] * 2
+        assert "Sub-folders were held out whole" in run("evaluate", tmp_path)
 
     def test_class_of_one_small_picture(self, run, folder):
         write(folder / "flat" / "only.png", np.zeros((32, 32), np.uint8))
@@ -159,7 +140,7 @@ class TestEvaluate:
     def test_names_stay_text_in_plots(self, run, tmp_path):
         names = ["=1+1", "a$b$", "$_^$"]
         run("evaluate", make_folder(tmp_path / "f", names=names), "--plot", tmp_path / "plot.svg")
-        drawing = (tmp_path / "plot.svg").read_text()
+        drawing = (tmp_path / "plot.svg").read_text("utf-8")
         assert all(name in drawing for name in names)
         assert "Oblique" not in drawing
 
@@ -218,16 +199,30 @@ class TestPredict:
         report = run("segment", tmp_path / "m.npz", paths[0], "-o", tmp_path / "map.png", "--json")
         assert [(e["class"], e["share"]) for e in report["legend"]] == [(3, 0), (5, 0), (7, 1)]
 
-    def test_tiles_vote(self, run, folder, tmp_path):
-        run("fit", folder, "--tile", 16, "-o", tmp_path / "m.npz")
-        pipeline, rows = (
+    @pytest.mark.parametrize("made_by", ["command", "make_pipeline"])
+    def test_a_tiled_model_has_one_answer(self, run, folder, tmp_path, made_by):
+        paths, y = sorted(folder.glob("*/*.png")), np.repeat(list(BLURS), 5)
+        if made_by == "command":
+            run("fit", folder, "--tile", 16, "-o", tmp_path / "m.npz")
+        else:
+            model = make_pipeline(spdiv.RegionCovariance(tile=16), spdiv.RDC()).fit(paths, y)
+            spdiv.save(model, tmp_path / "m.npz")
+        model, rows = (
             spdiv.load(tmp_path / "m.npz"),
             run("predict", tmp_path / "m.npz", folder, "--json"),
         )
-        assert [row["label"] for row in rows] == np.repeat(list(BLURS), 5).tolist()
-        for row in rows:
-            votes = pipeline[-1].predict_proba(spdiv.describe(row["path"], tile=16))
-            assert row["probability"] == pytest.approx(votes.mean(axis=0).max())
+        assert [row["label"] for row in rows] == model.predict(paths).tolist() == y.tolist()
+        assert [row["probability"] for row in rows] == model.predict_proba(paths).max(1).tolist()
+
+    def test_one_face_a_person(self, run, data, tmp_path):
+        for person in range(1, 11):
+            write(
+                tmp_path / f"s{person}.png",
+                spdiv.read_image(next((data / "orl" / f"s{person}").glob("1.*"))),
+            )
+        paths = sorted(tmp_path.iterdir())
+        assert run("fit", tmp_path, "-o", tmp_path / "m.npz", "--json")["tile"] == [16, 16]
+        assert spdiv.load(tmp_path / "m.npz").predict(paths).tolist() == [p.stem for p in paths]
 
     @pytest.mark.parametrize(
         ("name", "cell"),
@@ -353,8 +348,8 @@ class TestErrors:
     def test_other_outputs_and_options(self, fail, folder, model, tmp_path):
         segment = ("segment", model, folder / "fine" / "0.png", "-o")
         out = tmp_path / "map.png"
-        assert "no folder" in fail("fit", folder, "-o", tmp_path / "absent" / "m.npz")
-        assert "is a folder" in fail("fit", folder, "-o", tmp_path)
+        assert "folder does not exist" in fail("fit", folder, "-o", tmp_path / "absent" / "m.npz")
+        assert "not a regular file" in fail("fit", folder, "-o", tmp_path)
         assert ".svg" in fail("evaluate", folder, "--plot", tmp_path / "plot")
         assert "next run" in fail("evaluate", folder, "--plot", folder / "fine" / "plot.png")
         assert "PNG" in fail(*segment, tmp_path / "map.jpg")
@@ -363,6 +358,30 @@ class TestErrors:
         assert "from 1 to 3" in fail(*segment, out, "--truth", folder / "fine" / "1.png")
         assert not out.exists()
 
+    def test_a_failed_write_leaves_the_old_file(self, fail, folder, model, tmp_path, monkeypatch):
+        def full_disk(self, file, *args, **options):
+            file.write(b"half")
+            raise OSError("No space left on device")
+
+        old = write(tmp_path / "out" / "old.png", texture("fine", (8, 8), 0))
+        before = old.read_bytes()
+        monkeypatch.setattr(Image.Image, "save", full_disk)
+        commands = [
+            ("evaluate", folder, "--plot", old),
+            ("segment", model, folder / "fine" / "0.png", "-o", old),
+        ]
+        assert all("No space" in fail(*command) for command in commands)
+        old.chmod(0o444)
+        assert all("read-only" in fail(*command) for command in commands)
+        assert (list(old.parent.iterdir()), old.read_bytes()) == ([old], before)
+
+    def test_closed_standard_output(self, fail, run, folder, model, monkeypatch):
+        monkeypatch.setattr(sys, "stdout", None)
+        assert "standard output is closed" in fail("predict", model, folder)
+        model.unlink()
+        run("fit", folder, "-o", model)
+        assert model.exists()
+
     def test_missing_extra(self, fail, monkeypatch):
         monkeypatch.setitem(sys.modules, "skimage", None)
         assert "pip install scikit-image" in fail("demo")
@@ -370,14 +389,22 @@ class TestErrors:
 
 @posix_only
 class TestProcess:
-    def start(self, *args):
+    def start(self, *args, stdout=subprocess.PIPE):
         command = [sys.executable, "-m", "spdiv", *map(str, args)]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, text=True)
 
     def test_closed_pipe(self, model, folder):
         with self.start("predict", model, folder) as process:
             process.stdout.close()
             assert (process.stderr.read(), process.wait()) == ("", 141)
+
+    @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+    def test_full_disk(self, model, folder):
+        with (
+            open("/dev/full", "w") as full,
+            self.start("predict", model, folder, stdout=full) as process,
+        ):
+            assert (process.stderr.read().count("\n"), process.wait()) == (1, 1)
 
     def test_ctrl_c(self, model, tmp_path):
         os.mkfifo(tmp_path / "slow.png")

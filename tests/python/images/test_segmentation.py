@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import spdiv
+from pictures import BLURS, texture
 from spdiv.images import segmentation
 
 
@@ -21,3 +23,21 @@ def test_blocks_equal_a_vote_over_the_whole_picture(monkeypatch, features):
     assert len(np.unique(labels)) == 3
     chosen = np.take_along_axis(votes, labels[..., None], axis=2)[..., 0]
     np.testing.assert_allclose(chosen, votes.max(axis=2), rtol=1e-9)
+
+
+def test_segment_labels_a_mosaic():
+    steps = make_pipeline(spdiv.RegionCovariance(tile=16), spdiv.SteinRidgeClassifier()).steps
+    model = spdiv.TilePipeline(steps).fit([texture(name, (64, 64), 0) for name in BLURS], [*BLURS])
+    mosaic = np.hstack([texture(name, (40, 60), 1) for name in BLURS])
+    codes, *settings = spdiv.segment(model, mosaic)
+    assert settings == [None, (16, 16), 2]
+    clear_of_borders = np.r_[:44, 76:104, 136:180]
+    assert (codes[:, clear_of_borders] == clear_of_borders // 60).all()
+    assert spdiv.segment(model, mosaic, 8, 4, (20, 90)).codes.shape == mosaic.shape
+    for arguments, message in [
+        ((model[-1], mosaic), "does not label pictures"),
+        ((model, mosaic[0]), "an image has shape"),
+        ((model, mosaic, 16, 0), "stride must be"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            spdiv.segment(*arguments)

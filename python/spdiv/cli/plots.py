@@ -11,7 +11,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from .._core.arrays import Array
-from ._output import printable
+from .._core.files import replacing
+from .output import check_output, printable
 
 _FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 _MOST_NAMED_CLASSES = 60
@@ -22,10 +23,16 @@ _LONGEST_NAME = 24
 _plain_text = matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})
 
 
-def check_format(path: Path) -> None:
-    """Refuse a name that says nothing of the format, before any work is done."""
+def check_plot(path: Path, inputs: Sequence[Path] = ()) -> None:
+    """As `check_output`, and refuse a name that says nothing of the format."""
+    check_output(path, inputs)
     if path.suffix.lower() not in _FORMATS:
         raise ValueError(f"cannot write {path}: end a plot's name in {', '.join(_FORMATS)}")
+
+
+def _save(figure: Figure, path: Path, dpi: int) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=dpi, bbox_inches="tight")
 
 
 def _shortened(name: str) -> str:
@@ -36,10 +43,10 @@ def _shortened(name: str) -> str:
 
 @_plain_text
 def draw_evaluation(
-    path: Path, classes: Sequence[str], confusion: Array, curve: Sequence[float]
+    path: Path, classes: Sequence[str], counts: list[list[int]], curve: Sequence[float]
 ) -> None:
     """The confusion matrix beside the cumulative match curve."""
-    m = len(classes)
+    m, confusion = len(classes), np.array(counts)
     side = float(np.clip(2.5 + 0.25 * m, 4.5, 9))
     figure = Figure(figsize=(side + 5.5, side), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[side, 4.5])
@@ -67,7 +74,7 @@ def draw_evaluation(
     right.xaxis.set_major_locator(MaxNLocator(integer=True))
     right.spines[["top", "right"]].set_visible(False)
     right.grid(alpha=0.3)
-    figure.savefig(path, dpi=120, bbox_inches="tight")
+    _save(figure, path, dpi=120)
 
 
 @_plain_text
@@ -89,4 +96,4 @@ def draw_mosaic(
     handles = [Patch(color=c, label=name) for c, name in zip(colours, classes, strict=True)]
     handles += right.plot([], [], color="black", linewidth=0.7, label="true borders")
     figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
-    figure.savefig(path, dpi=100, bbox_inches="tight")
+    _save(figure, path, dpi=100)

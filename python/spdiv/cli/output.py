@@ -1,10 +1,12 @@
 """What the commands print, and the checks on the files they write."""
 
 import json
-import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
+
+from .._core.files import writable_target
 
 # Control characters, marks that reorder a line, and the undecodable bytes of a file name.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -42,13 +44,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def spelled(shape: Any) -> str:
+    """A size as an option takes it."""
+    return f"{shape[0]}x{shape[1]}" if shape else "none"
+
+
 def check_output(output: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work is done, a file that cannot be written or that is an input."""
-    if output.is_dir():
-        raise ValueError(f"cannot write {output}: it is a folder")
-    if not output.parent.is_dir():
-        raise ValueError(f"cannot write {output}: there is no folder {output.parent}")
-    if not os.access(output if output.exists() else output.parent, os.W_OK):
-        raise ValueError(f"cannot write {output}: permission denied")
+    writable_target(output)
     if output.exists() and any(output.samefile(path) for path in inputs):
         raise ValueError(f"cannot write {output}: it is one of the inputs; choose another name")

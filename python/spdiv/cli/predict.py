@@ -8,31 +8,26 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._core.runtime import progress_bar
-from ._folders import pictures_under
-from ._model import load_model
-from ._output import csv_text, print_json
-from ._training import mean_by_picture
+from ..images.folders import pictures_under
+from ..images.voting import label_images
+from .models import load_model
+from .output import csv_text, print_json
 
-# Pictures described at a time: enough to keep every thread busy, few enough to bound the tiles.
-_WHOLE_PICTURES = 128
-_TILED_PICTURES = 8
+# Pictures described at a time: enough to keep every thread busy, few enough to bound the memory.
+_BATCH = 512
 
 
 def run(args: Namespace) -> None:
     """Print each picture's label and its probability."""
-    descriptor, classifier = load_model(args)
-    descriptor.set_params(progress=args.progress)  # A batch of large pictures is itself slow.
+    model = load_model(args)
+    model[0].set_params(progress=args.progress)  # A batch of large pictures is itself slow.
     paths = list(_pictures(args.images))
-    labels = classifier.classes_.tolist()
-    step = _TILED_PICTURES if descriptor.tile else _WHOLE_PICTURES
-    rows = []
+    rows: list[tuple[str, object, float]] = []
     with progress_bar(args.progress, len(paths), "predicting", unit="image") as bar:
-        for start in range(0, len(paths), step):
-            batch = paths[start : start + step]
-            matrices, owners = descriptor.transform_tiles(batch)
-            votes = mean_by_picture(classifier.predict_proba(matrices), owners)
-            for path, vote in zip(batch, votes, strict=True):
-                rows.append((path, labels[vote.argmax()], float(vote.max())))
+        for start in range(0, len(paths), _BATCH):
+            batch = paths[start : start + _BATCH]
+            labels, probabilities = label_images(model, batch)
+            rows += zip(batch, labels.tolist(), probabilities.tolist(), strict=True)
             bar.update(len(batch))
 
     # Printed last, so that a failed run leaves no table that looks complete.

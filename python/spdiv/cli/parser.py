@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .._core import __version__
-from ._output import printable
+from .output import printable
 
 _FOLDER_HELP = "one sub-folder of pictures for each class, or a flat folder of one picture a class"
 

@@ -1,21 +1,21 @@
 """``spdiv demo``: the protocol of the paper's section 5.1, on scikit-image's three textures."""
 
 from argparse import Namespace
-from importlib.resources import as_file, files
+from importlib.resources import files
 from time import perf_counter
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from .._core.arrays import Array, Floats
 from .._core.runtime import progress_bar, simd_level, thread_count
 from ..geometry.divergences import pairwise
 from ..images.descriptors import describe, grid_regions
 from ..images.pixels import convert, to_grey
-from ..images.reading import read_image
-from ..images.segmentation import default_stride, label_pixels
-from ._output import check_output, counted, print_json, print_table, printable
-from ._training import make_classifier
+from ..images.segmentation import label_pixels
+from .models import make_classifier
+from .output import counted, print_json, print_table, printable
 
 _TEXTURES = ("brick", "grass", "gravel")
 _SIDE, _TILE, _TRAINING_TILES, _REPEATS = 256, 32, 25, 10
@@ -25,10 +25,9 @@ _CLASSIFIERS = {"paper": "RDC as published", "rdc": "RDC()", "ridge": "SteinRidg
 def run(args: Namespace) -> None:
     """Run the experiment, time the kernel, and draw the mosaic if asked."""
     if args.plot:
-        from . import _plots
+        from . import plots
 
-        _plots.check_format(args.plot)
-        check_output(args.plot)
+        plots.check_plot(args.plot)
     photographs = [_photograph(name) for name in _TEXTURES]
     started = perf_counter()
     images = [convert(photograph, to_grey, (_SIDE, _SIDE)) for photograph in photographs]
@@ -46,7 +45,7 @@ def run(args: Namespace) -> None:
     }
     if args.plot:
         mosaic, truth, labels = _segment_mosaic(photographs, args)
-        _plots.draw_mosaic(args.plot, mosaic, truth, labels, _TEXTURES)
+        plots.draw_mosaic(args.plot, mosaic, truth, labels, _TEXTURES)
         report["mosaic_accuracy"] = float(np.mean(labels == truth))
     if args.json:
         print_json(report)
@@ -71,8 +70,9 @@ def run(args: Namespace) -> None:
 
 def _photograph(name: str) -> Array:
     # Read from the package itself: skimage.data's functions may turn to a cache or the network.
-    with as_file(files("skimage") / "data" / f"{name}.png") as path:
-        return read_image(path)
+    # Pillow decodes these 8-bit greys, so that the demo also runs where OpenImageIO does not.
+    with (files("skimage") / "data" / f"{name}.png").open("rb") as file:
+        return np.array(Image.open(file))
 
 
 def _experiment(images: list[Floats], args: Namespace) -> dict[str, dict[str, float]]:
@@ -128,14 +128,6 @@ def _segment_mosaic(photographs: list[Array], args: Namespace) -> tuple[Floats, 
     y, x = np.mgrid[:side, :side] / side - 0.5
     truth = np.where(np.hypot(x, y) < 0.25, 1, np.where(x + 0.08 * np.sin(9 * y) < 0, 0, 2))
     mosaic = np.choose(truth, [to_grey(image[:side, split:]) for image in photographs])
-    window = (_TILE, _TILE)
-    labels = label_pixels(
-        mosaic,
-        "texture",
-        classifier,
-        window,
-        default_stride(window),
-        n_threads=args.threads,
-        progress=args.progress,
-    )
+    options = {"n_threads": args.threads, "progress": args.progress}
+    labels = label_pixels(mosaic, "texture", classifier, (_TILE, _TILE), _TILE // 8, **options)
     return mosaic, truth, labels

@@ -1,0 +1,115 @@
+"""From labelled picture files to descriptors, with settings chosen to suit them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from .._core.arrays import Array, Floats, Indices
+from .._core.runtime import progress_bar
+from .folders import subjects
+from .pixels import Pair
+from .reading import has_colour, image_size, read_image
+from .region_covariance import RegionCovariance
+from .voting import TilePipeline, fit_tiles
+
+_PAPER_TILE = 32
+_PAPER_FACE = (64, 64)
+_SMALLEST_TILE = 16
+# A class with fewer pictures than the default number of folds is too small to learn from whole.
+_FEW_PICTURES = 5
+_MOST_TILES_A_PICTURE = 1024
+_LONGEST_COMMON_SIDE = 256
+_PICTURES_TRIED_FOR_COLOUR = 12
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The descriptors of a folder: one for each picture, or for each tile."""
+
+    descriptor: RegionCovariance
+    classes: list[str]
+    codes: Indices
+    """Each picture's position in `classes`."""
+    subjects: Indices
+    """A number for each picture, which those of one sub-folder share."""
+    matrices: Floats
+    owners: Indices
+    """Each matrix's picture, ascending."""
+
+    def fit(self, classifier: Any, rows: Array | slice = slice(None)) -> Pipeline:
+        """Fit the classifier to these rows of `matrices`, and return the model for pictures."""
+        kind = TilePipeline if self.descriptor.tile else Pipeline
+        model = kind([("describe", self.descriptor), ("classify", classifier)])
+        labels = np.array(self.classes)[self.codes]
+        fit_tiles(model[1:], self.matrices[rows], self.owners[rows], labels, None, self.subjects)
+        return model
+
+
+def describe_pictures(
+    descriptor: RegionCovariance, paths: list[Path], labels: list[str]
+) -> Samples:
+    """The samples, ordered by content: renaming files changes neither the folds nor the model."""
+    matrices, owners = descriptor.transform_tiles(paths)
+    classes, codes = np.unique(labels, return_inverse=True)
+    order = np.lexsort((np.bincount(owners, matrices[:, -1].sum(axis=1)), codes))
+    _, firsts, places = np.unique(np.array(subjects(paths, labels))[order], True, True)
+    owners = np.argsort(order)[owners]
+    rows = np.argsort(owners, kind="stable")
+    return Samples(
+        descriptor, classes.tolist(), codes[order], firsts[places], matrices[rows], owners[rows]
+    )
+
+
+def choose_descriptor(
+    paths: list[Path],
+    labels: list[str],
+    features: str,
+    size: Pair | Literal["auto"] | None,
+    tile: Pair | Literal["auto"] | None,
+    progress: bool | None,
+) -> RegionCovariance:
+    """The transformer for these pictures; docs/command-line.md states the rules for "auto"."""
+    sizes = np.empty((len(paths), 2), dtype=np.int64)
+    with progress_bar(progress, len(paths), "measuring", unit="image") as bar:
+        for index, path in enumerate(paths):
+            sizes[index] = image_size(path)
+            bar.update()
+    height, width = (int(side) for side in np.median(sizes, axis=0))
+
+    # Who asks for "person" or "face" has pictures of one object, whose layout matters.
+    whole = features in ("person", "face")
+    if features == "auto":
+        tried = paths[:: -(-len(paths) // _PICTURES_TRIED_FOR_COLOUR)]
+        features = "person" if any(has_colour(read_image(path)) for path in tried) else "texture"
+    if tile == "auto":
+        resized = np.array([size]) if isinstance(size, tuple) else sizes
+        tile = None if whole else _choose_tile(resized, list(Counter(labels).values()))
+    if size == "auto":
+        # Positions are among these features, so a picture's size would pass for its content.
+        size = None
+        if tile is None and features == "face":
+            size = _PAPER_FACE
+        elif tile is None and features == "person":
+            scale = min(1, _LONGEST_COMMON_SIDE / max(height, width))
+            size = max(2, round(height * scale)), max(2, round(width * scale))
+
+    descriptor = RegionCovariance(features, size, tile=tile, progress=progress)
+    descriptor.source_size_ = (height, width)
+    return descriptor
+
+
+def _choose_tile(sizes: Array, class_counts: list[int]) -> Pair | None:
+    typical, shortest = np.median(sizes.min(axis=1)), sizes.min()
+    few_and_large = min(class_counts) < _FEW_PICTURES and typical >= 4 * _PAPER_TILE
+    if not few_and_large and max(class_counts) > 1:
+        return None
+    side = _PAPER_TILE if typical >= 4 * _PAPER_TILE else _SMALLEST_TILE
+    while np.mean(sizes.prod(axis=1)) > _MOST_TILES_A_PICTURE * side**2:
+        side *= 2
+    while side > _SMALLEST_TILE and shortest < 2 * side:
+        side //= 2
+    return (side, side) if shortest >= side else None

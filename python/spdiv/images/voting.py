@@ -1,0 +1,162 @@
+"""Learning from the tiles of pictures, and labelling a picture by their vote."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_consistent_length, has_fit_parameter
+
+from .._core.arrays import Array, Floats, Indices, as_weights
+from .reading import ImageLike
+from .region_covariance import RegionCovariance
+
+
+class TilePipeline(Pipeline):
+    """A pipeline from `RegionCovariance` to a classifier, in which the tiles of an image vote.
+
+    It learns from every tile, where a plain Pipeline learns from each image's mean descriptor. So
+    a few large images are enough. ``spdiv fit`` makes one whenever it cuts pictures into tiles.
+
+    Parameters
+    ----------
+    steps : list of (name, estimator)
+        As for scikit-learn's Pipeline. The first is a `RegionCovariance` with a `tile`, and the
+        last has `predict_proba`.
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> rough, smooth = np.random.default_rng(0).random((2, 64, 64)) * [[[1]], [[0.1]]]
+    >>> steps = [("describe", spdiv.RegionCovariance(tile=16)), ("classify", spdiv.RDC())]
+    >>> model = spdiv.TilePipeline(steps).fit([rough, smooth], ["rough", "smooth"])
+    >>> model.predict([smooth.T]).tolist()
+    ['smooth']
+    """
+
+    def __getitem__(self, index: Any) -> Any:
+        # Only the whole has a vote.
+        part = isinstance(index, slice) and len(self.steps[index]) < len(self)
+        return Pipeline(self.steps[index]) if part else super().__getitem__(index)
+
+    def fit(
+        self,
+        X: Iterable[ImageLike],
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from the tiles of n images.
+
+        Parameters
+        ----------
+        X : n arrays, Pillow images or paths
+        y : array-like of shape (n,)
+        sample_weight : array-like of shape (n,), optional
+            An image shares its weight among its tiles.
+        groups : array-like of shape (n,), optional
+            Images that are held out together while the classifier tunes itself. The tiles of one
+            image are, unless its class has no other.
+        """
+        tiles, owners = descriptor_of(self).fit(X).transform_tiles(X)
+        check_consistent_length(np.bincount(owners), y, groups)
+        fit_tiles(self[1:], tiles, owners, np.asarray(y), sample_weight, groups)
+        return self
+
+    def fit_transform(self, X: Sequence[ImageLike], y: ArrayLike, **params: Any) -> Any:
+        """`fit`, then `transform`, which takes each image's mean descriptor through the steps."""
+        return self.fit(X, y, **params).transform(X)
+
+    def predict_proba(self, X: Iterable[ImageLike]) -> Floats:
+        """Each image's vote, shape (n, n_classes)."""
+        votes = [np.empty((0, len(self.classes_)))]
+        for tiles, owners in descriptor_of(self).iter_tiles(X):
+            votes.append(vote(self[1:], tiles, owners))
+        return np.concatenate(votes)
+
+    def predict_log_proba(self, X: Iterable[ImageLike]) -> Floats:
+        """The logarithm of the vote, which is kept finite."""
+        logs: Floats = np.log(np.maximum(self.predict_proba(X), np.finfo(np.float64).tiny))
+        return logs
+
+    def decision_function(self, X: Iterable[ImageLike]) -> Floats:
+        """The logarithm of the vote or, with two classes, the log odds of `classes_[1]`."""
+        logs = self.predict_log_proba(X)
+        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+
+    def predict(self, X: Iterable[ImageLike]) -> NDArray[Any]:
+        """The class that wins each image's vote, shape (n,)."""
+        labels: NDArray[Any] = self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return labels
+
+    score = ClassifierMixin.score
+
+
+def descriptor_of(model: Any) -> RegionCovariance:
+    """The first step of a model that labels pictures."""
+    first = model[0] if isinstance(model, Pipeline) else None
+    if not (isinstance(first, RegionCovariance) and hasattr(model[-1], "predict_proba")):
+        raise ValueError(
+            "the model does not label pictures: make one with 'spdiv fit', or as a Pipeline from "
+            "RegionCovariance to a classifier"
+        )
+    return first
+
+
+def fit_tiles(
+    steps: Pipeline,
+    tiles: Floats,
+    owners: Indices,
+    y: Array,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+) -> None:
+    """Fit the steps after the descriptor. `y`, the weights and the groups are the images'."""
+    weights = as_weights(sample_weight, len(y))[owners] / np.bincount(owners)[owners]
+    given = {
+        "sample_weight": weights,
+        "groups": owners if groups is None else np.asarray(groups)[owners],
+    }
+    *middle, last = (step for _, step in steps.steps if step not in (None, "passthrough"))
+    for step in middle:
+        tiles = step.fit_transform(tiles, y[owners])
+    last.fit(tiles, y[owners], **{k: v for k, v in given.items() if has_fit_parameter(last, k)})
+
+
+def ballots(classifier: Any, tiles: Floats) -> Floats:
+    """The probabilities that a classifier would give if all classes were equally common.
+
+    A tile that says nothing, such as a backdrop, gets the class proportions. Counted once a tile,
+    they would outvote the few tiles that do say something. A `class_weight` is left to stand.
+    """
+    odds: Floats = classifier.predict_proba(tiles)
+    last = classifier[-1] if isinstance(classifier, Pipeline) else classifier
+    if getattr(last, "class_prior_", None) is None or getattr(last, "class_weight", None):
+        return odds
+    odds = odds / last.class_prior_
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
+
+
+def vote(steps: Pipeline, tiles: Floats, owners: Indices) -> Floats:
+    """The mean ballot of each image's tiles, from the steps after the descriptor."""
+    # Equal tiles are one piece of evidence. The classifiers of version 1 files, which lack
+    # class_prior_, count them all.
+    if getattr(steps[-1], "class_prior_", None) is not None:
+        kept = np.unique(np.c_[owners, tiles.reshape(len(tiles), -1)], True, axis=0)[1]
+        tiles, owners = tiles[kept], owners[kept]
+    _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
+    means: Floats = np.add.reduceat(ballots(steps, tiles), starts) / counts[:, None]
+    return means
+
+
+def label_images(model: Pipeline, X: Sequence[ImageLike]) -> tuple[Array, Floats]:
+    """What `model.predict` gives, and the probability of each label, from one reading of X."""
+    if isinstance(model, TilePipeline):
+        votes = model.predict_proba(X)
+        return model.classes_[votes.argmax(axis=1)], votes.max(axis=1)
+    matrices = descriptor_of(model).transform(X)
+    labels = model[1:].predict(matrices)
+    return labels, model[1:].predict_proba(matrices)[labels[:, None] == model.classes_]

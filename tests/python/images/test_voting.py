@@ -1,0 +1,101 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import Pipeline, make_pipeline
+
+import spdiv
+from pictures import BLURS, texture
+from spdiv.images import region_covariance
+
+
+def tiled(classifier, tile=16):
+    return spdiv.TilePipeline(make_pipeline(spdiv.RegionCovariance(tile=tile), *classifier).steps)
+
+
+@pytest.fixture(scope="module")
+def pictures():
+    y = np.repeat(list(BLURS), [4, 2, 2])
+    return [texture(name, (48, 32 + 16 * (i % 2)), i) for i, name in enumerate(y)], y
+
+
+@pytest.fixture(scope="module")
+def model(pictures):
+    return tiled([spdiv.Shrinkage(0.01), "passthrough", spdiv.RDC()]).fit(*pictures)
+
+
+def test_every_method_gives_the_vote(model, pictures, monkeypatch):
+    X, y = pictures
+    votes = model.predict_proba(X)
+    assert_allclose(votes.sum(axis=1), 1)
+    assert_array_equal(model.classes_[votes.argmax(axis=1)], y)
+    assert_array_equal(model.predict(iter(X)), y)
+    assert_allclose(np.exp(model.decision_function(X)), votes, atol=1e-300)
+    assert model.score(X, y) == 1
+    assert model.predict_proba([]).shape == (0, 3)
+    odds = model[1:].predict_proba(spdiv.describe(X[0], tile=16)) / [0.5, 0.25, 0.25]
+    assert_allclose(votes[0], np.mean(odds / odds.sum(axis=1, keepdims=True), axis=0))
+    monkeypatch.setattr(region_covariance, "_PART_VALUES", 400)
+    assert_allclose(model.predict_proba(X), votes)
+
+
+def test_it_is_a_pipeline(model, pictures, tmp_path):
+    X, y = pictures
+    assert isinstance(model, Pipeline)
+    assert_array_equal(model[:1].transform(X), model[0].transform(X))
+    spdiv.save(model, tmp_path / "model.npz")
+    copies = spdiv.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model))
+    for copy in (*copies, clone(model).fit(X, y), model[:]):
+        assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
+    assert cross_val_score(clone(model), X, y, cv=2, scoring="roc_auc_ovr").tolist() == [1, 1]
+
+
+def test_tiles_share_their_pictures_weight_and_group(pictures):
+    class Recorder(spdiv.NearestMeanClassifier):
+        def fit(self, X, y, sample_weight=None, groups=None):
+            self.seen = sample_weight, groups
+
+    X, y = pictures
+    owners = np.repeat(np.arange(8), [6, 9] * 4)
+    weights, groups = tiled([Recorder()]).fit(X, y, np.arange(8))[-1].seen
+    assert_allclose(np.bincount(owners, weights), np.arange(8))
+    assert_array_equal(groups, owners)
+    assert_array_equal(tiled([Recorder()]).fit(X, y, groups=y)[-1].seen[1], y[owners])
+    with pytest.raises(ValueError, match="inconsistent"):
+        tiled([Recorder()]).fit(X, y[1:])
+
+
+def on_backdrop(code, index, noise):
+    rng = np.random.default_rng([code, index])
+    picture = np.rint(rng.normal(200, noise, (256, 256))).astype(np.uint8)
+    top, left = rng.integers(0, 161, 2)
+    blur = [*BLURS.values(), (1.5, 1.5)][code]
+    picture[top : top + 96, left : left + 96] = texture(blur, (96, 96), rng)
+    return picture
+
+
+@pytest.mark.parametrize("noise", [0, 2])
+@pytest.mark.parametrize("kind", [spdiv.SteinRidgeClassifier, spdiv.KNeighborsClassifier])
+def test_a_backdrop_does_not_vote_for_the_large_class(kind, noise):
+    y = np.repeat(np.arange(4), [8, 3, 3, 3])
+    model = tiled([kind()], 32).fit([on_backdrop(c, i, noise) for i, c in enumerate(y)], y)
+    new = np.arange(12) % 4
+    assert_array_equal(
+        model.predict([on_backdrop(c, 99 + i, noise) for i, c in enumerate(new)]), new
+    )
+
+
+@pytest.mark.parametrize("tile", [None, 16])
+@pytest.mark.parametrize(
+    "restore", [np.float32, lambda image: image.astype(np.uint16) << 4], ids=["to 255", "12 bits"]
+)
+def test_pixels_in_other_units_get_no_confident_answer(pictures, tile, restore):
+    X, y = pictures
+    model = tiled([spdiv.SteinRidgeClassifier()], tile)
+    model = (model if tile else Pipeline(model.steps)).fit(X, y)
+    with pytest.warns(UserWarning, match="units"):
+        votes = model.predict_proba([restore(image) for image in X])
+    assert_allclose(votes, np.tile([1 / 3] * 3 if tile else [0.5, 0.25, 0.25], (8, 1)), atol=0.01)
