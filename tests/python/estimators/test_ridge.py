@@ -38,7 +38,7 @@ def assert_matches_refitting(path, kernel, features, groups):
 @pytest.mark.parametrize("groups", [ROWS, np.sqrt(2 * ROWS).astype(int)], ids=["rows", "groups"])
 def test_closed_form_leave_one_out(groups):
     kernel = np.exp(-0.5 * TABLE)
-    path = exact_path(TABLE, 0.5, TrainingSet(X, y, WEIGHTS, 3, groups))
+    path = exact_path(TABLE, 0.5, TrainingSet(X, y, WEIGHTS, 3, groups), ROWS)
     assert len(path) >= len(RIDGES)
     assert_matches_refitting(path, kernel, np.linalg.cholesky(kernel), groups)
 
@@ -65,7 +65,7 @@ def test_ridges_must_lift_an_indefinite_kernel():
     lowest = np.linalg.eigvalsh(np.exp(-0.1 * table))[0]
     assert lowest < -1e-3
     training = TrainingSet(C, labels, np.ones(200), 2, np.arange(200))
-    assert min(exact_path(table, 0.1, training)) > -lowest
+    assert min(exact_path(table, 0.1, training, training.groups)) > -lowest
 
 
 @pytest.mark.parametrize("ratio", [1, 1.3])

@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import spdiv
@@ -111,3 +112,19 @@ def test_progress_bars_can_be_forced_and_are_otherwise_silent(name, capsys):
     assert capsys.readouterr().err == ""
     MODELS[name]().set_params(progress=True).fit(X, y)
     assert capsys.readouterr().err != ""
+
+
+def test_a_pipeline_through_stacks_gives_tables():
+    model = make_pipeline(spdiv.Shrinkage(), spdiv.RDC()).set_output(transform="pandas")
+    assert list(model.fit_transform(X, y).columns) == ["rdc0", "rdc1"]
+    assert model.get_feature_names_out().tolist() == ["rdc0", "rdc1"]
+    assert model.transform(X).shape == (len(X), 2)
+    with config_context(transform_output="pandas"):
+        assert spdiv.Shrinkage().fit_transform(X).shape == X.shape
+
+
+def test_means_and_centres_cannot_be_edited():
+    for model, name in (MODELS["mean"](), "means_"), (MODELS["kmeans"](), "cluster_centers_"):
+        for copied in (model.fit(X, y), copy.deepcopy(model)):
+            with pytest.raises(ValueError, match="read-only"):
+                getattr(copied, name)[0] = np.eye(6)

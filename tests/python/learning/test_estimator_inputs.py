@@ -289,3 +289,29 @@ def test_a_flat_trial_is_named_though_it_hides_the_null_space(make):
 def test_shrinkage_does_not_hide_an_indefinite_matrix():
     with pytest.raises(spdiv.NotPositiveDefiniteError, match=r"matrix 1 .*indefinite"):
         spdiv.Shrinkage().fit_transform([np.eye(2), [[1, 1.04], [1.04, 1]]])
+
+
+@every_model
+def test_queries_keep_their_leading_axes(make):
+    model, scene = make().fit(X, y), Q.reshape(2, 2, 3, 6, 6).copy()
+    assert_array_equal(model.predict(scene), model.predict(Q).reshape(2, 2, 3))
+    assert_array_equal(output(model, scene), output(model, Q).reshape(2, 2, 3, 3))
+    scene[1, 0, 2] *= -1
+    with pytest.raises(spdiv.NotPositiveDefiniteError) as caught:
+        model.predict(scene)
+    assert caught.value.index == (1, 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("shape", "mend"),
+    [
+        ((9, 6, 6, 4), r"moveaxis\(X, -1, -3\)"),
+        ((9, 6), "triangle of a 3x3"),
+        ((30, 20, 6), "triangle of a 3x3"),
+        ((9, 200, 8), r"covariances\(X.swapaxes"),
+        ((9, 8, 200), r"covariances\(X\)"),
+    ],
+)
+def test_a_wrong_shape_is_told_its_mend(shape, mend):
+    with pytest.raises(ValueError, match=mend):
+        spdiv.RDC().fit(np.ones(shape), np.arange(shape[0]) % 2)

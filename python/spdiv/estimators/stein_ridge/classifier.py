@@ -31,8 +31,9 @@ QUADRATIC = 1e-3
 NEAR_OVERFLOW = 1e300
 # Keeps the harmonic mean valid when a matrix is at the edge of validity.
 MARGIN = 1e-11
-# A matrix this many times farther from the rest than is usual is taken for an artefact.
-ARTEFACT = 20.0
+# A matrix this many times farther from the rest than 19 in 20 are is taken for an artefact. It
+# would be all that a harmonic mean, or a mean loss, could see, so it has no say in the choices.
+ARTEFACT = 3.0
 # The search takes six eigen-decompositions, so it sees no more rows than this.
 SEARCH_ROWS = 1000
 # With landmarks: the rows whose leave-one-out scores choose the ridge, and the rows in a block.
@@ -150,7 +151,7 @@ class SteinRidgeClassifier(MatrixClassifier):
             divergences /= view.median
             view = replace(view, references=references, divergences=divergences)
             if n <= n_landmarks:
-                path = interruptible(lambda: exact_path(divergences, beta, training), n)
+                path = interruptible(lambda: exact_path(divergences, beta, training, rows), n)
             else:
                 rows, path = self._landmark_path(training, view, beta)
             paths = {beta: path}
@@ -188,12 +189,12 @@ class SteinRidgeClassifier(MatrixClassifier):
         divergences /= median
         return _View(smoothing, offset, references, divergences, median)
 
-    def _views(self, sample: TrainingSet, matrices: Array) -> list[_View]:
-        """The sample under each smoothing that suits it, and all the `matrices`."""
+    def _views(self, sample: TrainingSet, matrices: Array) -> tuple[list[_View], Indices]:
+        """The sample under each smoothing that suits all the `matrices`; and its usual rows."""
         plain = self._view(sample, 0.0, np.zeros(sample.matrices.shape[1:]))
-        # One trial with a nearly flat channel would be all that a harmonic mean sees.
         remoteness = np.median(plain.divergences[:, :: 1 + len(sample.codes) // 100], axis=1)
-        usual = remoteness <= ARTEFACT * max(np.median(remoteness), 1.0)
+        limit = ARTEFACT * max(np.quantile(remoteness, 0.95, method="lower"), 1.0)
+        usual = np.flatnonzero(remoteness <= limit)
         harmonic = harmonic_mean(
             sample.matrices[usual],
             sample.weights[usual],
@@ -206,18 +207,18 @@ class SteinRidgeClassifier(MatrixClassifier):
             self._view(sample, smoothing, smoothing * harmonic)
             for smoothing in SMOOTHINGS
             if plain.median > QUADRATIC * (1 + smoothing) ** 2 and largest < NEAR_OVERFLOW
-        ]
+        ], usual
 
     def _search(self, sample: TrainingSet, matrices: Array) -> tuple[_View, dict[float, Path]]:
         """The best smoothing on the sample, and its fits for each beta."""
-        views, n = self._views(sample, matrices), len(sample.codes)
+        (views, usual), n = self._views(sample, matrices), len(sample.codes)
 
         with progress_bar(self.progress, len(views) + len(BETAS) - 1, "search", unit="fit") as bar:
 
             def fit_all(settings: list[tuple[_View, float]]) -> list[Path]:
                 paths = []
                 for path in each(
-                    lambda setting: exact_path(setting[0].divergences, setting[1], sample),
+                    lambda setting: exact_path(setting[0].divergences, setting[1], sample, usual),
                     settings,
                     self.n_threads,
                     quick=n * max(n, sample.n_classes) <= 200**2,
@@ -258,8 +259,10 @@ class SteinRidgeClassifier(MatrixClassifier):
                         total += sums
                     bar.update(sum(len(block) for _, block in batch))
 
-        # Leverages leave out one row at a time. Groups need a fold of them set aside instead.
-        aside = (stratified_folds(training) == 0) & (np.bincount(training.groups).max() > 1)
+        # Leverages leave out one row at a time. Groups need a third of them set aside instead.
+        aside = (stratified_folds(training, at_most=3) == 0) & (
+            np.bincount(training.groups).max() > 1
+        )
         judges = np.flatnonzero(aside) if aside.any() else np.arange(n)
         judges = judges[stratified_subset(training.codes[judges], VALIDATION_ROWS)]
         total = landmarks.sums(np.empty((0, size)), judges[:0])

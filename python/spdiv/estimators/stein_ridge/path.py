@@ -49,13 +49,15 @@ def ridge_path(fit: Callable[[float], Candidate], beta: float, lowest: float, n:
     return path
 
 
-def exact_path(divergences: Floats, beta: float, training: TrainingSet) -> Path:
+def exact_path(divergences: Floats, beta: float, training: TrainingSet, judges: Indices) -> Path:
     """The fits on the kernel exp(-beta divergences), from one eigen-decomposition.
+
+    Every row gets held-out scores, and those of `judges` give the calibration.
 
     With G the matrix that maps the targets to the dual coefficients a, leaving out a group g gives
     it the residuals (G_gg)^-1 a_g.
     """
-    roots, rows = np.sqrt(training.weights), np.arange(len(training.codes))
+    roots = np.sqrt(training.weights)
     kernel = np.exp(-beta * divergences)
     kernel *= roots
     kernel *= roots[:, None]
@@ -82,10 +84,10 @@ def exact_path(divergences: Floats, beta: float, training: TrainingSet) -> Path:
         held_out = targets - residuals / roots[:, None]
         # Calibration would magnify the rounding that is all that identical matrices leave here.
         held_out[np.abs(held_out) < 1e-9] = 0.0
-        calibration = calibrate(held_out, training, rows)
+        calibration = calibrate(held_out[judges], training, judges)
         return Candidate(beta, dual * roots[:, None], intercept, held_out, calibration)
 
-    return ridge_path(fit, beta, values[0], len(rows))
+    return ridge_path(fit, beta, values[0], len(roots))
 
 
 def _groups_by_size(groups: Indices) -> list[Indices]:
