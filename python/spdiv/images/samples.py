@@ -42,9 +42,12 @@ class Samples:
 
     def fit(self, classifier: Any, rows: Array | slice = slice(None)) -> Pipeline:
         """Fit the classifier to these rows of `matrices`, and return the model for pictures."""
-        kind = TilePipeline if self.descriptor.tile else Pipeline
-        model = kind([("describe", self.descriptor), ("classify", classifier)])
+        steps = [("describe", self.descriptor), ("classify", classifier)]
         labels = np.array(self.classes)[self.codes]
+        if not self.descriptor.tile:
+            classifier.fit(self.matrices[rows], labels[rows], groups=self.subjects[rows])
+            return Pipeline(steps)
+        model = TilePipeline(steps)
         fit_tiles(model[1:], self.matrices[rows], self.owners[rows], labels, None, self.subjects)
         return model
 

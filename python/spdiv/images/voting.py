@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_consistent_length, has_fit_parameter
 
-from .._core.arrays import Array, Floats, Indices, as_weights
+from .._core.arrays import Array, Floats, Indices, as_weights, encode_labels
 from .reading import ImageLike
 from .region_covariance import RegionCovariance
 
@@ -55,7 +55,7 @@ class TilePipeline(Pipeline):
         X : n arrays, Pillow images or paths
         y : array-like of shape (n,)
         sample_weight : array-like of shape (n,), optional
-            An image shares its weight among its tiles.
+            Relative to the other images of its class. An image shares it among its tiles.
         groups : array-like of shape (n,), optional
             Images that are held out together while the classifier tunes itself. The tiles of one
             image are, unless its class has no other.
@@ -114,11 +114,12 @@ def fit_tiles(
     groups: ArrayLike | None = None,
 ) -> None:
     """Fit the steps after the descriptor. `y`, the weights and the groups are the images'."""
+    # Each image has its weight however many tiles it has, and each class the same total.
     weights = as_weights(sample_weight, len(y))[owners] / np.bincount(owners)[owners]
-    given = {
-        "sample_weight": weights,
-        "groups": owners if groups is None else np.asarray(groups)[owners],
-    }
+    codes = encode_labels(y, len(y))[1][owners]
+    weights /= np.where(weights > 0, np.bincount(codes, weights)[codes], 1)
+    groups = owners if groups is None else np.asarray(groups)[owners]
+    given = {"sample_weight": weights, "groups": groups}
     *middle, last = (step for _, step in steps.steps if step not in (None, "passthrough"))
     for step in middle:
         tiles = step.fit_transform(tiles, y[owners])
@@ -129,7 +130,8 @@ def ballots(classifier: Any, tiles: Floats) -> Floats:
     """The probabilities that a classifier would give if all classes were equally common.
 
     A tile that says nothing, such as a backdrop, gets the class proportions. Counted once a tile,
-    they would outvote the few tiles that do say something. A `class_weight` is left to stand.
+    they would outvote the few tiles that do say something. `fit_tiles` makes them equal, but some
+    classifiers take no weights, and others were fitted by the user. A `class_weight` stands.
     """
     odds: Floats = classifier.predict_proba(tiles)
     last = classifier[-1] if isinstance(classifier, Pipeline) else classifier

@@ -36,8 +36,7 @@ def test_every_method_gives_the_vote(model, pictures, monkeypatch):
     assert_allclose(np.exp(model.decision_function(X)), votes, atol=1e-300)
     assert model.score(X, y) == 1
     assert model.predict_proba([]).shape == (0, 3)
-    odds = model[1:].predict_proba(spdiv.describe(X[0], tile=16)) / [0.5, 0.25, 0.25]
-    assert_allclose(votes[0], np.mean(odds / odds.sum(axis=1, keepdims=True), axis=0))
+    assert_allclose(votes[0], model[1:].predict_proba(spdiv.describe(X[0], tile=16)).mean(axis=0))
     monkeypatch.setattr(region_covariance, "_PART_VALUES", 400)
     assert_allclose(model.predict_proba(X), votes)
 
@@ -61,30 +60,43 @@ def test_tiles_share_their_pictures_weight_and_group(pictures):
     X, y = pictures
     owners = np.repeat(np.arange(8), [6, 9] * 4)
     weights, groups = tiled([Recorder()]).fit(X, y, np.arange(8))[-1].seen
-    assert_allclose(np.bincount(owners, weights), np.arange(8))
+    assert_allclose(np.bincount(owners, weights), np.arange(8) / np.repeat([6, 9, 13], [4, 2, 2]))
     assert_array_equal(groups, owners)
     assert_array_equal(tiled([Recorder()]).fit(X, y, groups=y)[-1].seen[1], y[owners])
     with pytest.raises(ValueError, match="inconsistent"):
         tiled([Recorder()]).fit(X, y[1:])
 
 
-def on_backdrop(code, index, noise):
+BACKDROPS = {
+    "plain": lambda rng: np.full((256, 256), 200),
+    "noisy": lambda rng: rng.normal(200, 2, (256, 256)),
+    "shaded": lambda rng: 200 - np.hypot(*np.mgrid[-128:128, -128:128]) ** 2 / 600,
+}
+
+
+def on_backdrop(code, index, backdrop):
     rng = np.random.default_rng([code, index])
-    picture = np.rint(rng.normal(200, noise, (256, 256))).astype(np.uint8)
+    picture = BACKDROPS[backdrop](rng).astype(np.uint8)
     top, left = rng.integers(0, 161, 2)
     blur = [*BLURS.values(), (1.5, 1.5)][code]
     picture[top : top + 96, left : left + 96] = texture(blur, (96, 96), rng)
     return picture
 
 
-@pytest.mark.parametrize("noise", [0, 2])
-@pytest.mark.parametrize("kind", [spdiv.SteinRidgeClassifier, spdiv.KNeighborsClassifier])
-def test_a_backdrop_does_not_vote_for_the_large_class(kind, noise):
+@pytest.mark.parametrize(
+    ("kind", "backdrop"),
+    [
+        *((spdiv.SteinRidgeClassifier, backdrop) for backdrop in BACKDROPS),
+        (spdiv.KNeighborsClassifier, "plain"),
+        (spdiv.KNeighborsClassifier, "noisy"),
+    ],
+)
+def test_a_backdrop_does_not_vote_for_the_large_class(kind, backdrop):
     y = np.repeat(np.arange(4), [8, 3, 3, 3])
-    model = tiled([kind()], 32).fit([on_backdrop(c, i, noise) for i, c in enumerate(y)], y)
+    model = tiled([kind()], 32).fit([on_backdrop(c, i, backdrop) for i, c in enumerate(y)], y)
     new = np.arange(12) % 4
     assert_array_equal(
-        model.predict([on_backdrop(c, 99 + i, noise) for i, c in enumerate(new)]), new
+        model.predict([on_backdrop(c, 99 + i, backdrop) for i, c in enumerate(new)]), new
     )
 
 
