@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .._core.arrays import Array
+from .._core.parallel import each
 from .decoding import Decoder
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -22,10 +22,12 @@ ImageLike: TypeAlias = ArrayLike | Image.Image | PathLike
 # OpenImageIO decodes some of these on opening, before their size can be refused, and does not say
 # which had a palette. So Pillow reads their header.
 _HEADER_FORMATS = ("PNG", "GIF", "BMP", "WEBP", "JPEG2000")
-# OpenImageIO's wheels have no reader for these.
-_PILLOW_FORMATS = ("AVIF", "PCX", "QOI", "SUN")
+# OpenImageIO's wheels have no reader for these, or for DDS one that misreads grey.
+_PILLOW_FORMATS = ("AVIF", "DDS", "PCX", "QOI", "SUN")
 # These may hold more bits or bands than a Pillow image can.
 _DEEP_FORMATS = ("PNG", "TIFF", "JPEG2000", "PPM")
+# The decoder ignores Ctrl-C, so a larger file is read on a thread while the caller waits.
+_QUICK_BYTES = 1 << 20
 
 
 def read_image(path: PathLike) -> NDArray[Any]:
@@ -61,8 +63,13 @@ def read_image(path: PathLike) -> NDArray[Any]:
     ...     spdiv.read_image(path).shape
     (4, 6, 3)
     """
-    with open_named(path) as file:
-        return _read(file, os.fsdecode(path))
+
+    def read(name: str) -> Array:
+        with open_named(name) as file:
+            return _read(file, name)
+
+    (pixels,) = each(read, [os.fsdecode(path)], 1, quick=os.path.getsize(path) < _QUICK_BYTES)
+    return pixels
 
 
 def image_size(path: PathLike) -> tuple[int, int]:
@@ -158,12 +165,15 @@ def _opened(file: IO[bytes], path: str | None) -> Iterator[tuple[Any, Decoder | 
     if header is not None and header.format in _PILLOW_FORMATS:
         yield header, None
         return
+    if header is not None:
+        header.verify()  # libpng would report damage on standard error.
     with ExitStack() as stack:
         # OpenImageIO takes only the UTF-8 name of a regular file.
         if not (path and path.isprintable() and os.path.isfile(path)):
-            path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "picture")
+            scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            path = os.path.join(stack.enter_context(scratch), "picture")
             file.seek(0)
-            with Path(path).open("wb") as copy:
+            with open(path, "wb") as copy:
                 shutil.copyfileobj(file, copy)
         decoder = stack.enter_context(closing(Decoder(path)))
         check_pixel_count(*decoder.shape)
@@ -177,8 +187,6 @@ def _read(file: IO[bytes], path: str | None) -> Array:
         mode = header.mode if header else "1" if decoder.bits == 1 else ""
         # The fourth byte of most BMP files is padding.
         padded = header and header.format == "BMP" and not header.has_transparency_data
-        if header:
-            header.verify()  # libpng would report a bad checksum on standard error.
         bands, opacity, premultiplied = decoder.read()
         return _as_shown(
             bands, None if padded else opacity, decoder.orientation, mode, premultiplied

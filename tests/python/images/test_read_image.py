@@ -66,7 +66,9 @@ def assert_reads_as(path, expected, features="texture"):
     assert np.array_equal(spdiv.describe(path, features), spdiv.describe(expected, features))
 
 
-@pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "pnm", "gif", "tga", "jp2", "pcx", "sgi"])
+@pytest.mark.parametrize(
+    "suffix", ["png", "tif", "bmp", "pnm", "gif", "tga", "jp2", "pcx", "sgi", "dds"]
+)
 @pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
 def test_formats(tmp_path, suffix, picture):
     assert_reads_as(saved(picture, tmp_path / f"a.{suffix}"), picture)
@@ -302,6 +304,22 @@ def test_the_limit_is_applied_before_decoding(tmp_path, suffix, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 900)
     with pytest.raises(ValueError, match="24 x 40 pixels is more than the limit"):
         spdiv.read_image(path)
+
+
+def test_a_damaged_png_is_refused_quietly(tmp_path, capfd):
+    whole = saved(COLOUR, tmp_path / "a.png").read_bytes()
+    for place in range(60):
+        (tmp_path / "a.png").write_bytes(
+            whole[:place] + bytes([whole[place] ^ 255]) + whole[place + 1 :]
+        )
+        with pytest.raises(ValueError, match=r"a\.png"):
+            spdiv.read_image(tmp_path / "a.png")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_large_file(tmp_path):
+    large = np.tile(COLOUR, (30, 20, 1))
+    assert np.array_equal(spdiv.read_image(saved(large, tmp_path / "a.bmp")), large)
 
 
 def test_other_refusals_name_the_file(tmp_path):
