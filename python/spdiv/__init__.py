@@ -14,12 +14,17 @@ from .signals.covariances import covariances
 
 if TYPE_CHECKING:
     from . import baselines
+    from .estimators.fgmdm import FgMDM
     from .estimators.kmeans import KMeans
+    from .estimators.mdm import MDM
     from .estimators.nearest_mean import NearestMeanClassifier
     from .estimators.neighbors import KNeighborsClassifier
+    from .estimators.potato import Potato
     from .estimators.rdc import RDC
     from .estimators.shrinkage import Shrinkage
     from .estimators.stein_ridge import SteinRidgeClassifier
+    from .estimators.tangent_space import TangentSpace
+    from .estimators.whitening import Whitening
     from .images.descriptors import describe
     from .images.reading import read_image
     from .images.region_covariance import RegionCovariance
@@ -30,14 +35,19 @@ if TYPE_CHECKING:
 
 # These need scikit-learn, SciPy or Pillow, which take far longer to import than NumPy.
 _LAZY = {
+    "FgMDM": ".estimators.fgmdm",
     "KMeans": ".estimators.kmeans",
     "KNeighborsClassifier": ".estimators.neighbors",
+    "MDM": ".estimators.mdm",
     "NearestMeanClassifier": ".estimators.nearest_mean",
+    "Potato": ".estimators.potato",
     "RDC": ".estimators.rdc",
     "RegionCovariance": ".images.region_covariance",
     "Shrinkage": ".estimators.shrinkage",
     "SteinRidgeClassifier": ".estimators.stein_ridge",
+    "TangentSpace": ".estimators.tangent_space",
     "TilePipeline": ".images.voting",
+    "Whitening": ".estimators.whitening",
     "cmc": ".learning.cmc",
     "describe": ".images.descriptors",
     "load": ".storage",
@@ -47,15 +57,20 @@ _LAZY = {
 }
 
 __all__ = [
+    "MDM",
     "RDC",
+    "FgMDM",
     "KMeans",
     "KNeighborsClassifier",
     "NearestMeanClassifier",
     "NotPositiveDefiniteError",
+    "Potato",
     "RegionCovariance",
     "Shrinkage",
     "SteinRidgeClassifier",
+    "TangentSpace",
     "TilePipeline",
+    "Whitening",
     "__version__",
     "baselines",
     "class_divergences",

@@ -9,7 +9,7 @@ from .._core.references import References
 from .._core.runtime import progress_bar
 from ..geometry.means import mean
 from ..learning import state
-from ..learning.calibration import calibration_rows, closeness
+from ..learning.calibration import calibration_rows, closeness, squared
 from ..learning.classifier import DistanceRule, HeldOut
 from ..learning.sampling import N_FOLDS, NEVER, members, stratified_folds
 from ..learning.training import ClassWeight, TrainingSet
@@ -19,7 +19,7 @@ FOLD_TOLERANCE = 1e-3
 
 
 class NearestMeanClassifier(DistanceRule):
-    """Give each matrix the class whose mean is nearest (pyRiemann's MDM).
+    """Give each matrix the class whose mean is nearest (`MDM` with other defaults).
 
     With D the squared distance to a class's mean (J is already a square), the class scores
     min(D) / D, or -D if there are only two.
@@ -76,7 +76,12 @@ class NearestMeanClassifier(DistanceRule):
     def _centres(self) -> Array:
         return self.references_.matrices
 
+    def _metrics(self) -> list[str]:
+        """That of the means, and that of the distances."""
+        return [self.metric, self.metric]
+
     def _learn(self, training: TrainingSet) -> HeldOut:
+        mean_metric, distance_metric = self._metrics()
         classes = members(training.codes, training.n_classes)
         folds = stratified_folds(training)
         scored = calibration_rows(training)
@@ -85,7 +90,7 @@ class NearestMeanClassifier(DistanceRule):
         def average(rows: Indices, tol: float) -> Array:
             return mean(
                 training.matrices[rows],
-                self.metric,
+                mean_metric,
                 training.weights[rows],
                 tol=tol,
                 n_threads=self.n_threads,
@@ -94,14 +99,14 @@ class NearestMeanClassifier(DistanceRule):
 
         with progress_bar(self.progress, N_FOLDS + 1, "class means", unit="fold") as bar:
             means = np.stack([average(rows, 1e-10) for rows in classes])
-            self.references_ = References(means, self.metric, n_threads=self.n_threads)
+            self.references_ = References(means, distance_metric, n_threads=self.n_threads)
             bar.update()
             for fold in np.unique(folds[scored][folds[scored] != NEVER]):
                 held = folds == fold
                 fold_means = means.copy()
                 for code in np.unique(training.codes[held]):
                     fold_means[code] = average(classes[code][~held[classes[code]]], FOLD_TOLERANCE)
-                references = References(fold_means, self.metric, n_threads=self.n_threads)
+                references = References(fold_means, distance_metric, n_threads=self.n_threads)
                 queries = training.matrices[scored[held[scored]]]
                 scores[held[scored]] = self._closeness(references, queries)
                 bar.update()
@@ -109,7 +114,7 @@ class NearestMeanClassifier(DistanceRule):
 
     def _closeness(self, means: References, queries: Array) -> Floats:
         values = means.pairwise(queries, n_threads=self.n_threads, progress=self.progress)
-        return closeness(values if means.metric == "stein" else values * values)
+        return closeness(squared(values, means.metric))
 
     def _scores(self, queries: Array) -> Floats:
         return self._closeness(self.references_, queries)

@@ -23,15 +23,15 @@ from .._core.arrays import (
 )
 from .stacks import Check, as_filters, compute, cube, flat
 
-_GEOMETRIES = ["riemann", "logeuclid", "euclid", "wasserstein"]
+GEOMETRIES = ["riemann", "logeuclid", "euclid", "wasserstein"]
 
 
 def check_map_metric(metric: object) -> str:
     """Return the name of a metric with geodesics and tangent spaces, or list them in an error."""
-    if not isinstance(metric, str) or metric not in _GEOMETRIES:
+    if not isinstance(metric, str) or metric not in GEOMETRIES:
         raise ValueError(
             f"there are no geodesics or tangent spaces for the metric {metric!r}; "
-            f"use {', '.join(_GEOMETRIES)}"
+            f"use {', '.join(GEOMETRIES)}"
         )
     return metric
 

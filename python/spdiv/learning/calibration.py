@@ -24,6 +24,11 @@ class Calibration(NamedTuple):
     """The mean log loss of those odds."""
 
 
+def squared(values: Floats, metric: str) -> Floats:
+    """A metric's values as squared distances. Divergences are squares already."""
+    return values if metric in ("stein", "kullback") else values * values
+
+
 def closeness(distances: Floats) -> Floats:
     """Scores from distances to the classes (n, n_classes): the least distance over each one.
 

@@ -50,6 +50,8 @@ class MatrixClassifier(ClassifierMixin, RangeEstimator, ABC):
     __metadata_request__fit: ClassVar = {"groups": True}
     # False for a rule that only tells zero weights from the rest.
     _weighted = True
+    # False for a rule in which a repeated row counts for more than a weighted one.
+    _merges_copies = True
 
     @abstractmethod
     def _fit(self, training: TrainingSet) -> None:
@@ -117,7 +119,7 @@ class MatrixClassifier(ClassifierMixin, RangeEstimator, ABC):
                 renumbered(codes[rows]),
                 weights,
                 None if groups is None else encode_labels(groups, len(stack), "groups")[1][rows],
-                merge=self._weighted,
+                merge=self._weighted and self._merges_copies,
             )
             self.class_prior_ = training.prior
             result = learn(training)

@@ -1,0 +1,212 @@
+"""The nearest class mean, after geodesic filtering."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from .._core.arrays import Array, Floats, Indices
+from .._core.blas import serial_blas
+from .._core.errors import NotPositiveDefiniteError
+from .._core.references import References
+from ..geometry.functions import recenter, sqrtm
+from ..geometry.linalg import congruence
+from ..geometry.means import mean
+from ..geometry.tangent import from_tangent_vectors, tangent_vectors
+from ..learning import state
+from ..learning.calibration import closeness, squared
+from ..learning.classifier import DistanceRule, HeldOut
+from ..learning.fisher import fisher_basis
+from ..learning.namesake import Metrics, NamesakeMixin, metrics_for
+from ..learning.sampling import NEVER, members, stratified_folds
+from ..learning.training import ClassWeight, TrainingSet
+from .tangent_space import like_reference
+
+# Each fold costs a discriminant, and this many scores fix a temperature to about a tenth.
+ENOUGH_SCORES = 400
+
+
+class FgMDM(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceRule):
+    """`MDM` on matrices from which all that does not tell the classes apart has been removed.
+
+    Each matrix goes to the tangent space at the training mean, is projected there on the directions
+    of Fisher's discriminant, and comes back (Barachant et al., 2010). The discriminant shrinks each
+    class's covariance by Ledoit and Wolf's rule. Weights act on the means, and not on it.
+
+    Parameters
+    ----------
+    metric : {"riemann", "logeuclid", "euclid", "wasserstein"} or dict, default="riemann"
+        A dict has the keys "mean", "map" and "distance".
+    tsupdate : bool, default=False
+        As for `TangentSpace`.
+    class_weight : dict or "balanced", optional
+        As in scikit-learn: a factor for the weight of each class's matrices.
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    reference_ : ndarray of shape (rank_, rank_)
+        The training mean.
+    directions_ : ndarray of shape (n_directions, n_tangent_features)
+        Orthonormal rows that span what is kept.
+    channels_ : ndarray of shape (rank_,)
+        The channels in use: all of them, unless the training matrices share a null space.
+    rank_ : int
+
+    Examples
+    --------
+    Only the first channel tells the classes apart, so the second has no say.
+
+    >>> import numpy as np, spdiv
+    >>> X = [np.diag([a, b]) for a in (1, 1.1, 2, 2.2) for b in (1, 30, 900)]
+    >>> model = spdiv.FgMDM().fit(X, ["low"] * 6 + ["high"] * 6)
+    >>> model.predict([np.diag([1.2, 500]), np.diag([1.9, 2])]).tolist()
+    ['low', 'high']
+    """
+
+    _stored: ClassVar = {
+        "reference_": state.numbers("rank rank"),
+        "directions_": state.floats("k p"),
+        "centres_": state.floats("m k"),
+        "references_": state.optional(state.references("m rank rank")),
+    }
+    references_: References | None
+    """The filtered class means, unless distances to `centres_` along the directions are exact."""
+
+    _merges_copies = False
+
+    def __init__(
+        self,
+        metric: Metrics = "riemann",
+        tsupdate: bool = False,
+        *,
+        class_weight: ClassWeight = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.metric = metric
+        self.tsupdate = tsupdate
+        self.class_weight = class_weight
+        self.n_threads = n_threads
+        self.progress = progress
+
+    def _options(self) -> dict[str, Any]:
+        return {"n_threads": self.n_threads, "progress": self.progress}
+
+    def _metrics(self) -> list[str]:
+        return metrics_for(self.metric, "mean", "map", "distance")
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.classes_)
+
+    def _learn(self, training: TrainingSet) -> HeldOut:
+        mean_metric, map_metric, distance_metric = metrics = self._metrics()
+        weights, options = training.weights, self._options()
+        self.reference_ = mean(training.matrices, mean_metric, weights, **options)
+        vectors = tangent_vectors(training.matrices, self.reference_, map_metric, **options)
+        self.directions_ = fisher_basis(vectors.copy(), training.codes, training.n_classes)
+        points = vectors @ self.directions_.T
+        self.centres_ = _centroids(points, training, np.arange(len(points)))
+        self.references_, factor = None, 1.0
+        # Euclidean space is flat, and so is a single geodesic.
+        on_a_line = set(metrics) == {"riemann"} and len(self.directions_) <= 1
+        if not on_a_line and set(metrics) != {"euclid"}:
+            filtered = self._filtered(points).matrices
+            classes = members(training.codes, training.n_classes)
+            means = [
+                mean(filtered[rows], mean_metric, weights[rows], **options) for rows in classes
+            ]
+            self.references_ = References(np.stack(means), distance_metric, **options)
+            if training.n_classes == 2 and (gap := _lengths(self.centres_, self.centres_)[0, 1]):
+                # Two classes' scores have a scale, which must be that of the true distances.
+                apart = self.references_.pairwise(**options)
+                factor = squared(apart, distance_metric)[0, 1] / gap / gap
+        rows, scores = _held_out(vectors, training)
+        return HeldOut(rows, factor * scores)
+
+    def _filtered(self, points: Floats) -> References:
+        """The matrices at those coordinates along the directions."""
+        _, map_metric, distance_metric = self._metrics()
+        vectors, options = points @ self.directions_, self._options()
+        matrices = from_tangent_vectors(vectors, self.reference_, map_metric, **options)
+        try:
+            return References(matrices, distance_metric, **options)
+        except NotPositiveDefiniteError as error:
+            raise ValueError(
+                f"after filtering under the map {map_metric!r}, a matrix is no longer positive "
+                'definite. Use the map "riemann", and the same units as in fit.'
+            ) from error
+
+    def _distances(self, queries: Array) -> Floats:
+        (mean_metric, map_metric, _), options = self._metrics(), self._options()
+        queries, centre = like_reference(queries, self.reference_), self.reference_
+        if self.tsupdate and len(queries) > 0:
+            centre = mean(queries, mean_metric, **options)
+        with serial_blas():
+            points = tangent_vectors(queries, centre, map_metric, **options) @ self.directions_.T
+            if self.references_ is None:
+                return _lengths(points, self.centres_)
+            return self.references_.pairwise(self._filtered(points), **options)
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """The distance from each filtered matrix to each class's mean: (..., n_classes)."""
+        return self._query(X, self._distances)
+
+    def _scores(self, queries: Array) -> Floats:
+        return closeness(squared(self._distances(queries), self._metrics()[2]))
+
+    # With tsupdate the queries are read as a whole, and a shift that they share does not matter.
+
+    def _winners(self, queries: Array) -> Indices:
+        if not self.tsupdate:
+            return super()._winners(queries)
+        winners: Indices = self._decisions(queries).argmax(axis=1)
+        return winners
+
+    def _trust(self, queries: Array) -> Floats:
+        if self.tsupdate:
+            whitened = recenter(queries, None, self._metrics()[0], **self._options())
+            queries = congruence(whitened, sqrtm(self.reference_), **self._options())
+        return super()._trust(queries)
+
+    def _answer(self, X: ArrayLike, function: Callable[[Array], Array]) -> Array:
+        return self._query(X, function) if self.tsupdate else super()._answer(X, function)
+
+
+def _lengths(points: Floats, centres: Floats) -> Floats:
+    """Euclidean distances, scaled on the way since their squares can pass the range of a float."""
+    scale = np.abs(centres).max(initial=0) or 1.0
+    lengths: Floats = scale * cdist(points / scale, centres / scale)
+    return lengths
+
+
+def _centroids(points: Floats, training: TrainingSet, rows: Indices) -> Floats:
+    """Each class's weighted mean of the points, which stand for those rows."""
+    weights, classes = training.weights[rows], members(training.codes[rows], training.n_classes)
+    return np.stack([weights[own] @ points[own] / weights[own].sum() for own in classes])
+
+
+def _held_out(vectors: Floats, training: TrainingSet) -> HeldOut:
+    """Scores from discriminants that lacked a fold, with distances taken in the tangent space."""
+    folds = stratified_folds(training)
+    scored, scores = [np.empty(0, np.intp)], [np.empty((0, training.n_classes))]
+    for fold in np.unique(folds[folds != NEVER]):
+        held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        # Left about the whole set's mean, the rest would point away from the fold.
+        own = vectors[rest]
+        own -= own.mean(axis=0)
+        points = vectors @ fisher_basis(own, training.codes[rest], training.n_classes).T
+        scored.append(held)
+        centres = _centroids(points[rest], training, rest)
+        scores.append(closeness(_lengths(points[held], centres) ** 2))
+        if sum(map(len, scored)) >= ENOUGH_SCORES:
+            break
+    return HeldOut(np.concatenate(scored), np.concatenate(scores))

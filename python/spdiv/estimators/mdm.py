@@ -1,0 +1,76 @@
+"""The nearest class mean, with pyRiemann's name and defaults."""
+
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from .._core.arrays import Array, Floats
+from ..learning.namesake import Metrics, NamesakeMixin, metrics_for
+from ..learning.training import ClassWeight
+from .nearest_mean import NearestMeanClassifier
+
+
+class MDM(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, NearestMeanClassifier):
+    """Minimum distance to mean: give each matrix the class whose mean is nearest.
+
+    This is `NearestMeanClassifier` under the Riemannian metric, with a `transform`.
+
+    Parameters
+    ----------
+    metric : str or dict, default="riemann"
+        Any metric of `mean`; or a dict with the keys "mean" and "distance".
+    class_weight : dict or "balanced", optional
+        As in scikit-learn: a factor for the weight of each class's matrices.
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    covmeans_ : ndarray of shape (n_classes, rank_, rank_)
+        Read-only.
+    channels_ : ndarray of shape (rank_,)
+        The channels in use: all of them, unless the training matrices share a null space.
+    rank_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> X = np.exp([0, 2, 4, 6]).reshape(4, 1, 1)
+    >>> spdiv.MDM().fit(X, ["low", "low", "high", "high"]).transform(X[1]).round(9)
+    array([[3., 1.]])
+    """
+
+    def __init__(
+        self,
+        metric: Metrics = "riemann",
+        *,
+        class_weight: ClassWeight = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.metric = metric  # type: ignore[assignment]
+        self.class_weight = class_weight
+        self.n_threads = n_threads
+        self.progress = progress
+
+    @property
+    def covmeans_(self) -> Array:
+        return self.means_
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.classes_)
+
+    def _metrics(self) -> list[str]:
+        return metrics_for(self.metric, "mean", "distance")
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """The distance from each matrix of X (..., d, d) to each mean: (..., n_classes)."""
+        return self._query(
+            X,
+            lambda Q: self.references_.pairwise(
+                Q, n_threads=self.n_threads, progress=self.progress
+            ),
+        )

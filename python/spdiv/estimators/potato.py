@@ -1,0 +1,232 @@
+"""Detection of artefacts by their distance from the mean of the clean matrices."""
+
+import math
+from numbers import Real
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtr
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.metrics import accuracy_score
+
+from .._core.arrays import Array, Floats, Indices, as_weights, encode_labels
+from .._core.references import References
+from ..geometry.divergences import distance
+from ..geometry.means import mean
+from ..learning import state
+from ..learning.centring import CentredEstimator, check_rate
+from ..learning.namesake import Metrics, NamesakeMixin, metrics_for
+from ..learning.training import positive_weights, training_stack
+
+# The deviation of the log distances, until enough matrices have shown it. It errs on the wide side:
+# a potato that starts too tight rejects every trial, and so never learns.
+FIRST_SPREAD = 0.3
+# A deviation below this is rounding: two matrices, say, are equally far from their mean.
+LEAST_SPREAD = 1e-6
+MAX_ROUNDS = 100
+
+
+class Potato(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredEstimator):
+    """The Riemannian potato (Barachant et al., 2013): label each matrix clean, 1, or artefact, 0.
+
+    With D the distance to the mean of the clean matrices, z is the z-score of log D among them. A
+    matrix is clean if z < `threshold`. `fit` drops those that are not, until none is left to drop.
+
+    Parameters
+    ----------
+    metric : str or dict, default="riemann"
+        Any metric of `mean`; or a dict with the keys "mean" and "distance".
+    threshold : float, default=3
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    covmean_ : ndarray of shape (rank_, rank_)
+    log_mean_, log_spread_ : float
+        The mean and standard deviation of log D. The mean is None, and every z is 0, until two
+        different matrices have been seen.
+    channels_ : ndarray of shape (rank_,)
+        The channels in use: all of them, unless the training matrices share a null space.
+    rank_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> X = spdiv.covariances(np.random.default_rng(0).normal(size=(50, 4, 200)))
+    >>> spdiv.Potato().fit(X).predict([X[0], 9 * X[0]])
+    array([1, 0])
+    """
+
+    _stored: ClassVar = {
+        "covmean_": state.numbers("rank rank"),
+        "log_mean_": state.optional(state.number()),
+        "log_spread_": state.number(positive=True),
+        "n_streamed_": state.optional(state.count()),
+    }
+    log_mean_: float | None
+    n_streamed_: int | None
+    """The matrices seen, in a potato that `partial_fit` started."""
+
+    def __init__(
+        self,
+        metric: Metrics = "riemann",
+        threshold: float = 3,
+        *,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.metric = metric
+        self.threshold = threshold
+        self.n_threads = n_threads
+        self.progress = progress
+
+    @property
+    def _n_features_out(self) -> int:
+        self._check_fitted()
+        return 1
+
+    def _metrics(self) -> list[str]:
+        return metrics_for(self.metric, "mean", "distance")
+
+    def _checked_threshold(self) -> float:
+        if not isinstance(self.threshold, Real) or math.isnan(self.threshold):
+            raise ValueError(f"threshold must be a number, not {self.threshold!r}")
+        return float(self.threshold)
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn from X (n, d, d). If y is given, only the matrices that it labels 1 are used.
+
+        `sample_weight` acts on the mean matrix, and one of weight zero is as if absent.
+        """
+        with self._fitting():
+            (mean_metric, distance_metric), options = self._metrics(), self._options()
+            threshold, stack = self._checked_threshold(), training_stack(X)
+            shares = _clean_weights(y, sample_weight, len(stack))
+            if not shares.any():
+                raise ValueError("y must label some matrices as clean, with a 1")
+            rows, weights = positive_weights(shares, len(stack))
+            points = References(self._fit_channels(stack, rows), distance_metric, **options)
+            for _ in range(MAX_ROUNDS):
+                self.covmean_ = mean(points.matrices, mean_metric, weights, **options)
+                centre = References(self.covmean_, distance_metric, **options)
+                distances = centre.pairwise(points, **options)[:, 0]
+                self._measure(points.matrices, distances, np.flatnonzero(weights))
+                kept = weights * (self._z_scores(distances) < threshold)
+                if np.array_equal(kept, weights):
+                    break
+                if not (weights := kept).any():
+                    raise ValueError(f"a threshold of {threshold} rejects every matrix: raise it")
+            self.n_streamed_ = None
+        return self
+
+    def _measure(self, matrices: Array, distances: Floats, rows: Indices) -> None:
+        """Set the mean and the deviation of the log distances of those rows."""
+        logs = np.log(distances[rows][distances[rows] > 0])
+        self.log_mean_, self.log_spread_ = None, FIRST_SPREAD
+        # The distance from equal matrices to their mean is rounding.
+        if len(logs) > 0 and any((matrices[row] != matrices[rows[0]]).any() for row in rows):
+            self.log_mean_ = float(logs.mean())
+            if logs.std() > LEAST_SPREAD:
+                self.log_spread_ = float(logs.std())
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        alpha: float = 0.1,
+    ) -> Self:
+        """Move the potato the share `alpha` of the way to the mean of X, which may be one matrix.
+
+        That mean's log distance updates `log_mean_` and `log_spread_` at the same rate. Matrices
+        that y does not label 1 are left out. Without a `fit` before it the potato starts wide, and
+        tightens over some 3 / `alpha` calls.
+        """
+        (mean_metric, distance_metric), alpha = self._metrics(), check_rate(alpha)
+        stack = training_stack(X)
+        count, weights = len(stack), None
+        if y is not None or sample_weight is not None:
+            weights = _clean_weights(y, sample_weight, len(stack))
+            count = int(np.count_nonzero(weights))
+        if not hasattr(self, "covmean_"):
+            self.fit(stack, y, sample_weight).n_streamed_ = count
+            if count * alpha < 1:
+                self.log_spread_ = max(self.log_spread_, FIRST_SPREAD)
+            return self
+        if count == 0:
+            return self
+        target, rate = self._batch_mean(stack, mean_metric, weights), alpha
+        if alpha == 0:
+            return self
+        if self.n_streamed_ is not None:
+            # A plain average, until it would move less than alpha does.
+            self.n_streamed_ += count
+            rate = max(alpha, count / self.n_streamed_)
+        centre = self._moved(self.covmean_, target, rate, mean_metric)
+        # At a rate of 1 the centre is the target, and their distance says nothing.
+        if rate < 1 and not np.array_equal(target, self.covmean_):
+            gap = float(distance(target, centre, distance_metric, **self._options()))
+            if gap > 0:
+                self._follow(math.log(gap * (1 - alpha) / (1 - rate)), rate, alpha)
+        self.covmean_ = centre
+        return self
+
+    def _follow(self, log: float, rate: float, alpha: float) -> None:
+        """Take one more log distance into the running mean and deviation."""
+        before = log if self.log_mean_ is None else self.log_mean_
+        self.log_mean_ = before + rate * (log - before)
+        variance = (1 - alpha) * self.log_spread_**2 + alpha * (log - self.log_mean_) ** 2
+        self.log_spread_ = max(math.sqrt(variance), LEAST_SPREAD)
+
+    def _z_scores(self, distances: Floats) -> Floats:
+        if self.log_mean_ is None:
+            return np.zeros(len(distances))
+        logs = np.log(np.maximum(distances, np.finfo(np.float64).tiny))
+        scores: Floats = (logs - self.log_mean_) / self.log_spread_
+        return scores
+
+    def _scores(self, X: ArrayLike) -> Floats:
+        def scores(stack: Array) -> Floats:
+            centre = References(self.covmean_, self._metrics()[1], **self._options())
+            return self._z_scores(centre.pairwise(stack, **self._options())[:, 0])
+
+        return self._query(X, scores)
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """The z-score of each matrix of X (..., d, d), with the shape of the leading axes."""
+        return self._scores(X)
+
+    def predict(self, X: ArrayLike) -> Indices:
+        """1 for each clean matrix, and 0 for each artefact."""
+        return (self._scores(X) < self._checked_threshold()).astype(np.intp)
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """For each matrix, the chance that a clean one lies farther out, if z is normal."""
+        chances: Floats = ndtr(-self._scores(X))
+        return chances
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of the labels y that `predict` gets right."""
+        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+
+
+def _clean_weights(y: ArrayLike | None, sample_weight: ArrayLike | None, n: int) -> Floats:
+    """The weights, with 0 for each matrix that y labels as an artefact."""
+    weights = as_weights(sample_weight, n)
+    if y is None:
+        return weights
+    classes, codes = encode_labels(y, n)
+    clean = classes == 1
+    if np.count_nonzero(~clean) > 1 or classes.dtype.kind in "US":
+        raise ValueError(
+            f"y must be 1 for clean matrices and 0 for artefacts, but holds {classes[:5].tolist()}"
+        )
+    kept: Floats = weights * clean[codes]
+    return kept

@@ -1,0 +1,125 @@
+"""Matrices as vectors, for any classifier or regressor of tables."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from .._core.arrays import Array, Floats, as_complex
+from ..geometry.linalg import congruence
+from ..geometry.means import mean
+from ..geometry.tangent import from_tangent_vectors, tangent_vectors
+from ..learning import state
+from ..learning.centring import CentredEstimator
+from ..learning.namesake import Metrics, NamesakeMixin, metrics_for
+
+
+class TangentSpace(
+    NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredEstimator
+):
+    """Map each matrix to the tangent space at the training mean R.
+
+    For "riemann", X becomes ``log(R^-1/2 X R^-1/2)``; for the other metrics, the velocity of the
+    geodesic from R to X. The vector lists its upper triangle row by row, with the entries off the
+    diagonal times sqrt(2). For complex matrices the real parts come first, and then the imaginary
+    parts off the diagonal.
+
+    Parameters
+    ----------
+    metric : {"riemann", "logeuclid", "euclid", "wasserstein"} or dict, default="riemann"
+        A dict has the keys "mean", which may be any metric of `mean`, and "map".
+    tsupdate : bool, default=False
+        If True, `transform` maps at the mean of the matrices that it is given. That follows a drift
+        between sessions, and needs many matrices, of all classes, in each call.
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    reference_ : ndarray of shape (rank_, rank_)
+        R.
+    channels_ : ndarray of shape (rank_,)
+        The channels in use: all of them, unless the training matrices share a null space.
+    rank_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> X = [np.diag([1, 4]), np.diag([np.e**2, 4])]
+    >>> spdiv.TangentSpace().fit_transform(X)[:, 0].round(9)
+    array([-1.,  1.])
+    """
+
+    _stored: ClassVar = {"reference_": state.numbers("rank rank")}
+
+    def __init__(
+        self,
+        metric: Metrics = "riemann",
+        tsupdate: bool = False,
+        *,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.metric = metric
+        self.tsupdate = tsupdate
+        self.n_threads = n_threads
+        self.progress = progress
+
+    def _metrics(self) -> list[str]:
+        return metrics_for(self.metric, "mean", "map")
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn R from X (n, d, d), weighting the matrices by `sample_weight`. y is ignored."""
+        with self._fitting():
+            self.reference_ = self._fit_mean(X, self._metrics()[0], sample_weight)
+        return self
+
+    def fit_transform(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Floats:
+        """Fit, and give X's vectors at `reference_`, whatever `tsupdate` is."""
+        return self.fit(X, y, sample_weight)._vectors(X, update=False)
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """The vectors of X (..., d, d): rank_ (rank_ + 1) / 2 long, or rank_^2 if complex."""
+        return self._vectors(X, self.tsupdate)
+
+    def _vectors(self, X: ArrayLike, update: bool) -> Floats:
+        mean_metric, map_metric = self._metrics()
+
+        def mapped(stack: Array) -> Floats:
+            stack, centre = like_reference(stack, self.reference_), self.reference_
+            if update and len(stack) > 0:
+                centre = mean(stack, mean_metric, **self._options())
+            return tangent_vectors(stack, centre, map_metric, **self._options())
+
+        return self._query(X, mapped)
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """The matrices (..., d, d) that have these vectors at `reference_`, with every channel."""
+        self._check_fitted()
+        matrices = from_tangent_vectors(X, self.reference_, self._metrics()[1], **self._options())
+        if self.rank_ == self.n_features_in_:
+            return matrices
+        return congruence(matrices, self._spanning(), **self._options())
+
+    @property
+    def _n_features_out(self) -> int:
+        r = len(self.reference_)
+        return r * r if np.iscomplexobj(self.reference_) else r * (r + 1) // 2
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        self._vectors(np.empty((0, self.n_features_in_, self.n_features_in_)), update=False)
+
+
+def like_reference(stack: Array, reference: Array) -> Array:
+    """The stack as real or complex as the reference, so that its vectors have the fitted length."""
+    if stack.dtype.kind != "c":
+        return as_complex(stack) if reference.dtype.kind == "c" else stack
+    if reference.dtype.kind != "c":
+        raise ValueError("X is complex, but the training matrices were real: fit on complex ones")
+    return stack

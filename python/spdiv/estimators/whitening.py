@@ -1,0 +1,201 @@
+"""Whitening by the mean matrix, with or without a reduction of the dimension."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.arrays import Array, Floats, as_matrices, check_definite
+from .._core.runtime import positive_integer
+from ..geometry.functions import invsqrtm
+from ..geometry.linalg import congruence, eigh
+from ..learning import state
+from ..learning.base import StackTransformerMixin
+from ..learning.centring import CentredEstimator, check_rate
+from ..learning.namesake import NamesakeMixin
+from ..learning.training import positive_weights, training_stack
+
+
+class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
+    """Make the mean M of the matrices the identity: X becomes ``W' X W``.
+
+    W is ``M^-1/2``, or with `dim_red` the leading eigenvectors of M, each over the square root of
+    its eigenvalue.
+
+    Parameters
+    ----------
+    metric : str, default="euclid"
+        The kind of `mean`.
+    dim_red : dict, optional
+        ``{"n_components": k}`` keeps k eigenvectors; ``{"expl_var": share}`` the fewest that
+        explain more than that share of the variance; ``{"max_cond": ratio}`` those whose eigenvalue
+        is within that ratio of the largest. None of them keeps more than `rank_`.
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    filters_ : ndarray of shape (d, n_components_)
+        W.
+    inv_filters_ : ndarray of shape (n_components_, d)
+    n_components_ : int
+    mean_ : ndarray of shape (rank_, rank_)
+    n_matrices_seen_ : int
+    channels_ : ndarray of shape (rank_,)
+        The channels of `mean_`: all of them, unless the training matrices share a null space.
+    rank_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> X = [np.diag([1, 90]), np.diag([4, 10])]
+    >>> spdiv.Whitening("riemann").fit_transform(X)[0].diagonal().round(9)
+    array([0.5, 3. ])
+    """
+
+    _stored: ClassVar = {
+        "mean_": state.numbers("rank rank"),
+        "n_components_": state.count("k"),
+        "whitener_": state.numbers("k rank"),
+        "n_matrices_seen_": state.count(),
+    }
+    whitener_: Array
+    """W', for matrices that are cut to `channels_`."""
+
+    def __init__(
+        self,
+        metric: str = "euclid",
+        dim_red: Mapping[str, float] | None = None,
+        *,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.metric = metric
+        self.dim_red = dim_red
+        self.n_threads = n_threads
+        self.progress = progress
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn W from X (n, d, d), weighting the matrices by `sample_weight`. y is ignored."""
+        with self._fitting():
+            stack = training_stack(X)
+            self.mean_ = self._fit_mean(stack, self.metric, sample_weight)
+            if self.dim_red is None:
+                self.whitener_ = invsqrtm(self.mean_, **self._options())
+            else:
+                variances, whitener = self._principal(self.mean_)
+                self.whitener_ = whitener[: _n_kept(self.dim_red, variances)]
+            self.n_components_ = len(self.whitener_)
+            self.n_matrices_seen_ = _count(stack, sample_weight)
+        return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        alpha: float | None = None,
+    ) -> Self:
+        """Move M the share `alpha` of the way to the mean of X, which may be one matrix.
+
+        By default `alpha` is X's share of all the matrices so far. The first call is a `fit`. Later
+        ones keep the number of filters and their signs, and without `dim_red` W stays ``M^-1/2``,
+        so that a classifier which follows need not be fitted again.
+        """
+        rate = None if alpha is None else check_rate(alpha)
+        if not hasattr(self, "mean_"):
+            return self.fit(X, y, sample_weight)
+        stack = training_stack(X)
+        target = self._batch_mean(stack, self.metric, sample_weight)
+        seen = self.n_matrices_seen_ + (count := _count(stack, sample_weight))
+        if rate != 0:
+            centre = self._moved(self.mean_, target, rate or count / seen, self.metric)
+            self.whitener_, self.mean_ = self._following(centre), centre
+        self.n_matrices_seen_ = seen
+        return self
+
+    def _following(self, centre: Array) -> Array:
+        """The whitener of a new mean that is most like the present one."""
+        if self.dim_red is None:
+            return invsqrtm(centre, **self._options())
+        whitener = self._principal(centre)[1][: self.n_components_]
+        overlaps = np.einsum("ki,ki->k", self.whitener_ @ centre, whitener.conj())
+        aligned: Array = whitener * np.sign(np.where(overlaps == 0, 1, overlaps))[:, None]
+        return aligned
+
+    def _principal(self, centre: Array) -> tuple[Floats, Array]:
+        """The whole mean's positive eigenvalues, largest first, and their rows of a whitener."""
+        if self.rank_ == self.n_features_in_:
+            values, vectors = eigh(centre, **self._options())
+        else:
+            # The whole mean is L C L'. With L = Q R, its eigenvalues are those of R C R'. In this
+            # order R adds only weaker channels to each, so that no weak one is lost in rounding.
+            order = np.argsort(-centre.diagonal().real, kind="stable")
+            factor = np.linalg.qr(self._spanning()[:, order]).R[:, np.argsort(order)]
+            values, vectors = eigh(congruence(centre, factor, **self._options()), **self._options())
+            vectors = factor.conj().T @ vectors
+        return values[::-1], (vectors / np.sqrt(values)).conj().T[::-1].copy()
+
+    @property
+    def filters_(self) -> Array:
+        self._check_fitted()
+        if self.dim_red is not None and self.rank_ < self.n_features_in_:
+            # Of all the filters that act alike on the range, eigenvectors lie within it.
+            return np.linalg.pinv(self._spanning(), rtol=0).conj().T @ self.whitener_.conj().T
+        filters = np.zeros((self.n_features_in_, self.n_components_), self.whitener_.dtype)
+        filters[self.channels_] = self.whitener_.conj().T
+        return filters
+
+    @property
+    def inv_filters_(self) -> Array:
+        self._check_fitted()
+        patterns: Array = self.whitener_ @ self.mean_ @ self._spanning().conj().T
+        return patterns
+
+    def transform(self, X: ArrayLike) -> Array:
+        """The whitened matrices, of shape (..., n_components_, n_components_)."""
+
+        def whitened(stack: Array) -> Array:
+            check_definite(stack, n_threads=self.n_threads)
+            return congruence(stack, self.whitener_, **self._options())
+
+        return self._query(X, whitened)
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Whitened matrices back in every channel, less what `dim_red` removed."""
+        patterns, matrices = self.inv_filters_, as_matrices(X, "X")
+        if matrices.shape[-1] != len(patterns):
+            raise ValueError(
+                f"X has shape {matrices.shape}, but this Whitening gives matrices of "
+                f"{len(patterns)} x {len(patterns)}"
+            )
+        return congruence(matrices, patterns.conj().T, **self._options())
+
+    def _n_channels_out(self) -> int:
+        self._check_fitted()
+        return self.n_components_
+
+
+def _count(stack: Array, sample_weight: ArrayLike | None) -> int:
+    return len(stack if sample_weight is None else positive_weights(sample_weight, len(stack))[0])
+
+
+def _n_kept(dim_red: object, variances: Floats) -> int:
+    """How many of the descending variances `dim_red` asks for; perhaps more than there are."""
+    match list(dim_red.items()) if isinstance(dim_red, Mapping) else None:
+        case [("n_components", count)]:
+            return positive_integer(count, "dim_red's n_components")
+        case [("expl_var", Real() as share)] if 0 < float(share) <= 1:
+            explained = np.cumsum(variances / variances.sum())
+            return len(variances) if share == 1 else 1 + int((explained <= float(share)).sum())
+        case [("max_cond", Real() as ratio)] if float(ratio) > 1:
+            return int((variances[0] / variances < float(ratio)).sum())
+    raise ValueError(
+        'dim_red must be None, {"n_components": a count}, {"expl_var": a share in (0, 1]} or '
+        f'{{"max_cond": a ratio above 1}}, not {dim_red!r}'
+    )

@@ -1,0 +1,78 @@
+"""Transformers that start from the mean of the training matrices, in their common range."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.arrays import Array, check_definite
+from .._core.errors import NotPositiveDefiniteError
+from .._core.positions import part_of
+from ..geometry.functions import geodesic
+from ..geometry.means import mean
+from ..geometry.tangent import GEOMETRIES
+from .base import RangeEstimator
+from .training import positive_weights, training_stack
+
+
+class CentredEstimator(RangeEstimator):
+    """An estimator with a mean, which a fit sets and later matrices can move."""
+
+    def _options(self) -> dict[str, Any]:
+        return {"n_threads": self.n_threads, "progress": self.progress}
+
+    def _fit_mean(self, X: ArrayLike, metric: str, sample_weight: ArrayLike | None) -> Array:
+        """Find the range, and return the mean in it."""
+        stack = training_stack(X)
+        rows, weights = positive_weights(sample_weight, len(stack))
+        try:
+            # Valid matrices need no copy and no second validation: one of them shows the range.
+            centre = mean(stack, metric, sample_weight, **self._options())
+        except NotPositiveDefiniteError:
+            pass
+        else:
+            self._fit_channels(stack, rows[:1])
+            return centre
+        return mean(self._fit_channels(stack, rows), metric, weights, **self._options())
+
+    def _batch_mean(self, stack: Array, metric: str, sample_weight: ArrayLike | None) -> Array:
+        """The mean, in the fitted range, of later matrices. Those of weight zero are not read."""
+        weights = None
+        if sample_weight is not None:
+            rows, weights = positive_weights(sample_weight, len(stack))
+            if len(rows) < len(stack):
+                with part_of(rows):
+                    return self._batch_mean(stack[rows], metric, weights)
+
+        def average(batch: Array) -> Array:
+            if len(batch) == 1:
+                check_definite(batch, n_threads=self.n_threads)
+                return batch
+            return mean(batch, metric, weights, **self._options())[None]
+
+        centre: Array = self._query(stack, average)[0]
+        return centre
+
+    def _moved(self, centre: Array, towards: Array, rate: float, metric: str) -> Array:
+        """The mean of the two, with weights 1 - rate and rate."""
+        if metric in GEOMETRIES:
+            return geodesic(centre, towards, rate, metric, **self._options())
+        return mean(np.stack([centre, towards]), metric, [1 - rate, rate], **self._options())
+
+    def _spanning(self) -> Array:
+        """The L (d, rank_) for which L C L' is the whole matrix, if C is its cut to `channels_`."""
+        span = np.zeros((self.n_features_in_, self.rank_), self.null_space_.dtype)
+        span[self.channels_] = np.eye(self.rank_)
+        # Each null vector v has v' L = 0. A flat channel is in none of them, and stays 0.
+        null = self.null_space_.conj()
+        lost = np.setdiff1d(np.flatnonzero(null.any(axis=0)), self.channels_)
+        span[lost] = np.linalg.solve(null[:, lost], -null[:, self.channels_])
+        return span
+
+
+def check_rate(alpha: object) -> float:
+    """Return the share of the way that an update goes."""
+    if not isinstance(alpha, Real) or not 0 <= float(alpha) <= 1:
+        raise ValueError(f"alpha must be a number from 0 to 1, not {alpha!r}")
+    return float(alpha)
