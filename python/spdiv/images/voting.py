@@ -137,7 +137,7 @@ def ballots(classifier: Any, tiles: Floats) -> Floats:
     last = classifier[-1] if isinstance(classifier, Pipeline) else classifier
     if getattr(last, "class_prior_", None) is None or getattr(last, "class_weight", None):
         return odds
-    odds = odds / last.class_prior_
+    odds /= last.class_prior_
     odds /= odds.sum(axis=1, keepdims=True)
     return odds
 
