@@ -111,6 +111,13 @@ impl Job {
     }
 }
 
+impl std::fmt::Debug for Executor<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Executor");
+        fields.field("threads", &self.threads).field("level", &self.level).finish_non_exhaustive()
+    }
+}
+
 impl Default for Executor<'_> {
     fn default() -> Self {
         Self::new(Threads::from_environment())

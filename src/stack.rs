@@ -109,7 +109,8 @@ impl<'a> Stack<'a> {
         self.entries.len() == 0
     }
 
-    fn stride(&self) -> usize {
+    /// The numbers in one matrix.
+    pub(crate) fn stride(&self) -> usize {
         self.channels * self.size()
     }
 
@@ -146,13 +147,26 @@ impl<'a> Stack<'a> {
         }
     }
 
-    /// The entries that [`Stack::matrices`] would return in place, if it would and they exist.
+    /// The scratch that [`Stack::numbers`] needs for each matrix.
+    pub(crate) fn widened_len(&self) -> usize {
+        match self.entries {
+            Floats::F64(_) => 0,
+            Floats::F32(_) => self.stride(),
+        }
+    }
+
+    /// The numbers of a range of matrices, in double precision.
+    #[inline(always)]
+    pub(crate) fn numbers<'s>(&'s self, range: Range<usize>, scratch: &'s mut [f64]) -> &'s [f64] {
+        self.entries.widened(range.start * self.stride()..range.end * self.stride(), scratch)
+    }
+
+    /// The same, if they exist and need no widening.
+    #[inline(always)]
     pub(crate) fn in_place(&self, range: Range<usize>) -> Option<&[f64]> {
-        match (self.entries, self.complex) {
-            (Floats::F64(entries), false) => {
-                entries.get(range.start * self.stride()..range.end * self.stride())
-            }
-            _ => None,
+        match self.entries {
+            Floats::F64(all) => all.get(range.start * self.stride()..range.end * self.stride()),
+            Floats::F32(_) => None,
         }
     }
 
@@ -160,8 +174,7 @@ impl<'a> Stack<'a> {
     pub(crate) fn matrices<'s>(&'s self, range: Range<usize>, scratch: &'s mut [f64]) -> &'s [f64] {
         let (d, stride) = (self.channels, self.stride());
         if !self.complex {
-            let entries = range.start * stride..range.end * stride;
-            return self.entries.widened(entries, scratch);
+            return self.numbers(range, scratch);
         }
         let scratch = &mut scratch[..range.len() * 4 * d * d];
         for (index, real) in range.zip(scratch.chunks_exact_mut(4 * d * d)) {

@@ -10,6 +10,7 @@ from .geometry.divergences import class_divergences, distance, kernel, kneighbor
 from .geometry.functions import expm, geodesic, invsqrtm, logm, powm, recenter, sqrtm
 from .geometry.means import mean
 from .geometry.pyriemann import pyriemann_metric
+from .geometry.validity import is_spd
 from .signals.covariances import covariances
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ __all__ = [
     "expm",
     "geodesic",
     "invsqrtm",
+    "is_spd",
     "kernel",
     "kneighbors",
     "load",

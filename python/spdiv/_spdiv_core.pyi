@@ -12,6 +12,7 @@ _Sizes: TypeAlias = NDArray[np.uintp]
 __all__ = [
     "MAX_SIZE",
     "METRICS",
+    "Rules",
     "Set",
     "__version__",
     "apply",
@@ -24,9 +25,11 @@ __all__ = [
     "from_tangent_vectors",
     "geodesic",
     "harmonic_mean",
+    "is_spd",
     "limit_threads",
     "log_vectors",
     "mean",
+    "paired_stacks",
     "simd_level",
     "single",
     "tangent_vectors",
@@ -35,6 +38,18 @@ __all__ = [
 __version__: str
 MAX_SIZE: int
 METRICS: list[str]
+
+@final
+class Rules:
+    def __new__(cls, metric: str) -> Self: ...
+    @property
+    def symmetric(self) -> bool: ...
+    @property
+    def is_square(self) -> bool: ...
+    @property
+    def depends_on_units(self) -> bool: ...
+    @property
+    def has_mean(self) -> bool: ...
 
 @final
 class Set:
@@ -59,6 +74,8 @@ class Set:
     ) -> None: ...
 
 def single(a: object, b: object, metric: object) -> float | None: ...
+def paired_stacks(a: _Cube, b: _Cube, metric: str, out: _Floats, call: _Call) -> None: ...
+def is_spd(matrices: _Cube, call: _Call) -> NDArray[np.bool_]: ...
 def check(matrices: _Cube, definite: bool, name: str, call: _Call) -> None: ...
 def mean(
     matrices: _Cube, metric: str, weights: _Floats, tolerance: float, call: _Call

@@ -9,9 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::{Cause, Error, Executor, Level, Progress, Threads};
-
-pyo3::import_exception!(spdiv._core.errors, NotPositiveDefiniteError);
+use crate::{Error, Executor, Level, Progress, Threads};
 
 /// The default number of threads that threadpoolctl has set, or 0.
 static LIMIT: AtomicUsize = AtomicUsize::new(0);
@@ -94,20 +92,6 @@ impl Call {
         }
         Ok(())
     }
-}
-
-/// The exception for a failure on the stack that the caller calls `name`, of `size` channels.
-pub(super) fn blame(error: Error, name: &str, size: usize) -> PyErr {
-    let Error::Matrix { index, cause } = error else { return error.into() };
-    let (cause, channels, rank) = match cause {
-        Cause::NotFinite(i, j) => ("not finite", vec![i, j], None),
-        Cause::Asymmetric(i, j) => ("asymmetric", vec![i, j], None),
-        Cause::NegativeVariance(i) => ("negative variance", vec![i], None),
-        Cause::Indefinite => ("indefinite", vec![], None),
-        Cause::Singular { rank, flat: Some(i) } => ("flat channel", vec![i], Some(rank)),
-        Cause::Singular { rank, flat: None } => ("singular", vec![], Some(rank)),
-    };
-    NotPositiveDefiniteError::new_err((name.to_owned(), index, cause, channels, rank, size))
 }
 
 impl From<Error> for PyErr {

@@ -5,8 +5,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{Cube, slice, slice_mut};
-use super::call::{Call, blame};
-use crate::{Executor, Function, Geometry, SpdSet};
+use super::call::Call;
+use super::refusal::Needs;
+use crate::{Executor, Function, Geometry, SpdSet, Stack};
 
 type Input<'py> = PyReadonlyArray1<'py, f64>;
 type Output<'py> = PyReadwriteArray1<'py, f64>;
@@ -14,12 +15,12 @@ type Output<'py> = PyReadwriteArray1<'py, f64>;
 /// Runs `work` on `out`. A refused matrix is blamed on `X`; the Python layer knows better.
 fn fill(
     mut out: Output<'_>,
-    d: usize,
+    (stack, needs): (Stack<'_>, Needs),
     call: &Call,
     work: impl FnOnce(&mut [f64], &Executor<'_>) -> crate::Result<()> + Send,
 ) -> PyResult<()> {
     let (py, out) = (out.py(), slice_mut(&mut out)?);
-    call.attempt(py, |executor| work(out, executor))?.map_err(|error| blame(error, "X", d))
+    call.run_on(py, (stack, "X", needs), |executor| work(out, executor))
 }
 
 fn geometry(metric: &str) -> PyResult<Geometry> {
@@ -47,14 +48,15 @@ pub(super) fn apply(
         "cholesky" => Function::Cholesky,
         _ => Function::Power(exponent),
     };
-    let (stack, d) = matrices.stack()?;
-    fill(out, d, &call, |out, executor| crate::apply(function, stack, out, executor))
+    let (stack, _) = matrices.stack()?;
+    let needs = if matches!(function, Function::Exp) { Needs::Symmetric } else { Needs::Definite };
+    fill(out, (stack, needs), &call, |out, executor| crate::apply(function, stack, out, executor))
 }
 
 #[pyfunction]
 pub(super) fn eigh(matrices: Cube<'_>, out: Output<'_>, call: Call) -> PyResult<()> {
-    let (stack, d) = matrices.stack()?;
-    fill(out, d, &call, |out, executor| crate::eigh(stack, out, executor))
+    let (stack, _) = matrices.stack()?;
+    fill(out, (stack, Needs::Definite), &call, |out, executor| crate::eigh(stack, out, executor))
 }
 
 #[pyfunction]
@@ -64,8 +66,10 @@ pub(super) fn congruence(
     out: Output<'_>,
     call: Call,
 ) -> PyResult<()> {
-    let ((stack, d), w) = (matrices.stack()?, slice(&filters)?);
-    fill(out, d, &call, |out, executor| crate::congruence(stack, w, out, executor))
+    let ((stack, _), w) = (matrices.stack()?, slice(&filters)?);
+    fill(out, (stack, Needs::Symmetric), &call, |out, executor| {
+        crate::congruence(stack, w, out, executor)
+    })
 }
 
 #[pyfunction]
@@ -78,8 +82,10 @@ pub(super) fn geodesic(
     call: Call,
 ) -> PyResult<()> {
     let (geometry, t) = (geometry(metric)?, slice(&times)?);
-    let ((a, d), (b, _)) = (starts.stack()?, ends.stack()?);
-    fill(out, d, &call, |out, executor| crate::geodesic(geometry, a, b, t, out, executor))
+    let ((a, _), (b, _)) = (starts.stack()?, ends.stack()?);
+    fill(out, (a, Needs::Definite), &call, |out, executor| {
+        crate::geodesic(geometry, a, b, t, out, executor)
+    })
 }
 
 #[pyfunction]
@@ -90,8 +96,10 @@ pub(super) fn tangent_vectors(
     out: Output<'_>,
     call: Call,
 ) -> PyResult<()> {
-    let (geometry, (x, d), (r, _)) = (geometry(metric)?, matrices.stack()?, reference.stack()?);
-    fill(out, d, &call, |out, executor| crate::tangent_vectors(geometry, x, r, out, executor))
+    let (geometry, (x, _), (r, _)) = (geometry(metric)?, matrices.stack()?, reference.stack()?);
+    fill(out, (x, Needs::Definite), &call, |out, executor| {
+        crate::tangent_vectors(geometry, x, r, out, executor)
+    })
 }
 
 #[pyfunction]
@@ -102,8 +110,10 @@ pub(super) fn from_tangent_vectors(
     out: Output<'_>,
     call: Call,
 ) -> PyResult<()> {
-    let (geometry, v, (r, d)) = (geometry(metric)?, slice(&vectors)?, reference.stack()?);
-    fill(out, d, &call, |out, executor| crate::from_tangent_vectors(geometry, v, r, out, executor))
+    let (geometry, v, (r, _)) = (geometry(metric)?, slice(&vectors)?, reference.stack()?);
+    fill(out, (r, Needs::Definite), &call, |out, executor| {
+        crate::from_tangent_vectors(geometry, v, r, out, executor)
+    })
 }
 
 #[pyfunction]
@@ -114,9 +124,11 @@ pub(super) fn log_vectors(
     out: Output<'_>,
     call: Call,
 ) -> PyResult<()> {
-    let ((stack, d), w) = (matrices.stack()?, whitener.as_ref().map(slice).transpose()?);
+    let ((stack, _), w) = (matrices.stack()?, whitener.as_ref().map(slice).transpose()?);
     let offset = offset.as_ref().map(Cube::stack).transpose()?.map(|(offset, _)| offset);
-    fill(out, d, &call, |out, executor| crate::log_vectors(stack, w, offset, out, executor))
+    fill(out, (stack, Needs::Definite), &call, |out, executor| {
+        crate::log_vectors(stack, w, offset, out, executor)
+    })
 }
 
 /// The mean's entries, laid out like one of the matrices.
@@ -127,9 +139,9 @@ pub(super) fn harmonic_mean<'py>(
     margin: f64,
     call: Call,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let (py, (stack, d), weights) = (weights.py(), matrices.stack()?, slice(&weights)?);
-    let mean = call.attempt(py, |executor| {
+    let (py, (stack, _), weights) = (weights.py(), matrices.stack()?, slice(&weights)?);
+    let mean = call.run_on(py, (stack, "X", Needs::Definite), |executor| {
         crate::harmonic_mean(&SpdSet::new(stack, executor)?, Some(weights), margin, executor)
     })?;
-    Ok(PyArray1::from_vec(py, mean.map_err(|error| blame(error, "X", d))?))
+    Ok(PyArray1::from_vec(py, mean))
 }

@@ -5,6 +5,7 @@ mod arrays;
 mod call;
 mod descriptors;
 mod functions;
+mod refusal;
 mod sets;
 
 #[pyo3::pymodule]
@@ -21,7 +22,7 @@ mod _spdiv_core {
         tangent_vectors,
     };
     #[pymodule_export]
-    use super::sets::{Set, check, mean, single};
+    use super::sets::{Rules, Set, check, is_spd, mean, paired_stacks, single};
 
     #[pymodule_export]
     const MAX_SIZE: usize = crate::MAX_SIZE;

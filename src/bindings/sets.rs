@@ -5,8 +5,33 @@ use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray2};
 use pyo3::prelude::*;
 
 use super::arrays::{Cube, plain_matrix, slice, slice_mut};
-use super::call::{Call, blame};
-use crate::{Groups, Metric, Prepared, SpdSet, Stack};
+use super::call::Call;
+use super::refusal::Needs;
+use crate::spd::{check_definite, check_symmetric};
+use crate::{Error, Groups, Metric, Prepared, SpdSet, Stack};
+
+/// What Python needs to know of a metric.
+#[pyclass(frozen, get_all, module = "spdiv._spdiv_core")]
+pub(super) struct Rules {
+    symmetric: bool,
+    is_square: bool,
+    depends_on_units: bool,
+    has_mean: bool,
+}
+
+#[pymethods]
+impl Rules {
+    #[new]
+    fn new(metric: &str) -> PyResult<Self> {
+        let metric: Metric = metric.parse()?;
+        Ok(Self {
+            symmetric: metric.is_symmetric(),
+            is_square: metric.is_square(),
+            depends_on_units: metric.depends_on_units(),
+            has_mean: metric.has_mean(),
+        })
+    }
+}
 
 /// A validated, packed stack.
 #[pyclass(frozen, module = "spdiv._spdiv_core")]
@@ -26,9 +51,9 @@ impl Set {
         name: &str,
         call: Call,
     ) -> PyResult<Self> {
-        let (metric, (stack, d)) = (metric.parse()?, matrices.stack()?);
-        let prepared = call.attempt(py, |executor| Prepared::new(stack, metric, executor))?;
-        prepared.map(Self).map_err(|error| blame(error, name, d))
+        let (metric, (stack, _)) = (metric.parse()?, matrices.stack()?);
+        let input = (stack, name, Needs::Definite);
+        call.run_on(py, input, |executor| Prepared::new(stack, metric, executor).map(Self))
     }
 
     fn pairwise(
@@ -102,6 +127,27 @@ impl Set {
     }
 }
 
+/// Compares `a[k]` with `b[k]`.
+#[pyfunction]
+pub(super) fn paired_stacks(
+    a: Cube<'_>,
+    b: Cube<'_>,
+    metric: &str,
+    mut out: PyReadwriteArray1<'_, f64>,
+    call: Call,
+) -> PyResult<()> {
+    let (metric, (a, _), (b, _)) = (metric.parse()?, a.stack()?, b.stack()?);
+    let (py, out) = (out.py(), slice_mut(&mut out)?);
+    let outcome = call.attempt(py, |executor| crate::paired_stacks(a, b, metric, out, executor))?;
+    if let Err(Error::Matrix { .. }) = outcome {
+        // That error does not say which stack, nor is its matrix always the first bad one.
+        for (stack, name) in [(a, "A"), (b, "B")] {
+            call.run_on(py, (stack, name, Needs::Definite), |e| check_definite(stack, e))?;
+        }
+    }
+    Ok(outcome?)
+}
+
 /// The value of two C-ordered float64 matrices of one size, or None for anything else. For small
 /// matrices, the Python layer's checks would take longer than the arithmetic.
 #[pyfunction]
@@ -120,9 +166,8 @@ pub(super) fn single(
     }
     let (a, b) = (Stack::real(slice(&a)?, d)?, Stack::real(slice(&b)?, d)?);
     let outcome = Call::default().attempt(py, |executor| {
-        let (a, b) = (Prepared::new(a, metric, executor)?, Prepared::new(b, metric, executor)?);
         let mut value = [0.0];
-        crate::paired(&a, &b, |_| (0, 0), &mut value, executor).map(|()| value[0])
+        crate::paired_stacks(a, b, metric, &mut value, executor).map(|()| value[0])
     })?;
     // The general path will say what is wrong.
     Ok(outcome.ok())
@@ -140,12 +185,22 @@ pub(super) fn check(
     name: &str,
     call: Call,
 ) -> PyResult<()> {
-    let (stack, d) = matrices.stack()?;
-    let outcome = call.attempt(py, |executor| match definite {
-        true => SpdSet::new(stack, executor).map(drop),
-        false => crate::check_symmetric(stack, executor),
-    })?;
-    outcome.map_err(|error| blame(error, name, d))
+    let (stack, _) = matrices.stack()?;
+    match definite {
+        true => call.run_on(py, (stack, name, Needs::Definite), |e| check_definite(stack, e)),
+        false => call.run_on(py, (stack, name, Needs::Symmetric), |e| check_symmetric(stack, e)),
+    }
+}
+
+/// Whether each matrix is valid.
+#[pyfunction]
+pub(super) fn is_spd<'py>(
+    py: Python<'py>,
+    matrices: Cube<'py>,
+    call: Call,
+) -> PyResult<Bound<'py, PyArray1<bool>>> {
+    let (stack, _) = matrices.stack()?;
+    Ok(PyArray1::from_vec(py, call.run(py, |executor| crate::is_spd(stack, executor))?))
 }
 
 /// The mean's entries, laid out like one of the matrices.
@@ -158,10 +213,10 @@ pub(super) fn mean<'py>(
     tolerance: f64,
     call: Call,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let (metric, (stack, d), weights) =
+    let (metric, (stack, _), weights) =
         (metric.parse::<Metric>()?, matrices.stack()?, slice(&weights)?);
-    let mean = call.attempt(py, |executor| {
+    let mean = call.run_on(py, (stack, "X", Needs::Definite), |executor| {
         crate::mean(&SpdSet::new(stack, executor)?, metric, Some(weights), tolerance, executor)
     })?;
-    Ok(PyArray1::from_vec(py, mean.map_err(|error| blame(error, "X", d))?))
+    Ok(PyArray1::from_vec(py, mean))
 }

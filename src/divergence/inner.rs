@@ -1,6 +1,6 @@
 //! Sums over two packed triangles, for the metrics that need no decomposition for a pair.
 
-use super::Block;
+use super::{Block, Selection};
 use crate::kernel::{Lanes, vectorized};
 
 /// The rows of a register tile. With two batches of columns they make eight accumulators.
@@ -13,9 +13,43 @@ const CHUNK: usize = 192;
 pub(super) const PRODUCTS: bool = false;
 pub(super) const SQUARED_DIFFERENCES: bool = true;
 
-/// Writes the sum for every pair of a block. `rows` and `columns` give a batch's triangles.
+/// Nanoseconds for a pair on four lanes.
+pub(super) fn cost(d: f64) -> f64 {
+    2.0 + 0.03 * d * d
+}
+
+/// Writes the sum for every selected pair. `rows` and `columns` give a batch's triangles.
 #[inline(always)]
 pub(super) fn sums<'a, V: Lanes + 'a, const KIND: bool>(
+    zero: V,
+    selection: Selection<'_>,
+    rows: impl Fn(usize) -> &'a [V],
+    columns: impl Fn(usize) -> &'a [V],
+    out: &mut [f64],
+) {
+    match selection {
+        Selection::Block(block) => block_sums::<V, KIND>(zero, block, rows, columns, out),
+        Selection::Matched { len } => vectorized!(zero, {
+            for (batch, out) in
+                out.chunks_exact_mut(V::WIDTH).take(len.div_ceil(V::WIDTH)).enumerate()
+            {
+                // Chunk by chunk, so that the sum rounds as a block's does.
+                let mut total = zero;
+                for (x, y) in rows(batch).chunks(CHUNK).zip(columns(batch).chunks(CHUNK)) {
+                    let mut sum = zero;
+                    for (&a, &b) in x.iter().zip(y) {
+                        sum = add::<V, KIND>(sum, a, b);
+                    }
+                    total = total + sum;
+                }
+                total.store(out);
+            }
+        }),
+    }
+}
+
+#[inline(always)]
+fn block_sums<'a, V: Lanes + 'a, const KIND: bool>(
     zero: V,
     block: &Block,
     rows: impl Fn(usize) -> &'a [V],
@@ -23,7 +57,7 @@ pub(super) fn sums<'a, V: Lanes + 'a, const KIND: bool>(
     out: &mut [f64],
 ) {
     let (len, stride, last) = (rows(0).len(), block.stride(), block.rows.end - 1);
-    let batches = block.batches_of::<V>(last);
+    let batches = block.columns.start / V::WIDTH..block.columns_of(last).end.div_ceil(V::WIDTH);
     let mut queries = vec![[0.0; ROWS]; len.min(CHUNK) * block.rows.len().div_ceil(ROWS)];
     out.fill(0.0);
     vectorized!(zero, {

@@ -1,15 +1,72 @@
 //! The Kullback-Leibler divergences. With the inverses cached, `tr(Y^-1 X)` is a dot product.
 
-use super::inner::{PRODUCTS, sums};
-use super::{Block, Metric, Pairs, spectrum};
+use super::inner::{self, PRODUCTS, sums};
+use super::spectrum::recompute_from_spectrum;
+use super::{Cache, Definition, Kernels, Pairs, Rules, Selection, riemann};
 use crate::error::Result;
 use crate::kernel::{Lanes, Square, vectorized};
 use crate::memory::filled;
-use crate::spd::{BalancedFactor, SpdSet, Summary, max_cutoff};
+use crate::spd::{BalancedFactor, SpdSet, max_cutoff};
 
-/// Caches the inverses of the batches from `first` on, with the entries off the diagonal doubled,
-/// since each stands for two.
-pub(super) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {
+pub(super) struct Kullback;
+
+impl Definition for Kullback {
+    const RULES: Rules = Rules {
+        name: "kullback",
+        symmetric: false,
+        depends_on_units: false,
+        is_square: true,
+        root: false,
+        complex_factor: 0.5,
+        mean: None,
+        cost: inner::cost,
+        worst_cost: riemann::cost,
+    };
+
+    fn kernels<V: Lanes>() -> Kernels<V> {
+        Kernels {
+            cache: Some(inverses()),
+            compute: |zero, pairs, selection, out| compute(zero, pairs, selection, Ways::One, out),
+        }
+    }
+}
+
+pub(super) struct KullbackSym;
+
+impl Definition for KullbackSym {
+    const RULES: Rules = Rules {
+        name: "kullback_sym",
+        symmetric: true,
+        depends_on_units: false,
+        is_square: true,
+        root: false,
+        complex_factor: 0.5,
+        mean: None,
+        cost: inner::cost,
+        worst_cost: riemann::cost,
+    };
+
+    fn kernels<V: Lanes>() -> Kernels<V> {
+        Kernels {
+            cache: Some(inverses()),
+            compute: |zero, pairs, selection, out| compute(zero, pairs, selection, Ways::Both, out),
+        }
+    }
+}
+
+/// Whether the divergence of `Y` from `X` is added to that of `X` from `Y`.
+#[derive(Clone, Copy, PartialEq)]
+enum Ways {
+    One,
+    Both,
+}
+
+/// The inverses, with the entries off the diagonal doubled, since each stands for two.
+fn inverses<V: Lanes>() -> Cache<V> {
+    Cache { cost: 0.15, fill: invert }
+}
+
+fn invert<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {
     let (layout, d) = (set.layout(), set.layout().d());
     let (mut balanced, mut scratch) = (BalancedFactor::new(zero, d)?, Square::new(zero, d)?);
     vectorized!(zero, {
@@ -25,29 +82,39 @@ pub(super) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [
     })
 }
 
-pub(super) fn compute<V: Lanes>(
+fn compute<V: Lanes>(
     zero: V,
     pairs: Pairs<'_>,
-    block: &Block,
+    selection: Selection<'_>,
+    ways: Ways,
     out: &mut [f64],
 ) -> Result<()> {
-    let Pairs { rows: x, columns: y } = pairs;
-    let len = x.set.layout().len();
-    let both_ways = pairs.metric() == Metric::KullbackSym;
-    let mut back = filled(0.0, if both_ways { out.len() } else { 0 })?;
-    let entries = |batch| &x.set.batch(zero, batch)[..len];
-    sums::<V, PRODUCTS>(zero, block, entries, |batch| y.features(zero, batch), out);
-    if both_ways {
-        let entries = |batch| &y.set.batch(zero, batch)[..len];
-        sums::<V, PRODUCTS>(zero, block, |batch| x.features(zero, batch), entries, &mut back);
+    let (Pairs { rows, columns, .. }, len) = (pairs, pairs.layout().len());
+    let traces = |rows_inverted: bool, out: &mut [f64]| {
+        let of_rows = |batch| match rows_inverted {
+            true => rows.cache(zero, batch),
+            false => &rows.set.batch(zero, batch)[..len],
+        };
+        let of_columns = |batch| match rows_inverted {
+            true => &columns.set.batch(zero, batch)[..len],
+            false => columns.cache(zero, batch),
+        };
+        sums::<V, PRODUCTS>(zero, selection, of_rows, of_columns, out);
+    };
+    let (x_is_rows, y_is_rows) = pairs.arguments(true, false);
+    let mut back = filled(0.0, if ways == Ways::Both { out.len() } else { 0 })?;
+    traces(y_is_rows, out);
+    if ways == Ways::Both {
+        traces(x_is_rows, &mut back);
     }
-    if !from_traces(zero, pairs, block, &back, out) {
-        spectrum::recompute(pairs, block, out, |logs| match both_ways {
-            true => logs.iter().map(|t| 2.0 * (t / 2.0).sinh().powi(2)).sum(),
-            false => logs.iter().map(|&t| excess(t) / 2.0).sum(),
-        })?;
+    if from_traces(zero, pairs, selection, &back, out) {
+        return Ok(());
     }
-    Ok(())
+    let value: fn(&[f64]) -> f64 = match ways {
+        Ways::One => |logs| logs.iter().map(|&t| excess(t) / 2.0).sum(),
+        Ways::Both => |logs| logs.iter().map(|t| 2.0 * (t / 2.0).sinh().powi(2)).sum(),
+    };
+    recompute_from_spectrum(zero, pairs, selection, out, value)
 }
 
 /// Turns traces into divergences, or NaN where they cannot be trusted; true if all can be.
@@ -55,30 +122,28 @@ pub(super) fn compute<V: Lanes>(
 fn from_traces<V: Lanes>(
     zero: V,
     pairs: Pairs<'_>,
-    block: &Block,
+    selection: Selection<'_>,
     back: &[f64],
     out: &mut [f64],
 ) -> bool {
     vectorized!(zero, {
-        let (d, half) = (zero.splat(pairs.rows.set.layout().d() as f64), zero.splat(0.5));
+        let (d, half) = (zero.splat(pairs.layout().d() as f64), zero.splat(0.5));
+        let max_cutoff = zero.splat(2.0 * max_cutoff(pairs.layout().d()));
         let mut all = zero.le(zero);
-        for (row, out) in block.rows_in(out) {
-            let x = pairs.rows.set.summary(row);
-            let mut at = (row - block.rows.start) * block.stride();
-            for (batch, out) in block.batches_of::<V>(row).zip(out.chunks_exact_mut(V::WIDTH)) {
-                let y = Summary::of(pairs.columns.set.batch(zero, batch));
+        for line in selection.lines() {
+            let row = line.row.map(|row| pairs.rows.set.summary(row).splat(zero));
+            for (batch, at) in line.batches::<V>().zip((line.at..).step_by(V::WIDTH)) {
+                let ((x, y), out) = (pairs.summaries(zero, row, batch), &mut out[at..]);
                 let value = if back.is_empty() {
-                    let ratio = zero.splat(x.scale) / y.scale;
-                    let log = ratio.ln_scaled(zero.splat(x.exponent) - y.exponent);
+                    let log = (x.scale / y.scale).ln_scaled(x.exponent - y.exponent);
                     (zero.load(out) - d).mul_add(half, log)
                 } else {
                     (zero.load(out) + zero.load(&back[at..])).mul_add(half, -d)
                 };
-                let cutoff = (zero.splat(x.cutoff) + y.cutoff)
-                    .min(zero.splat(2.0 * max_cutoff(pairs.rows.set.layout().d())));
+                let cutoff = (x.cutoff + y.cutoff).min(max_cutoff);
                 let trusted = cutoff.lt(value) & value.le(zero.splat(f64::MAX));
                 V::select(trusted, value, zero.splat(f64::NAN)).store(out);
-                (all, at) = (all & trusted, at + V::WIDTH);
+                all = all & trusted;
             }
         }
         !V::any(!all)

@@ -3,12 +3,32 @@
 
 use std::f64::consts::SQRT_2;
 
-use super::inner::{SQUARED_DIFFERENCES, sums};
-use super::{Block, Pairs};
+use super::inner::{self, SQUARED_DIFFERENCES, sums};
+use super::{Cache, Definition, Kernels, Mean, Pairs, Rules, Selection};
 use crate::error::{Error, Result};
 use crate::function::{Spectral, Workspace, unpack};
 use crate::kernel::{Lanes, vectorized};
 use crate::spd::SpdSet;
+
+pub(super) struct LogEuclid;
+
+impl Definition for LogEuclid {
+    const RULES: Rules = Rules {
+        name: "logeuclid",
+        symmetric: true,
+        depends_on_units: true,
+        is_square: false,
+        root: true,
+        complex_factor: 0.5,
+        mean: Some(Mean::LogEuclid),
+        cost: inner::cost,
+        worst_cost: inner::cost,
+    };
+
+    fn kernels<V: Lanes>() -> Kernels<V> {
+        Kernels { cache: Some(Cache { cost: 1.5, fill: prepare }), compute }
+    }
+}
 
 /// Caches the logarithms of the batches from `first` on, with the entries off the diagonal times
 /// √2, since each stands for two.
@@ -30,14 +50,14 @@ pub(crate) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [
 }
 
 /// Writes the squared distance.
-pub(super) fn compute<V: Lanes>(
+fn compute<V: Lanes>(
     zero: V,
     pairs: Pairs<'_>,
-    block: &Block,
+    selection: Selection<'_>,
     out: &mut [f64],
 ) -> Result<()> {
-    let rows = |batch| pairs.rows.features(zero, batch);
-    let columns = |batch| pairs.columns.features(zero, batch);
-    sums::<V, SQUARED_DIFFERENCES>(zero, block, rows, columns, out);
+    let rows = |batch| pairs.rows.cache(zero, batch);
+    let columns = |batch| pairs.columns.cache(zero, batch);
+    sums::<V, SQUARED_DIFFERENCES>(zero, selection, rows, columns, out);
     Ok(())
 }

@@ -1,18 +1,86 @@
 //! The affine-invariant and Thompson distances, from the eigenvalues of `B'B`, where
 //! `B = Lx^-1 Ly` comes from the cached Cholesky factors.
 
-use super::{Block, Metric, Pairs, spectrum};
+use super::prepared::Batch;
+use super::spectrum::recompute_from_spectrum;
+use super::{Cache, Definition, Kernels, Mean, Pairs, Rules, Selection};
 use crate::error::Result;
 use crate::kernel::tridiagonal::{Reducer, Row, diagonalise};
-use crate::kernel::{Lanes, Shape, Square, Twice, vectorized};
-use crate::spd::{BalancedFactor, SpdSet, Summary};
+use crate::kernel::{Lanes, Layout, Shape, Square, Twice, vectorized};
+use crate::memory::filled;
+use crate::spd::{BalancedFactor, SpdSet};
+
+pub(super) struct Riemann;
+
+impl Definition for Riemann {
+    const RULES: Rules = Rules {
+        name: "riemann",
+        symmetric: true,
+        depends_on_units: false,
+        is_square: false,
+        root: true,
+        complex_factor: 0.5,
+        mean: Some(Mean::Riemann),
+        cost,
+        worst_cost: cost,
+    };
+
+    fn kernels<V: Lanes>() -> Kernels<V> {
+        Kernels {
+            cache: Some(factors()),
+            compute: |zero, pairs, selection, out| compute(zero, pairs, selection, Norm::Two, out),
+        }
+    }
+}
+
+pub(super) struct Thompson;
+
+impl Definition for Thompson {
+    const RULES: Rules = Rules {
+        name: "thompson",
+        symmetric: true,
+        depends_on_units: false,
+        is_square: false,
+        root: false,
+        complex_factor: 1.0,
+        mean: None,
+        cost,
+        worst_cost: cost,
+    };
+
+    fn kernels<V: Lanes>() -> Kernels<V> {
+        Kernels {
+            cache: Some(factors()),
+            compute: |zero, pairs, selection, out| compute(zero, pairs, selection, Norm::Max, out),
+        }
+    }
+}
+
+pub(super) fn cost(d: f64) -> f64 {
+    d * (20.0 + d * (3.0 + 0.05 * d))
+}
+
+/// What is taken of the eigenvalues' logarithms.
+#[derive(Clone, Copy)]
+enum Norm {
+    /// The sum of their squares.
+    Two,
+    /// The largest in size.
+    Max,
+}
 
 /// Eigenvalues have an error of a few roundings of their sum. One under this share of the sum
 /// would keep fewer than seven digits, and its pair is recomputed.
 const LEAST_SHARE: f64 = 1e-8;
+/// However ill-conditioned the matrices, recomputing gains nothing once some `|t|` is over this.
+const MAX_CUTOFF: f64 = 0.25;
 
-/// Caches the lower Cholesky factors of the batches from `first` on.
-pub(super) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {
+/// The lower Cholesky factors.
+pub(super) fn factors<V: Lanes>() -> Cache<V> {
+    Cache { cost: 0.15, fill: factorise }
+}
+
+fn factorise<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {
     let layout = set.layout();
     let mut balanced = BalancedFactor::new(zero, layout.d())?;
     vectorized!(zero, {
@@ -26,82 +94,129 @@ pub(super) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [
     })
 }
 
-/// Writes the squared affine-invariant distance, or the Thompson distance.
-pub(super) fn compute<V: Lanes>(
+fn compute<V: Lanes>(
     zero: V,
     pairs: Pairs<'_>,
-    block: &Block,
+    selection: Selection<'_>,
+    norm: Norm,
     out: &mut [f64],
 ) -> Result<()> {
-    let thompson = pairs.metric() == Metric::Thompson;
-    plain(zero, pairs, block, thompson, out)?;
-    spectrum::recompute(pairs, block, out, |logs| match thompson {
-        true => logs.iter().fold(0.0, |most, t| t.abs().max(most)),
-        false => logs.iter().map(|t| t * t).sum(),
-    })
-}
-
-/// Leaves NaN where the value cannot be trusted.
-fn plain<V: Lanes>(
-    zero: V,
-    pairs: Pairs<'_>,
-    block: &Block,
-    thompson: bool,
-    out: &mut [f64],
-) -> Result<()> {
-    let Pairs { rows: x, columns: y } = pairs;
-    let (layout, d) = (x.set.layout(), x.set.layout().d());
-    let mut factor = Square::new(zero, d)?;
-    let (mut whitened, mut product) = (Square::new(zero, d)?, Square::new(zero, d)?);
-    let mut reducer = Reducer::new(zero, d)?;
-    let mut reduced = [vec![[zero; 2]; d], vec![[zero; 2]; d]];
-    let mut both = vec![[Twice(zero, zero); 2]; d];
-    vectorized!(zero, {
-        factor.pad_factor();
-        for (row, out) in block.rows_in(out) {
-            for ((i, j), entry) in layout.cells().zip(x.features(zero, row / V::WIDTH)) {
-                factor[(j, i)] = zero.splat(entry.lanes()[row % V::WIDTH]);
-            }
-            let (batches, cutoff) = (block.batches_of::<V>(row), x.set.summary(row).cutoff);
-            // The QR sweeps are chains of divisions, so they take two batches at once.
-            for (first, out) in batches.clone().step_by(2).zip(out.chunks_exact_mut(2 * V::WIDTH)) {
-                let count = (batches.end - first).min(2);
-                let (mut exponents, mut cutoffs) = ([zero; 2], [zero; 2]);
-                for k in 0..count {
-                    whitened.set_lower(layout, y.features(zero, first + k));
-                    whitened.solve(&factor, Shape::Lower);
-                    product.set_upper_product(&whitened, &whitened, Shape::Lower);
-                    let trace = product.trace();
-                    let in_range = zero.splat(1e-280).lt(trace) & trace.lt(zero.splat(1e280));
-                    exponents[k] = V::select(in_range, trace.split().1, zero.splat(f64::NAN));
-                    let scale = V::select(in_range, (-exponents[k]).exp2(), zero);
-                    reducer.reduce(&product, scale, &mut reduced[k]);
-                    cutoffs[k] =
-                        Summary::of(y.set.batch(zero, first + k)).cutoff + zero.splat(cutoff);
-                }
-                for (i, row) in both.iter_mut().enumerate() {
-                    let (low, high) = (reduced[0][i], reduced[count - 1][i]);
-                    *row = [Twice(low[0], high[0]), Twice(low[1], high[1])];
-                }
-                diagonalise(&mut both);
-                let exponent = Twice(exponents[0], exponents[1]);
-                summarise(&both, exponent, Twice(cutoffs[0], cutoffs[1]), thompson).store(out);
-            }
+    let mut solver = Solver::new(zero, pairs.layout(), norm)?;
+    selection.for_each_batch(zero, pairs, |x, y, at| {
+        solver.reduce(x, y, at);
+        if solver.waiting.len() == 2 {
+            solver.finish(out);
         }
         Ok(())
-    })
+    })?;
+    solver.finish(out);
+    if solver.all_trusted {
+        return Ok(());
+    }
+    drop(solver);
+    let value: fn(&[f64]) -> f64 = match norm {
+        Norm::Two => |logs| logs.iter().map(|t| t * t).sum(),
+        Norm::Max => |logs| logs.iter().fold(0.0, |most, t| t.abs().max(most)),
+    };
+    recompute_from_spectrum(zero, pairs, selection, out, value)
 }
 
-/// The metric's value, from eigenvalues that were divided by `2^exponent`.
-#[inline(always)]
-fn summarise<V: Lanes>(rows: &[Row<V>], exponent: V, cutoff: V, thompson: bool) -> V {
-    let zero = exponent.splat(0.0);
-    let (mut squares, mut most, mut trusted) = (zero, zero, zero.le(zero));
-    for &[eigenvalue, _] in rows {
-        let log = eigenvalue.ln_scaled(exponent);
-        (squares, most) = (log.mul_add(log, squares), most.max(log.abs()));
-        trusted = trusted & zero.splat(LEAST_SHARE).lt(eigenvalue);
+/// The fast formula. Its QR sweeps are chains of divisions, so they take two batches at once.
+struct Solver<'a, V> {
+    layout: &'a Layout,
+    norm: Norm,
+    factor: Square<V>,
+    whitened: Square<V>,
+    product: Square<V>,
+    reducer: Reducer<V>,
+    /// The tridiagonal matrices of the batches that wait, apart and then side by side.
+    reduced: [Vec<Row<V>>; 2],
+    both: Vec<Row<Twice<V>>>,
+    waiting: Vec<Waiting<V>>,
+    all_trusted: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Waiting<V> {
+    /// The place of the values in the output.
+    at: usize,
+    /// The matrix was divided by 2 to this power. It is NaN if the matrix was out of range.
+    exponent: V,
+    /// The pair is too close for this formula if no `|t|` exceeds this.
+    cutoff: V,
+}
+
+impl<'a, V: Lanes> Solver<'a, V> {
+    fn new(zero: V, layout: &'a Layout, norm: Norm) -> Result<Self> {
+        let d = layout.d();
+        Ok(Self {
+            layout,
+            norm,
+            factor: Square::new(zero, d)?,
+            whitened: Square::new(zero, d)?,
+            product: Square::new(zero, d)?,
+            reducer: Reducer::new(zero, d)?,
+            reduced: [filled([zero; 2], d)?, filled([zero; 2], d)?],
+            both: filled([Twice(zero, zero); 2], d)?,
+            waiting: Vec::with_capacity(2),
+            all_trusted: true,
+        })
     }
-    trusted = trusted & cutoff.min(zero.splat(0.25)).lt(most);
-    V::select(trusted, if thompson { most } else { squares }, zero.splat(f64::NAN))
+
+    /// Brings `B'B` to tridiagonal form, and leaves it waiting.
+    fn reduce(&mut self, x: Batch<'_, V>, y: Batch<'_, V>, at: usize) {
+        vectorized!(x.record[0], {
+            let zero = x.record[0].splat(0.0);
+            if !x.repeated {
+                for ((i, j), &entry) in self.layout.cells().zip(x.cache) {
+                    self.factor[(j, i)] = entry;
+                }
+                self.factor.pad_factor();
+            }
+            self.whitened.set_lower(self.layout, y.cache);
+            self.whitened.solve(&self.factor, Shape::Lower);
+            self.product.set_upper_product(&self.whitened, &self.whitened, Shape::Lower);
+            let trace = self.product.trace();
+            let in_range = zero.splat(1e-280).lt(trace) & trace.lt(zero.splat(1e280));
+            let exponent = V::select(in_range, trace.split().1, zero.splat(f64::NAN));
+            let scale = V::select(in_range, (-exponent).exp2(), zero);
+            self.reducer.reduce(&self.product, scale, &mut self.reduced[self.waiting.len()]);
+            let cutoff = (x.summary().cutoff + y.summary().cutoff).min(zero.splat(MAX_CUTOFF));
+            self.waiting.push(Waiting { at, exponent, cutoff });
+            if V::any(!in_range) {
+                // An overflow leaves NaN where later pairs count on zeros.
+                self.whitened.clear();
+            }
+        })
+    }
+
+    /// Writes the values of the batches that wait, or NaN where they cannot be trusted.
+    fn finish(&mut self, out: &mut [f64]) {
+        let (Some(&low), Some(&high)) = (self.waiting.first(), self.waiting.last()) else { return };
+        vectorized!(low.cutoff, {
+            let (lows, highs) = (&self.reduced[0], &self.reduced[self.waiting.len() - 1]);
+            for ((row, low), high) in self.both.iter_mut().zip(lows).zip(highs) {
+                *row = [Twice(low[0], high[0]), Twice(low[1], high[1])];
+            }
+            diagonalise(&mut self.both);
+            let exponent = Twice(low.exponent, high.exponent);
+            let zero = exponent.splat(0.0);
+            let (mut squares, mut most, mut trusted) = (zero, zero, exponent.le(exponent));
+            for &[eigenvalue, _] in &self.both {
+                let log = eigenvalue.ln_scaled(exponent);
+                (squares, most) = (log.mul_add(log, squares), most.max(log.abs()));
+                trusted = trusted & zero.splat(LEAST_SHARE).lt(eigenvalue);
+            }
+            trusted = trusted & Twice(low.cutoff, high.cutoff).lt(most);
+            let value = match self.norm {
+                Norm::Two => squares,
+                Norm::Max => most,
+            };
+            let values = Twice::select(trusted, value, zero.splat(f64::NAN));
+            values.0.store(&mut out[low.at..]);
+            values.1.store(&mut out[high.at..]);
+            self.all_trusted &= !Twice::<V>::any(!trusted);
+            self.waiting.clear();
+        })
+    }
 }

@@ -1,117 +1,163 @@
-//! The logarithms of the eigenvalues of `X Y^-1` for one pair, as accurately as they can be had.
-//! Every metric but `J` and log-Euclidean falls back on this.
+//! The logarithms `t` of the eigenvalues of `X Y^-1`, as accurately as they can be had. A metric
+//! that is a function of `t` falls back on this where its fast formula fails.
 
-use std::f64::consts::LN_2;
-
-use super::{Block, Pairs};
-use crate::error::{Error, Result};
-use crate::interrupt;
-use crate::kernel::tridiagonal::eigenvalues;
-use crate::kernel::{Lanes, Shape, Square, jacobi};
+use super::prepared::Batch;
+use super::recompute::{recompute, set_bits};
+use super::{Pairs, Selection};
+use crate::error::Result;
+use crate::kernel::tridiagonal::{Reducer, Row, diagonalise};
+use crate::kernel::{Lanes, Layout, Shape, Square, jacobi, vectorized};
 use crate::memory::filled;
-use crate::spd::SpdSet;
+use crate::spd::BalancedFactor;
 
-/// Replaces each NaN among a block's values by `value` of the pair's spectrum.
-pub(super) fn recompute(
+/// A pair is close if the whitened difference has a norm under this. Every eigenvalue of `X Y^-1`
+/// is then over a tenth, so adding 1 to the difference's eigenvalues loses at most a digit.
+const CLOSE: f64 = 0.9;
+
+/// Replaces each NaN among the selected values by `value` of the pair's `t`.
+pub(super) fn recompute_from_spectrum<V: Lanes>(
+    zero: V,
     pairs: Pairs<'_>,
-    block: &Block,
+    selection: Selection<'_>,
     out: &mut [f64],
-    value: impl Fn(&[f64]) -> f64,
+    value: fn(&[f64]) -> f64,
 ) -> Result<()> {
-    let (x, y) = (&pairs.rows.set, &pairs.columns.set);
-    for (i, out) in block.rows_in(out) {
-        let out = &mut out[block.columns.start % x.level().width()..];
-        for (j, out) in block.columns_of(i).zip(out).filter(|(_, out)| out.is_nan()) {
-            if interrupt::requested() {
-                return Err(Error::Cancelled);
+    let mut spectrum = Spectrum::new(zero, pairs.layout())?;
+    let mut logs = filled(0.0, pairs.layout().d())?;
+    recompute(zero, pairs, selection, out, &mut |x, y, wanted| {
+        spectrum.compute(x, y, wanted)?;
+        let mut values = zero;
+        for lane in set_bits(wanted) {
+            for (log, lanes) in logs.iter_mut().zip(&spectrum.logs) {
+                *log = lanes.lanes()[lane];
             }
-            *out = 0.0;
-            if !x.same(i, y, j) {
-                let logs = log_eigenvalues(Balanced::new(x, i)?, Balanced::new(y, j)?)?;
-                *out = value(&logs);
-                if !out.is_finite() || logs.iter().any(|t| !t.is_finite()) {
-                    let name = pairs.metric().name();
-                    return Err(Error::Range(format!("the {name} value of a pair")));
+            let finite = logs.iter().all(|t| t.is_finite());
+            values.lanes_mut()[lane] = if finite { value(&logs) } else { f64::NAN };
+        }
+        Ok(values)
+    })
+}
+
+/// Scratch for pairs of one size.
+struct Spectrum<'a, V> {
+    layout: &'a Layout,
+    balanced: BalancedFactor<V>,
+    whitened: Square<V>,
+    reducer: Reducer<V>,
+    rows: Vec<Row<V>>,
+    /// The latest result, in no order.
+    logs: Vec<V>,
+}
+
+impl<'a, V: Lanes> Spectrum<'a, V> {
+    fn new(zero: V, layout: &'a Layout) -> Result<Self> {
+        let d = layout.d();
+        Ok(Self {
+            layout,
+            balanced: BalancedFactor::new(zero, d)?,
+            whitened: Square::new(zero, d)?,
+            reducer: Reducer::new(zero, d)?,
+            rows: filled([zero; 2], d)?,
+            logs: filled(zero, d)?,
+        })
+    }
+
+    fn compute(&mut self, x: Batch<'_, V>, y: Batch<'_, V>, wanted: u64) -> Result<()> {
+        let close = self.close(x.record, y.record, wanted);
+        if wanted & !V::bits(close) == 0 { Ok(()) } else { self.far(x.record, y.record, !close) }
+    }
+
+    /// Sets the logarithms of the close pairs, and says which those are. Their eigenvalues are 1
+    /// plus those of `L^-1 (X - Y) L^-T`, where `Y = L L'`: the difference is taken first.
+    fn close(&mut self, x: &[V], y: &[V], wanted: u64) -> V::Mask {
+        vectorized!(x[0], {
+            let (d, zero) = (self.layout.d(), x[0].splat(0.0));
+            self.balanced.compute(self.layout, y);
+            let (scales, difference) = (&self.balanced.scales, &mut self.whitened);
+            // A pair that overflowed may have left NaN in the padding.
+            difference.clear();
+            for (((i, j), &a), &b) in self.layout.cells().zip(x).zip(y) {
+                let entry = (a - b) * scales[i] * scales[j];
+                (difference[(i, j)], difference[(j, i)]) = (entry, entry);
+            }
+            difference.whiten(&self.balanced.factor);
+            let (mut diagonal, mut above) = (zero, zero);
+            for j in 0..d {
+                diagonal = difference[(j, j)].mul_add(difference[(j, j)], diagonal);
+                for i in 0..j {
+                    above = difference[(i, j)].mul_add(difference[(i, j)], above);
+                }
+            }
+            let norm = (diagonal + above + above).sqrt();
+            let (close, norm) = (norm.lt(zero.splat(CLOSE)), norm.max(zero.splat(1e-200)));
+            if wanted & V::bits(close) != 0 {
+                let scale = V::select(close, norm.recip(), zero);
+                self.reducer.reduce(difference, scale, &mut self.rows);
+                diagonalise(&mut self.rows);
+                for (log, row) in self.logs.iter_mut().zip(&self.rows) {
+                    *log = (row[0] * norm).ln_1p();
+                }
+            }
+            close
+        })
+    }
+
+    /// Sets the logarithms of the `far` lanes, from the singular values of `Ly^-1 Lx`.
+    ///
+    /// Channels are sorted from the one where X most exceeds Y to the one where it falls furthest
+    /// short. That quotient is then a well-conditioned matrix times a diagonal one, whose small
+    /// singular values Jacobi's method finds to full relative accuracy.
+    fn far(&mut self, x: &[V], y: &[V], far: V::Mask) -> Result<()> {
+        let (layout, d, zero) = (self.layout, self.layout.d(), x[0]);
+        let (mut x_factor, mut y_factor) = (Square::new(zero, d)?, Square::new(zero, d)?);
+        let (mut columns, mut squares) = (filled(zero, d * d)?, filled(zero, d)?);
+        let (mut excesses, mut places) = (filled(zero, d)?, filled(0, d)?);
+        x_factor.clear();
+        y_factor.clear();
+        for lane in 0..V::WIDTH {
+            let exponents = |packed: &[V]| -> Vec<f64> {
+                let variances = (0..d).map(|i| packed[layout.diagonal(i)].lanes()[lane]);
+                variances.map(Lanes::balancing_exponent).collect()
+            };
+            let (of_x, of_y) = (exponents(x), exponents(y));
+            let mut order: Vec<usize> = (0..d).collect();
+            order.sort_by(|&i, &j| (of_y[j] - of_x[j]).total_cmp(&(of_y[i] - of_x[i])));
+            for (place, &i) in order.iter().enumerate() {
+                (places[i], excesses[place].lanes_mut()[lane]) = (place, of_y[i] - of_x[i]);
+            }
+            for (packed, exponents, factor) in [(x, of_x, &mut x_factor), (y, of_y, &mut y_factor)]
+            {
+                let scales: Vec<f64> = exponents.into_iter().map(Lanes::exp2).collect();
+                for ((i, j), entry) in layout.cells().zip(packed) {
+                    let upper = (places[i].min(places[j]), places[i].max(places[j]));
+                    factor[upper].lanes_mut()[lane] = entry.lanes()[lane] * scales[i] * scales[j];
                 }
             }
         }
-    }
-    Ok(())
-}
-
-/// A whole matrix, and exponents that would bring its diagonal near 1.
-struct Balanced {
-    entries: Square<f64>,
-    exponents: Vec<f64>,
-}
-
-impl Balanced {
-    fn new(set: &SpdSet, index: usize) -> Result<Self> {
-        let d = set.layout().d();
-        let mut entries = Square::new(0.0, d)?;
-        for ((i, j), entry) in set.layout().cells().zip(set.record(index)) {
-            (entries[(i, j)], entries[(j, i)]) = (entry, entry);
-        }
-        let exponents = (0..d).map(|i| entries[(i, i)].balancing_exponent()).collect();
-        Ok(Self { entries, exponents })
-    }
-
-    /// A matrix with these entries, balanced like this one and with its channels in `order`.
-    fn arrange(
-        &self,
-        order: &[usize],
-        entry: impl Fn((usize, usize)) -> f64,
-    ) -> Result<Square<f64>> {
-        let scales: Vec<f64> = self.exponents.iter().map(|&e| Lanes::exp2(e)).collect();
-        let mut arranged = Square::new(0.0, order.len())?;
-        for (a, &i) in order.iter().enumerate() {
-            for (b, &j) in order.iter().enumerate() {
-                arranged[(a, b)] = entry((i, j)) * scales[i] * scales[j];
+        vectorized!(zero, {
+            let zero = zero.splat(0.0);
+            x_factor.cholesky();
+            y_factor.cholesky();
+            // Taking out a common power of two keeps the squared singular values in range.
+            let common = ((excesses[0] + excesses[d - 1]) * zero.splat(0.5)).exp2().split().1;
+            self.whitened.clear();
+            for i in 0..d {
+                let scale = (excesses[i] - common).exp2();
+                for j in 0..=i {
+                    self.whitened[(i, j)] = x_factor[(j, i)] * scale;
+                }
             }
-        }
-        Ok(arranged)
+            self.whitened.solve(&y_factor, Shape::Lower);
+            self.whitened.write_columns(&mut columns);
+            jacobi::orthogonalise(&mut columns, &mut squares)?;
+            for (log, &square) in self.logs.iter_mut().zip(&squares) {
+                let normal =
+                    zero.splat(f64::MIN_POSITIVE).le(square) & square.le(zero.splat(f64::MAX));
+                let found =
+                    V::select(normal, square.ln_scaled(common + common), zero.splat(f64::NAN));
+                *log = V::select(far, found, *log);
+            }
+            Ok(())
+        })
     }
-
-    fn factor(&self, order: &[usize]) -> Result<Square<f64>> {
-        let mut factor = self.arrange(order, |at| self.entries[at])?;
-        factor.cholesky();
-        Ok(factor)
-    }
-}
-
-fn log_eigenvalues(x: Balanced, y: Balanced) -> Result<Vec<f64>> {
-    // Channels go from the one where X most exceeds Y to the one where it falls furthest short.
-    // `Ly^-1 Lx` is then a well-conditioned matrix times a diagonal one, as Jacobi needs.
-    let d = x.exponents.len();
-    let excess = |i: usize| y.exponents[i] - x.exponents[i];
-    let mut order: Vec<usize> = (0..d).collect();
-    order.sort_by(|&i, &j| excess(j).total_cmp(&excess(i)));
-    let y_factor = y.factor(&order)?;
-
-    // Close pairs: the eigenvalues are 1 plus those of the whitened difference.
-    let mut difference = y.arrange(&order, |at| x.entries[at] - y.entries[at])?;
-    difference.whiten(&y_factor);
-    let cells = (0..d).flat_map(|i| (0..d).map(move |j| (i, j)));
-    let norm = cells.map(|at| difference[at].powi(2)).sum::<f64>().sqrt();
-    if norm < 0.9 {
-        return Ok(eigenvalues(&difference, d, norm.max(1e-200))?
-            .into_iter()
-            .map(f64::ln_1p)
-            .collect());
-    }
-
-    let middle = ((excess(order[0]) + excess(order[d - 1])) / 2.0).round();
-    let (x_factor, mut whitened) = (x.factor(&order)?, Square::new(0.0, d)?);
-    for i in 0..d {
-        let scale = f64::exp2(excess(order[i]) - middle);
-        for j in 0..=i {
-            whitened[(i, j)] = x_factor[(j, i)] * scale;
-        }
-    }
-    whitened.solve(&y_factor, Shape::Lower);
-    let (mut columns, mut squares) = (filled(0.0, d * d)?, vec![0.0; d]);
-    whitened.write_columns(&mut columns);
-    jacobi::orthogonalise(&mut columns, &mut squares)?;
-    let log = |square: f64| if square.is_normal() { square.ln() } else { f64::NAN };
-    Ok(squares.iter().map(|&s| log(s) + 2.0 * middle * LN_2).collect())
 }

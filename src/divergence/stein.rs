@@ -4,42 +4,143 @@
 //! cached, and the ratio is formed before the logarithm, so nothing cancels between large numbers.
 //! A row's logarithms are taken in a pass of their own, where they do not wait on the divisions.
 
+use super::recompute::recompute;
 use super::stein_careful::Careful;
-use super::{Block, Pairs};
+use super::{Block, Definition, Kernels, Mean, Pairs, Rules, Selection};
 use crate::error::Result;
 use crate::kernel::ldl::{self, Determinant, Source, advance};
 use crate::kernel::{Lanes, triangle, vectorized};
 use crate::memory::filled;
 use crate::spd::{SUMMARY_LEN, Summary};
 
-/// `e^J` as `mantissa 2^exponent`, with the reference's stein_cutoff.
+pub(super) struct Stein;
+
+impl Definition for Stein {
+    const RULES: Rules = Rules {
+        name: "stein",
+        symmetric: true,
+        depends_on_units: false,
+        is_square: true,
+        root: false,
+        complex_factor: 0.5,
+        mean: Some(Mean::Stein),
+        cost,
+        worst_cost: cost,
+    };
+
+    fn kernels<V: Lanes>() -> Kernels<V> {
+        Kernels { cache: None, compute }
+    }
+}
+
+pub(super) struct Logdet;
+
+impl Definition for Logdet {
+    const RULES: Rules = Rules {
+        name: "logdet",
+        symmetric: true,
+        depends_on_units: false,
+        is_square: false,
+        root: true,
+        complex_factor: 0.5,
+        mean: Some(Mean::Stein),
+        cost,
+        worst_cost: cost,
+    };
+
+    fn kernels<V: Lanes>() -> Kernels<V> {
+        Kernels { cache: None, compute }
+    }
+}
+
+fn cost(d: f64) -> f64 {
+    1.0 + d * d * (0.05 + 0.008 * d)
+}
+
+fn compute<V: Lanes>(
+    zero: V,
+    pairs: Pairs<'_>,
+    selection: Selection<'_>,
+    out: &mut [f64],
+) -> Result<()> {
+    let all_trusted = match selection {
+        Selection::Block(block) if V::WIDTH > 1 => row_by_row(zero, pairs, block, out)?,
+        Selection::Block(_) | Selection::Matched { .. } => {
+            lane_by_lane(zero, pairs, selection, out)?
+        }
+    };
+    if all_trusted {
+        return Ok(());
+    }
+    let mut careful = Careful::new(zero, pairs.layout())?;
+    recompute(zero, pairs, selection, out, &mut |x, y, wanted| Ok(careful.compute(x, y, wanted)))
+}
+
+/// `e^J` as `mantissa 2^exponent`, and the `J` under which it keeps too few digits.
 #[derive(Clone, Copy)]
 struct Ratio<V> {
     mantissa: V,
     exponent: V,
-    stein_cutoff: V,
+    cutoff: V,
 }
 
-pub(super) fn compute<V: Lanes>(
+impl<V: Lanes> Ratio<V> {
+    #[inline(always)]
+    fn new(sum: Determinant<V>, x: Summary<V>, y: Summary<V>) -> Self {
+        Self {
+            mantissa: sum.mantissa * (x.scale * y.scale),
+            exponent: sum.exponent + (x.exponent + y.exponent),
+            cutoff: x.stein_cutoff + y.stein_cutoff,
+        }
+    }
+
+    /// Writes `J`, or NaN where it cannot be trusted, and returns the lanes where it can.
+    #[inline(always)]
+    fn store_logarithm(&self, out: &mut [f64]) -> V::Mask {
+        let value = self.mantissa.ln_scaled(self.exponent);
+        // An overflow may leave an infinity, but only where the cutoff is infinite too.
+        let trusted = self.cutoff.lt(value);
+        V::select(trusted, value, value.splat(f64::NAN)).store(out);
+        trusted
+    }
+}
+
+/// The plain formula on any selection. Returns whether every value can be trusted.
+fn lane_by_lane<V: Lanes>(
     zero: V,
     pairs: Pairs<'_>,
-    block: &Block,
+    selection: Selection<'_>,
     out: &mut [f64],
-) -> Result<()> {
-    let (x, y) = (&pairs.rows.set, &pairs.columns.set);
-    let d = x.layout().d();
+) -> Result<bool> {
+    let (layout, mut all_trusted) = (pairs.layout(), true);
+    let mut sum = filled(zero, layout.len())?;
+    let mut scratch = filled(zero, ldl::scratch_len(layout.d()))?;
+    selection.for_each_batch(zero, pairs, |x, y, at| {
+        let (sum, scratch, out) = (&mut sum[..], &mut scratch[..], &mut out[at..]);
+        all_trusted &= vectorized!(zero, {
+            for ((sum, &a), &b) in sum.iter_mut().zip(x.record).zip(y.record) {
+                *sum = a + b;
+            }
+            let determinant = ldl::determinant(layout.d(), sum, scratch);
+            !V::any(!Ratio::new(determinant, x.summary(), y.summary()).store_logarithm(out))
+        });
+        Ok(())
+    })?;
+    Ok(all_trusted)
+}
+
+/// The same values for a block, faster: the sum is formed as the factorisation reads it.
+fn row_by_row<V: Lanes>(zero: V, pairs: Pairs<'_>, block: &Block, out: &mut [f64]) -> Result<bool> {
+    let (x, y, d) = (&pairs.rows.set, &pairs.columns.set, pairs.layout().d());
     let (mut query, mut scratch) =
         (filled(0.0, x.record_len())?, filled(zero, ldl::scratch_len(d))?);
-    let mut ratios = vec![
-        Ratio { mantissa: zero, exponent: zero, stein_cutoff: zero };
-        block.stride() / V::WIDTH
-    ];
-    let mut careful = Careful::new(pairs);
-    for (i, out) in block.rows_in(out) {
+    let empty = Ratio { mantissa: zero, exponent: zero, cutoff: zero };
+    let (mut ratios, mut all_trusted) = (filled(empty, block.stride() / V::WIDTH)?, true);
+    for (i, line) in block.rows.clone().zip(Selection::Block(block).lines()) {
         for (entry, vector) in query.iter_mut().zip(x.batch(zero, i / V::WIDTH)) {
             *entry = vector.lanes()[i % V::WIDTH];
         }
-        let (query, wanted) = (&query[..], block.batches_of::<V>(i));
+        let (query, wanted) = (&query[..], line.batches::<V>());
         let (ratios, batches) = (&mut ratios[..wanted.len()], y.batches(zero, wanted));
         match (d, d % 3) {
             (1, _) => unrolled::<V, 1, 1>(zero, query, batches, ratios),
@@ -54,11 +155,9 @@ pub(super) fn compute<V: Lanes>(
             (_, 1) => tiled::<V, 1>(d, query, batches, &mut scratch, ratios),
             _ => tiled::<V, 2>(d, query, batches, &mut scratch, ratios),
         }
-        if !logarithms(zero, ratios, Summary::of(query).stein_cutoff, out) {
-            careful.recompute(zero, i, query, block.columns_of(i), out)?;
-        }
+        all_trusted &= logarithms(zero, ratios, &mut out[line.at..]);
     }
-    Ok(())
+    Ok(all_trusted)
 }
 
 /// The entries of one query plus those of a batch.
@@ -78,15 +177,6 @@ impl<V: Lanes> Source<V> for Sum<'_, V> {
     }
 }
 
-#[inline(always)]
-fn ratio<V: Lanes>(sum: Determinant<V>, x: Summary<f64>, y: Summary<V>) -> Ratio<V> {
-    Ratio {
-        mantissa: sum.mantissa * (y.scale.splat(x.scale) * y.scale),
-        exponent: sum.exponent + (y.scale.splat(x.exponent) + y.exponent),
-        stein_cutoff: y.stein_cutoff,
-    }
-}
-
 #[inline(never)]
 fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
     zero: V,
@@ -96,9 +186,9 @@ fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
 ) {
     vectorized!(zero, {
         let (query, zero) = (&query[..triangle(D) + SUMMARY_LEN], zero.splat(0.0));
-        let x = Summary::of(query);
+        let x = Summary::of(query).splat(zero);
         for (batch, out) in batches.chunks_exact(query.len()).zip(out) {
-            *out = ratio(
+            *out = Ratio::new(
                 ldl::unrolled::<V, D, LEAD>(zero, Sum { query, batch }),
                 x,
                 Summary::of(batch),
@@ -116,23 +206,22 @@ fn tiled<V: Lanes, const LEAD: usize>(
     out: &mut [Ratio<V>],
 ) {
     vectorized!(scratch[0], {
-        let (x, zero) = (Summary::of(query), scratch[0].splat(0.0));
+        let zero = scratch[0].splat(0.0);
+        let x = Summary::of(query).splat(zero);
         for (batch, out) in batches.chunks_exact(query.len()).zip(out) {
             let sum = ldl::factorise::<V, LEAD>(zero, d, Sum { query, batch }, scratch);
-            *out = ratio(sum, x, Summary::of(batch));
+            *out = Ratio::new(sum, x, Summary::of(batch));
         }
     })
 }
 
 /// Writes `J`, and says whether every value can be trusted.
 #[inline(never)]
-fn logarithms<V: Lanes>(zero: V, ratios: &[Ratio<V>], stein_cutoff: f64, out: &mut [f64]) -> bool {
+fn logarithms<V: Lanes>(zero: V, ratios: &[Ratio<V>], out: &mut [f64]) -> bool {
     vectorized!(zero, {
         let mut trusted = zero.le(zero);
         for (ratio, out) in ratios.iter().zip(out.chunks_exact_mut(V::WIDTH)) {
-            let value = ratio.mantissa.ln_scaled(ratio.exponent);
-            value.store(out);
-            trusted = trusted & (zero.splat(stein_cutoff) + ratio.stein_cutoff).lt(value);
+            trusted = trusted & ratio.store_logarithm(out);
         }
         !V::any(!trusted)
     })

@@ -3,92 +3,39 @@
 //! With `X + Y = L L'` and `E = L^-1 (X - Y) L^-T`, `J = -log det(I - E²)/2`. The difference is
 //! taken first, so the error is relative to `J` however small that is.
 
-use std::ops::Range;
-
-use super::Pairs;
+use super::prepared::Batch;
 use crate::error::Result;
 use crate::kernel::{Lanes, Layout, Shape, Square, ldl::Determinant, vectorized};
-use crate::spd::{Summary, max_cutoff};
+use crate::spd::max_cutoff;
 
-/// Recomputes the values that the plain kernel could not vouch for.
+/// Scratch for pairs of one size.
 pub(super) struct Careful<'a, V> {
-    pairs: Pairs<'a>,
-    /// Allocated on first use: most blocks need none.
-    work: Option<Work<V>>,
-}
-
-struct Work<V> {
+    layout: &'a Layout,
     scales: Vec<V>,
     sum: Square<V>,
     difference: Square<V>,
 }
 
 impl<'a, V: Lanes> Careful<'a, V> {
-    pub fn new(pairs: Pairs<'a>) -> Self {
-        Self { pairs, work: None }
+    pub fn new(zero: V, layout: &'a Layout) -> Result<Self> {
+        let d = layout.d();
+        let (sum, difference) = (Square::new(zero, d)?, Square::new(zero, d)?);
+        Ok(Self { layout, scales: vec![zero; d], sum, difference })
     }
 
-    /// Recomputes one row, whose record is `query`.
-    pub fn recompute(
-        &mut self,
-        zero: V,
-        row: usize,
-        query: &[f64],
-        columns: Range<usize>,
-        out: &mut [f64],
-    ) -> Result<()> {
-        let (x, y) = (&self.pairs.rows.set, &self.pairs.columns.set);
-        let stein_cutoff = Summary::of(query).stein_cutoff;
-        let starts = (columns.start / V::WIDTH * V::WIDTH..columns.end).step_by(V::WIDTH);
-        for (first, out) in starts.zip(out.chunks_mut(V::WIDTH)) {
-            let batch = y.batch(zero, first / V::WIDTH);
-            let stein_cutoffs = Summary::of(batch).stein_cutoff;
-            let mut values = None;
-            for lane in columns.start.saturating_sub(first)..V::WIDTH.min(columns.end - first) {
-                // An overflow may leave an infinity, but only behind an infinite stein_cutoff.
-                if out[lane] > stein_cutoff + stein_cutoffs.lanes()[lane] {
-                    continue;
-                }
-                if x.same(row, y, first + lane) {
-                    out[lane] = 0.0;
-                    continue;
-                }
-                let values = match values {
-                    Some(values) => values,
-                    None => *values.insert(self.work(zero)?.compute(x.layout(), query, batch)),
-                };
-                out[lane] = values.lanes()[lane];
-            }
-        }
-        Ok(())
-    }
-
-    fn work(&mut self, zero: V) -> Result<&mut Work<V>> {
-        let d = self.pairs.rows.set.layout().d();
-        Ok(match &mut self.work {
-            Some(work) => work,
-            empty => empty.insert(Work {
-                scales: vec![zero; d],
-                sum: Square::new(zero, d)?,
-                difference: Square::new(zero, d)?,
-            }),
-        })
-    }
-}
-
-impl<V: Lanes> Work<V> {
-    fn compute(&mut self, layout: &Layout, query: &[f64], batch: &[V]) -> V {
-        vectorized!(batch[0], {
+    pub fn compute(&mut self, x: Batch<'_, V>, y: Batch<'_, V>, _wanted: u64) -> V {
+        vectorized!(x.record[0], {
+            let (layout, query, batch) = (self.layout, x.record, y.record);
             let (d, zero) = (layout.d(), batch[0].splat(0.0));
-            let (x, y) = (Summary::of(query), Summary::of(batch));
+            let (x, y) = (x.summary(), y.summary());
             let mut exponents = zero;
             for i in 0..d {
                 let at = layout.diagonal(i);
-                let exponent = batch[at].max(zero.splat(query[at])).balancing_exponent();
+                let exponent = batch[at].max(query[at]).balancing_exponent();
                 (self.scales[i], exponents) = (exponent.exp2(), exponents + exponent);
             }
             for (((i, j), &a), &b) in layout.cells().zip(query).zip(batch) {
-                let a = zero.splat(a) * self.scales[i] * self.scales[j];
+                let a = a * self.scales[i] * self.scales[j];
                 let b = b * self.scales[i] * self.scales[j];
                 self.sum[(j, i)] = a + b;
                 (self.difference[(i, j)], self.difference[(j, i)]) = (a - b, a - b);
@@ -99,10 +46,9 @@ impl<V: Lanes> Work<V> {
                 sum.reduce();
                 sum.mantissa = sum.mantissa * self.sum[(i, i)] * self.sum[(i, i)];
             }
-            let exponent =
-                sum.exponent - (exponents + exponents) + (zero.splat(x.exponent) + y.exponent);
-            let plain = (sum.mantissa * (zero.splat(x.scale) * y.scale)).ln_scaled(exponent);
-            let cutoff = (zero.splat(x.cutoff) + y.cutoff).min(zero.splat(max_cutoff(d)));
+            let exponent = sum.exponent - (exponents + exponents) + (x.exponent + y.exponent);
+            let plain = (sum.mantissa * (x.scale * y.scale)).ln_scaled(exponent);
+            let cutoff = (x.cutoff + y.cutoff).min(zero.splat(max_cutoff(d)));
             let close = !cutoff.lt(plain);
             if !V::any(close) {
                 return plain;

@@ -12,9 +12,9 @@ use super::quadrature::{BLOCK, Node, Rules, blocks_needed};
 use super::workspace::{Pooled, Workspace, lanewise};
 use crate::error::Result;
 use crate::interrupt;
+use crate::kernel::MAX_WIDTH;
 use crate::kernel::tridiagonal::Row;
 use crate::kernel::{Lanes, Square, triangle, vectorized};
-use crate::spd::MAX_WIDTH;
 
 /// The matrix `4^exponent (centre I + E)`, whose largest entries are near `4^exponent`. The centre
 /// lies among the eigenvalues.

@@ -32,6 +32,8 @@ pub(crate) unsafe trait Lanes:
     /// The first `WIDTH` of `values`.
     fn load(self, values: &[f64]) -> Self;
     fn gather(self, lane: impl FnMut(usize) -> f64) -> Self;
+    /// The lanes of `self` and `other` by turns: those from their first halves, then the rest.
+    fn zip(self, other: Self) -> (Self, Self);
     /// `self * b + c`, fused where the CPU can.
     fn mul_add(self, b: Self, c: Self) -> Self;
     /// What rounding dropped from `self`, the product `a * b`.
@@ -102,6 +104,14 @@ pub(crate) unsafe trait Lanes:
         s.mul_add(p.mul_add(z, self.splat(2.0)), (e + exponent) * self.splat(LN_2))
     }
 
+    /// `ln(1 + self)`, to a few units in its own last place however small `self` is.
+    #[inline(always)]
+    fn ln_1p(self) -> Self {
+        let (zero, one) = (self.splat(0.0), self.splat(1.0));
+        let rounded = one + self;
+        rounded.ln_scaled(zero) + (self - (rounded - one)) / rounded
+    }
+
     /// For a positive number, subnormal or not, an `e` that brings `self 2^2e` near 1.
     #[inline(always)]
     fn balancing_exponent(self) -> Self {
@@ -113,6 +123,12 @@ pub(crate) unsafe trait Lanes:
     fn lanes(&self) -> &[f64] {
         // SAFETY: the trait's contract gives `Self` the layout of `WIDTH` floats.
         unsafe { std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), Self::WIDTH) }
+    }
+
+    #[inline(always)]
+    fn lanes_mut(&mut self) -> &mut [f64] {
+        // SAFETY: as in `lanes`; and by the same contract, any floats leave a valid value.
+        unsafe { std::slice::from_raw_parts_mut(std::ptr::from_mut(self).cast(), Self::WIDTH) }
     }
 
     /// Writes over the first `WIDTH` of `values`.
@@ -178,6 +194,9 @@ unsafe impl Lanes for f64 {
     }
     fn gather(self, mut lane: impl FnMut(usize) -> f64) -> Self {
         lane(0)
+    }
+    fn zip(self, other: Self) -> (Self, Self) {
+        (self, other)
     }
     fn mul_add(self, b: Self, c: Self) -> Self {
         self * b + c

@@ -68,6 +68,11 @@ where
         Self::of(F::from_fn(self.0.token(), lane))
     }
     #[inline(always)]
+    fn zip(self, other: Self) -> (Self, Self) {
+        let (low, high) = self.0.interleave(other.0);
+        (Self::of(low), Self::of(high))
+    }
+    #[inline(always)]
     fn mul_add(self, b: Self, c: Self) -> Self {
         Self::of(self.0.mul_add(b.0, c.0))
     }

@@ -66,6 +66,11 @@ unsafe impl<V: Lanes> Lanes for Twice<V> {
         Self(low, self.0.gather(|i| lane(V::WIDTH + i)))
     }
     #[inline(always)]
+    fn zip(self, other: Self) -> (Self, Self) {
+        let (low, high) = (self.0.zip(other.0), self.1.zip(other.1));
+        (Self(low.0, low.1), Self(high.0, high.1))
+    }
+    #[inline(always)]
     fn total(self) -> f64 {
         (self.0 + self.1).total()
     }

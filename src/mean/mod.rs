@@ -11,7 +11,7 @@ use std::hint::black_box;
 use nalgebra::DMatrix;
 
 use self::sample::Sample;
-use crate::divergence::Metric;
+use crate::divergence::{Mean, Metric};
 use crate::error::{Error, Result, require};
 use crate::executor::Executor;
 use crate::function::{Cost, Driver, Pooled, Workspace, matrix};
@@ -38,15 +38,16 @@ pub fn mean(
     executor: &Executor<'_>,
 ) -> Result<Vec<f64>> {
     require!(tolerance > 0.0, "the tolerance must be positive, not {tolerance}");
+    let Some(kind) = metric.rules().mean else {
+        let known = Metric::ALL.into_iter().filter(|metric| metric.has_mean());
+        let (name, known) = (metric.name(), known.map(Metric::name).collect::<Vec<_>>().join(", "));
+        return Err(Error::Argument(format!("there is no mean for {name}; use one of {known}")));
+    };
     let sample = Sample::new(set, weights, executor)?;
-    let mean = dispatch!(set.level(), |zero| match metric {
-        Metric::Stein | Metric::Logdet => stein::mean(zero, &sample, tolerance),
-        Metric::Riemann => riemann::mean(zero, &sample, tolerance),
-        Metric::LogEuclid => closed::log_euclidean(zero, &sample),
-        _ => Err(Error::Argument(format!(
-            "there is no mean for {}; use stein, logdet, riemann or logeuclid",
-            metric.name()
-        ))),
+    let mean = dispatch!(set.level(), |zero| match kind {
+        Mean::Stein => stein::mean(zero, &sample, tolerance),
+        Mean::Riemann => riemann::mean(zero, &sample, tolerance),
+        Mean::LogEuclid => closed::log_euclidean(zero, &sample),
     })?;
     entries(set, &mean, executor)
 }

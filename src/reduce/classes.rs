@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use super::few::FewReferences;
 use super::walk::{STRIP, Strip, Walk};
 use crate::divergence::{Block, Prepared};
 use crate::error::{Result, require};
 use crate::executor::Executor;
-use crate::kernel::{Lanes, dispatch, vectorized};
+use crate::kernel::{Lanes, MAX_WIDTH, dispatch, vectorized};
 use crate::memory::filled;
 
 /// Blocks are at least this many strips tall, so that merging their sums, which one thread does
@@ -41,6 +42,18 @@ pub fn group_sums(
     require!(groups.labels.iter().all(|&label| label < count), "labels must be under {count}");
     require!(n.checked_mul(count) == Some(out.len()), "the output must hold {n} x {count} sums");
     out.fill(0.0);
+    if out.is_empty() {
+        return Ok(());
+    }
+    if let Some(few) = FewReferences::plan(queries, references)? {
+        let outputs = out.chunks_mut(few.per_task.saturating_mul(count));
+        return few.run(outputs, executor, |strip, out, first| {
+            let mut partial = Partial::new(groups, 0..m, first..first + strip.block.columns.len())?;
+            dispatch!(references.set().level(), |zero| partial.add_rows(zero, strip));
+            partial.merge_into(out, count);
+            Ok(())
+        });
+    }
     let sum_block = |block: Block| {
         let mut across = Partial::new(groups, block.columns.clone(), block.rows.clone())?;
         let mut down = match walk.lower {
@@ -144,7 +157,7 @@ impl Partial {
             let (stride, width) = (self.stride(), strip.block.stride());
             let (top, len) = (strip.block.rows.start - self.owners.start, self.members.len());
             for row in (0..strip.block.rows.len()).step_by(V::WIDTH) {
-                let mut rows = [&strip.values[..len]; crate::spd::MAX_WIDTH];
+                let mut rows = [&strip.values[..len]; MAX_WIDTH];
                 for lane in 0..V::WIDTH {
                     rows[lane] = &strip.values[(row + lane) * width..][..len];
                 }

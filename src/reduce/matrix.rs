@@ -2,10 +2,11 @@
 
 use std::sync::Mutex;
 
+use super::few::FewReferences;
 use super::walk::{STRIP, Strip, Walk};
-use crate::divergence::{Block, Pairs, Prepared};
+use crate::divergence::{Block, Prepared};
 use crate::error::{Result, require};
-use crate::executor::{Executor, Job, lock};
+use crate::executor::{Executor, lock};
 
 /// Writes the value of query `i` and reference `j` to `out[i * references.len() + j]`.
 ///
@@ -22,6 +23,16 @@ pub fn pairwise(
     require!(n.checked_mul(m) == Some(out.len()), "the output must hold {n} x {m} values");
     if out.is_empty() {
         return Ok(());
+    }
+    if let Some(few) = FewReferences::plan(queries, references)? {
+        return few.run(out.chunks_mut(few.per_task * m), executor, |strip, out, first| {
+            for j in 0..m {
+                for (out, &value) in out[first * m..].chunks_exact_mut(m).zip(strip.row(j)) {
+                    out[j] = value;
+                }
+            }
+            Ok(())
+        });
     }
     out[0] = 0.0;
     let bands: Vec<_> = out.chunks_mut(STRIP * m).map(Mutex::new).collect();
@@ -59,24 +70,4 @@ fn mirror(strip: &Strip<'_>, bands: &[Mutex<&mut [f64]>], m: usize) {
             }
         }
     }
-}
-
-/// Writes the value of `x[i]` and `y[j]` to `out[k]`, where `(i, j)` is `choose(k)`.
-pub fn paired(
-    x: &Prepared,
-    y: &Prepared,
-    choose: impl Fn(usize) -> (usize, usize) + Sync,
-    out: &mut [f64],
-    executor: &Executor<'_>,
-) -> Result<()> {
-    let (pairs, width) = (Pairs::new(x, y)?, x.set().level().width());
-    let (job, per_task) = Job::split("divergences", out.len(), 200.0 + pairs.cost() * width as f64);
-    executor.run(job, out.chunks_mut(per_task).enumerate(), |(task, out)| {
-        for (k, out) in (task * per_task..).zip(out) {
-            let (i, j) = choose(k);
-            require!(i < x.len() && j < y.len(), "there is no pair ({i}, {j})");
-            *out = pairs.single(i, j)?;
-        }
-        Ok(())
-    })
 }

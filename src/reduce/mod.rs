@@ -4,10 +4,13 @@
 //! compared with themselves, and a symmetric metric computes each pair once.
 
 mod classes;
+mod few;
 mod matrix;
 mod nearest;
+mod paired;
 mod walk;
 
 pub use classes::{Groups, class_divergences, group_sums};
-pub use matrix::{paired, pairwise};
+pub use matrix::pairwise;
 pub use nearest::kneighbors;
+pub use paired::{paired, paired_stacks};

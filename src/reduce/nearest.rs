@@ -3,6 +3,7 @@
 use std::collections::BinaryHeap;
 use std::sync::Mutex;
 
+use super::few::FewReferences;
 use super::walk::{Strip, Walk};
 use crate::divergence::Prepared;
 use crate::error::{Result, require};
@@ -31,6 +32,13 @@ pub fn kneighbors(
         n.checked_mul(k) == Some(values.len()) && indices.len() == values.len(),
         "the outputs must each hold {n} x {k} items"
     );
+    if let Some(few) = FewReferences::plan(queries, references)? {
+        let outputs = values.chunks_mut(few.per_task * k).zip(indices.chunks_mut(few.per_task * k));
+        return few.run(outputs, executor, |strip, (values, indices), first| {
+            keep_least(strip, k, &mut values[first * k..], &mut indices[first * k..]);
+            Ok(())
+        });
+    }
     let mut heaps = reserved(n)?;
     for _ in 0..n {
         heaps.push(Mutex::new(BinaryHeap::from(reserved::<Candidate>(k)?)));
@@ -67,6 +75,25 @@ fn offer(strip: &Strip<'_>, heaps: &[Mutex<BinaryHeap<Candidate>>], k: usize) {
                     *worst = candidate;
                 }
             }
+        }
+    }
+}
+
+/// Writes the `k` least of each column of a strip that has every reference, by insertion.
+fn keep_least(strip: &Strip<'_>, k: usize, values: &mut [f64], indices: &mut [usize]) {
+    let outputs = values.chunks_exact_mut(k).zip(indices.chunks_exact_mut(k));
+    for (column, (values, indices)) in outputs.take(strip.block.columns.len()).enumerate() {
+        for reference in strip.block.rows.clone() {
+            let value = strip.values[reference * strip.block.stride() + column];
+            if reference >= k && values[k - 1] <= value {
+                continue;
+            }
+            let mut at = reference.min(k - 1);
+            while at > 0 && value < values[at - 1] {
+                (values[at], indices[at]) = (values[at - 1], indices[at - 1]);
+                at -= 1;
+            }
+            (values[at], indices[at]) = (value, reference);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::divergence::{ALIGN, Block, Pairs, Prepared};
+use crate::divergence::{ALIGN, Block, Pairs, Prepared, Selection};
 use crate::error::Result;
 use crate::executor::{Job, TASK_COST};
 use crate::memory::filled;
@@ -10,9 +10,9 @@ use crate::memory::filled;
 /// The rows of a strip: enough that its columns, written as rows, fill whole cache lines.
 pub(super) const STRIP: usize = ALIGN;
 /// A block's references should stay in the second-level cache (`cargo bench -- pairs`).
-const CACHED_BYTES: usize = 192 << 10;
+pub(super) const CACHED_BYTES: usize = 192 << 10;
 /// But fewer columns than this would not repay unpacking a query.
-const COLUMNS: Range<usize> = 64..512;
+pub(super) const COLUMNS: Range<usize> = 64..512;
 
 /// The rows of blocks in a band.
 const BAND: usize = 16;
@@ -26,8 +26,8 @@ pub(super) struct Walk<'a> {
     pub width: usize,
 }
 
-/// The values of up to [`STRIP`] rows, all within one multiple of it. Pairs that are not wanted
-/// are 0, and so are rows past the last, up to [`STRIP`].
+/// The values of some rows. From a [`Walk`], these are up to [`STRIP`] rows within one multiple of
+/// it; pairs that are not wanted are 0, and so are rows past the last, up to [`STRIP`].
 pub(super) struct Strip<'a> {
     pub block: &'a Block,
     pub values: &'a [f64],
@@ -69,7 +69,7 @@ impl<'a> Walk<'a> {
             stage: "divergences",
             tasks: (blocks * share).ceil() as usize,
             // Spare lanes take as long as full ones.
-            cost: n as f64 * m.next_multiple_of(4) as f64 * share * self.pairs.cautious_cost(),
+            cost: n as f64 * m.next_multiple_of(4) as f64 * share * self.pairs.worst_cost(),
         }
     }
 
@@ -97,7 +97,7 @@ impl<'a> Walk<'a> {
         for top in block.rows.clone().step_by(STRIP) {
             let rows = top..block.rows.end.min(top + STRIP);
             let part = &Block { rows, ..block.clone() };
-            self.pairs.compute(part, &mut values)?;
+            self.pairs.compute(Selection::Block(part), &mut values)?;
             for (row, values) in (top..).zip(values.chunks_exact_mut(stride)) {
                 let wanted = if row < part.rows.end { part.columns_of(row).len() } else { 0 };
                 values[wanted..].fill(0.0);

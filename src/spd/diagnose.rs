@@ -17,7 +17,7 @@ const NEGATIVE: f64 = -2e-5;
 /// matrix is finite and symmetric, with no negative variance.
 pub fn check_symmetric(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> {
     let (n, d) = (stack.len(), stack.size());
-    let (job, per_task) = Job::split("validating", n, 20.0 + 1.5 * (d * d) as f64);
+    let (job, per_task) = symmetry_job(&stack);
     executor.run(job, (0..n).step_by(per_task), |first| {
         let mut scratch = filled(0.0, stack.scratch_len())?;
         let mut slack = vec![0.0; d];
@@ -29,14 +29,35 @@ pub fn check_symmetric(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> 
     })
 }
 
+/// Whether each matrix passes [`check_symmetric`].
+#[cfg(feature = "python")]
+pub(crate) fn is_symmetric(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Vec<bool>> {
+    let (job, per_task) = symmetry_job(&stack);
+    let mut passed = filled(false, stack.len())?;
+    executor.run(job, passed.chunks_mut(per_task).enumerate(), |(task, passed)| {
+        let (mut scratch, mut slack) = (filled(0.0, stack.scratch_len())?, vec![0.0; stack.size()]);
+        for (index, passed) in (task * per_task..).zip(passed) {
+            let matrix = stack.matrices(index..index + 1, &mut scratch);
+            *passed = bad_entry(&stack, matrix, &mut slack).is_none();
+        }
+        Ok(())
+    })?;
+    Ok(passed)
+}
+
+fn symmetry_job(stack: &Stack<'_>) -> (Job, usize) {
+    Job::split("validating", stack.len(), 20.0 + 1.5 * stack.size().pow(2) as f64)
+}
+
 /// The error for a matrix that failed validation.
 #[cold]
-pub(super) fn diagnose(stack: &Stack<'_>, index: usize, matrix: &[f64]) -> Error {
-    let cause = bad_entry(stack, matrix, &mut vec![0.0; stack.size()]);
-    match cause.map_or_else(|| bad_spectrum(stack, matrix), Ok) {
-        Ok(cause) => Error::Matrix { index, cause },
-        Err(error) => error,
-    }
+pub(super) fn diagnose(stack: &Stack<'_>, index: usize) -> Error {
+    let cause = filled(0.0, stack.scratch_len()).and_then(|mut scratch| {
+        let matrix = stack.matrices(index..index + 1, &mut scratch);
+        let cause = bad_entry(stack, matrix, &mut vec![0.0; stack.size()]);
+        cause.map_or_else(|| bad_spectrum(stack, matrix), Ok)
+    });
+    cause.map_or_else(|error| error, |cause| Error::Matrix { index, cause })
 }
 
 fn bad_entry(stack: &Stack<'_>, matrix: &[f64], slack: &mut [f64]) -> Option<Cause> {

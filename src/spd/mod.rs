@@ -2,79 +2,123 @@
 
 mod diagnose;
 mod pack;
+mod summary;
 
 pub(crate) use diagnose::ASYMMETRY;
 pub use diagnose::check_symmetric;
-pub(crate) use pack::pack;
+#[cfg(feature = "python")]
+pub(crate) use diagnose::is_symmetric;
+pub(crate) use pack::{Packer, pack, packing_cost};
+pub(crate) use summary::{SUMMARY_LEN, Summary, max_cutoff};
 
 use std::f64::consts::LN_2;
+use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::error::Result;
 use crate::executor::{Executor, Job};
-use crate::kernel::{Lanes, Layout, Level, Square, dispatch, vectorized};
-use crate::memory::Buffer;
+use crate::kernel::{Lanes, Layout, Level, Square, dispatch, gather_lanes, vectorized};
+use crate::memory::{Buffer, filled};
 use crate::stack::Stack;
-
-/// The most lanes that any level has.
-pub(crate) const MAX_WIDTH: usize = 8;
 
 /// Validated matrices, packed for the kernels with their determinants. Holding one proves that
 /// every matrix is finite, symmetric up to rounding, and positive definite beyond doubt.
 pub struct SpdSet {
     level: Level,
-    layout: Layout,
+    layout: Arc<Layout>,
     len: usize,
     complex: bool,
     /// For each batch, its entries and then its [`Summary`]. Spare lanes repeat the last matrix.
     records: Buffer,
 }
 
-/// What is cached about a matrix.
-#[derive(Clone, Copy)]
-pub(crate) struct Summary<T> {
-    /// `scale 2^exponent` is `det(2X)^(-1/2)`.
-    pub scale: T,
-    pub exponent: T,
-    /// This matrix's share of the Stein divergence below which the plain formula keeps too few
-    /// digits, before [`max_cutoff`] caps it.
-    pub cutoff: T,
-    /// The capped share, or infinity if the plain kernel's pivots could overflow.
-    pub stein_cutoff: T,
+/// Whether each matrix is one that [`SpdSet::new`] accepts. A matrix that is not is no error here.
+pub fn is_spd(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Vec<bool>> {
+    let set = SpdSet::empty(&stack, executor)?;
+    let (mut valid, width) = (filled(false, stack.len())?, set.level.width());
+    let each = packing_cost(stack.size());
+    let (job, per_task) = Job::split("validating", stack.len().div_ceil(width), each);
+    executor.run(job, valid.chunks_mut(per_task * width).enumerate(), |(task, valid)| {
+        dispatch!(set.level, |zero| {
+            let mut packer = Packer::new(zero, stack, &set.layout)?;
+            let mut record = filled(zero, set.record_len())?;
+            for (batch, valid) in (task * per_task..).zip(valid.chunks_mut(width)) {
+                let invalid = packer.pack_batch(batch * width, &mut record)?;
+                for (lane, valid) in valid.iter_mut().enumerate() {
+                    *valid = invalid >> lane & 1 == 0;
+                }
+            }
+        });
+        Ok(())
+    })?;
+    Ok(valid)
 }
 
-pub(crate) const SUMMARY_LEN: usize = 4;
-
-/// Above this Stein divergence, recomputing a pair gains nothing: the plain formula's error is then
-/// no larger than what rounding the matrices' entries would cause.
-pub(crate) fn max_cutoff(d: usize) -> f64 {
-    (d as f64 / 16.0).max(1.0)
+/// Fails as [`SpdSet::new`] would, but keeps no packed copy.
+#[cfg(feature = "python")]
+pub(crate) fn check_definite(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> {
+    let first = is_spd(stack, executor)?.iter().position(|&valid| !valid);
+    first.map_or(Ok(()), |index| Err(diagnose::diagnose(&stack, index)))
 }
 
-impl<T: Copy> Summary<T> {
-    /// Reads the end of a record.
-    #[inline(always)]
-    pub fn of(record: &[T]) -> Self {
-        let &[scale, exponent, cutoff, stein_cutoff] = record.last_chunk().expect("a whole record");
-        Self { scale, exponent, cutoff, stein_cutoff }
+impl fmt::Debug for SpdSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("SpdSet").field("len", &self.len).field("channels", &self.channels()))
+            .field("complex", &self.complex)
+            .finish_non_exhaustive()
     }
 }
 
 impl SpdSet {
     /// Validates and packs a stack. The error names the first matrix that fails.
     pub fn new(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Self> {
-        let (level, d) = (executor.level(), stack.size());
-        let (layout, width) = (Layout::new(d)?, level.width());
-        let (batches, record) = (stack.len().div_ceil(width), (layout.len() + SUMMARY_LEN) * width);
-        let mut records = Buffer::zeroed(batches * record)?;
-        let each = 50.0 + 4.0 * (d * d) as f64 + 0.07 * (d as f64).powi(3);
-        let (job, per_task) = Job::filling("validating", batches, each, record * size_of::<f64>());
-        let tasks = records.chunks_mut(per_task * record).enumerate();
+        let mut set = Self::empty(&stack, executor)?.like(stack.len())?;
+        let (width, each) = (set.level.width(), packing_cost(stack.size()));
+        let record = set.record_len() * width;
+        let (job, per_task) =
+            Job::filling("validating", set.batch_count(), each, record * size_of::<f64>());
+        let tasks = set.records.chunks_mut(per_task * record).enumerate();
         executor.run(job, tasks, |(task, out)| {
             let first = task * per_task * width;
-            dispatch!(level, |zero| pack::pack(zero, &stack, &layout, first, out))
+            dispatch!(set.level, |zero| pack::pack(zero, &stack, &set.layout, first, out))
         })?;
-        Ok(Self { level, layout, len: stack.len(), complex: stack.is_complex(), records })
+        Ok(set)
+    }
+
+    /// No matrices yet, with the level and layout that suit a stack.
+    pub(crate) fn empty(stack: &Stack<'_>, executor: &Executor<'_>) -> Result<Self> {
+        let (level, complex) = (executor.level(), stack.is_complex());
+        let layout = Arc::new(Layout::new(stack.size())?);
+        Ok(Self { level, layout, len: 0, complex, records: Buffer::zeroed(0)? })
+    }
+
+    /// A set like this one, with room for `len` matrices that the caller must write.
+    pub(crate) fn like(&self, len: usize) -> Result<Self> {
+        let records = Buffer::zeroed(len.next_multiple_of(self.level.width()) * self.record_len())?;
+        Ok(Self { layout: self.layout.clone(), len, records, ..*self })
+    }
+
+    /// Replaces the matrices by a range of the packer's stack, no more than there is room for. The
+    /// range must be whole batches, or reach the stack's end.
+    pub(crate) fn refill<V: Lanes>(
+        &mut self,
+        zero: V,
+        packer: &mut Packer<'_, V>,
+        range: Range<usize>,
+    ) -> Result<()> {
+        self.len = range.len();
+        let used = self.len.div_ceil(V::WIDTH) * self.record_len();
+        packer.pack(range.start, &mut zero.view_mut(&mut self.records)[..used])
+    }
+
+    /// Replaces the matrices by some of another set's, no more than there is room for.
+    pub(crate) fn choose<V: Lanes>(&mut self, zero: V, from: &Self, indices: &[usize]) {
+        self.len = indices.len();
+        let records = zero.view_mut(&mut self.records).chunks_exact_mut(from.record_len());
+        for (out, indices) in records.zip(indices.chunks(V::WIDTH)) {
+            gather_lanes(zero.view(&from.records), indices, out);
+        }
     }
 
     /// The number of matrices.
@@ -127,15 +171,6 @@ impl SpdSet {
         self.batches(zero, batch..batch + 1)
     }
 
-    /// One matrix's record.
-    pub(crate) fn record(&self, index: usize) -> impl Iterator<Item = f64> {
-        let width = self.level.width();
-        let len = self.record_len() * width;
-        let batch = &self.records[index / width * len..][..len];
-        let lane = index % width;
-        batch.chunks_exact(width).map(move |vector| vector[lane])
-    }
-
     pub(crate) fn summary(&self, index: usize) -> Summary<f64> {
         let width = self.level.width();
         let end = (index / width + 1) * self.record_len() * width + index % width;
@@ -146,12 +181,6 @@ impl SpdSet {
     pub(crate) fn log_determinant(&self, index: usize) -> f64 {
         let summary = self.summary(index);
         -2.0 * summary.scale.ln() - (2.0 * summary.exponent + self.layout.d() as f64) * LN_2
-    }
-
-    /// Whether a matrix here equals one of another set.
-    pub(crate) fn same(&self, index: usize, other: &Self, other_index: usize) -> bool {
-        let len = self.layout.len();
-        (self.record(index).take(len)).eq(other.record(other_index).take(len))
     }
 }
 

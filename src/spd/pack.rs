@@ -5,9 +5,9 @@
 //! `1 - tau`, which says that, scaled to a unit diagonal, it has no eigenvalue under `tau`.
 
 use super::diagnose::{ASYMMETRY, diagnose};
-use super::{MAX_WIDTH, SUMMARY_LEN, max_cutoff};
+use super::{SUMMARY_LEN, Summary};
 use crate::error::Result;
-use crate::kernel::{Lanes, Layout, Prefetcher, ldl, vectorized};
+use crate::kernel::{Lanes, Layout, Prefetcher, interleave, ldl, vectorized};
 use crate::memory::filled;
 use crate::stack::Stack;
 
@@ -15,7 +15,7 @@ use crate::stack::Stack;
 /// a product of five is a normal number.
 const SAFE_VARIANCES: [f64; 2] = [1e-44, 1e58];
 
-/// Packs the matrices from `first` on, as many as `out` has room for.
+/// Validates and packs the matrices from `first` on, as many as `out` has room for.
 pub(crate) fn pack<V: Lanes>(
     zero: V,
     stack: &Stack<'_>,
@@ -23,79 +23,148 @@ pub(crate) fn pack<V: Lanes>(
     first: usize,
     out: &mut [f64],
 ) -> Result<()> {
-    let (d, len, tau) = (layout.d(), layout.len(), stack.least_eigenvalue());
-    let mut wide = filled(0.0, stack.scratch_len() * V::WIDTH.min(stack.len()))?;
-    let mut work = filled(zero, len + 2 * d + ldl::scratch_len(d))?;
-    vectorized!(zero, {
-        let (balanced, rest) = work.split_at_mut(len);
-        let (channels, scratch) = rest.split_at_mut(2 * d);
-        let (channels, _) = channels.as_chunks_mut::<2>();
-        for (batch, record) in zero.view_mut(out).chunks_exact_mut(len + SUMMARY_LEN).enumerate() {
-            let start = first + batch * V::WIDTH;
-            let count = V::WIDTH.min(stack.len() - start);
-            let all = stack.matrices(start..start + count, &mut wide);
-            let mut matrices = [all; MAX_WIDTH];
-            for lane in 0..V::WIDTH {
-                matrices[lane] = &all[lane.min(count - 1) * d * d..][..d * d];
-            }
+    Packer::new(zero, *stack, layout)?.pack(first, zero.view_mut(out))
+}
 
-            let (mut in_range, mut exponents) = (zero.le(zero), zero);
-            for (i, channel) in channels.iter_mut().enumerate() {
-                let variance = zero.gather(|lane| matrices[lane][i * d + i]);
-                let exponent = variance.balancing_exponent();
-                *channel = [exponent.exp2(), variance.sqrt() * zero.splat(ASYMMETRY.sqrt())];
-                in_range = in_range
-                    & zero.splat(SAFE_VARIANCES[0]).lt(variance)
-                    & variance.lt(zero.splat(SAFE_VARIANCES[1]));
-                exponents = exponents + exponent;
-            }
-            // The gathers jump about too much for the CPU to foresee, so fetch the next batch meanwhile.
-            let next = stack.in_place(start + V::WIDTH..start + 2 * V::WIDTH);
-            let mut ahead = Prefetcher::new(next.unwrap_or(all), len);
-            let mut symmetric = zero.le(zero);
-            for (((i, j), entry), balanced) in layout.cells().zip(&mut *record).zip(&mut *balanced)
-            {
-                ahead.step();
-                let lower = zero.gather(|lane| matrices[lane][i * d + j]);
-                let gap = zero.gather(|lane| matrices[lane][j * d + i]) - lower;
-                let ([row_scale, row_slack], [scale, slack]) = (channels[i], channels[j]);
-                // NaN and infinite entries fail this too.
-                symmetric = symmetric & gap.abs().le(row_slack * slack);
-                *entry = gap.mul_add(zero.splat(0.5), lower);
-                *balanced = *entry * row_scale * scale;
-            }
+/// Nanoseconds to pack and validate a batch (`cargo bench -- prepare`).
+pub(crate) fn packing_cost(d: usize) -> f64 {
+    50.0 + 4.0 * (d * d) as f64 + 0.07 * (d as f64).powi(3)
+}
 
-            let whole = ldl::determinant(d, balanced, scratch);
-            for i in 0..d {
-                let variance = &mut balanced[layout.diagonal(i)];
-                *variance = variance.neg_mul_add(zero.splat(tau), *variance);
-            }
-            let shrunk = ldl::determinant(d, balanced, scratch);
-            let invalid = V::bits(!(symmetric & whole.definite & shrunk.definite));
+/// Scratch for packing one stack.
+pub(crate) struct Packer<'a, V> {
+    stack: Stack<'a>,
+    layout: &'a Layout,
+    /// A batch's numbers in double precision, if the stack's are not.
+    widened: Vec<f64>,
+    /// The same numbers, with a matrix in each lane.
+    interleaved: Vec<V>,
+    /// For each channel, the root of its variance times that of [`ASYMMETRY`].
+    slack: Vec<V>,
+    /// The diagonal, while the record's is shrunk.
+    variances: Vec<V>,
+    scratch: Vec<V>,
+}
+
+impl<'a, V: Lanes> Packer<'a, V> {
+    pub fn new(zero: V, stack: Stack<'a>, layout: &'a Layout) -> Result<Self> {
+        let d = layout.d();
+        Ok(Self {
+            stack,
+            layout,
+            widened: filled(0.0, stack.widened_len() * V::WIDTH.min(stack.len()))?,
+            interleaved: filled(zero, if V::WIDTH > 1 { stack.stride() } else { 0 })?,
+            slack: filled(zero, d)?,
+            variances: filled(zero, d)?,
+            scratch: filled(zero, ldl::scratch_len(d))?,
+        })
+    }
+
+    /// Writes the records of the matrices from `first` on, as many as `out` has room for. The error
+    /// names the first that is not valid.
+    pub fn pack(&mut self, first: usize, out: &mut [V]) -> Result<()> {
+        let records = out.chunks_exact_mut(self.layout.len() + SUMMARY_LEN);
+        for (first, record) in (first..).step_by(V::WIDTH).zip(records) {
+            let invalid = self.pack_batch(first, record)?;
             if invalid != 0 {
-                let lane = invalid.trailing_zeros() as usize;
-                return Err(diagnose(stack, start + lane, matrices[lane]));
+                return Err(diagnose(&self.stack, first + invalid.trailing_zeros() as usize));
             }
-
-            // The relative change in the determinant, over tau, is the trace of the scaled matrix's inverse, and the
-            // plain formula's error is about that many roundings. The constant terms keep nine
-            // digits up to condition number 100, and the last keeps five beyond it.
-            let log_ratio =
-                (whole.mantissa / shrunk.mantissa).ln_scaled(whole.exponent - shrunk.exponent);
-            let cutoff = log_ratio
-                .abs()
-                .mul_add(zero.splat(2e-10 / tau), zero.splat(5e-5 + 5e-6 * d as f64));
-            record[len..].copy_from_slice(&[
-                whole.mantissa.sqrt().recip(),
-                (whole.exponent + zero.splat(d as f64)).neg_mul_add(zero.splat(0.5), exponents),
-                cutoff,
-                V::select(
-                    in_range,
-                    cutoff.min(zero.splat(max_cutoff(d) / 2.0)),
-                    zero.splat(f64::INFINITY),
-                ),
-            ]);
         }
         Ok(())
-    })
+    }
+
+    /// Writes the record of the batch that starts at `first`, and returns a bit for each lane whose
+    /// matrix is not valid. Spare lanes repeat the stack's last matrix.
+    pub fn pack_batch(&mut self, first: usize, record: &mut [V]) -> Result<u64> {
+        vectorized!(record[0], {
+            let (layout, zero) = (self.layout, record[0].splat(0.0));
+            let (entries, summary) = record.split_at_mut(layout.len());
+            let symmetric = self.symmetrise(first, entries);
+            let mut in_range = zero.le(zero);
+            for &variance in &self.variances {
+                let (least, most) = (zero.splat(SAFE_VARIANCES[0]), zero.splat(SAFE_VARIANCES[1]));
+                in_range = in_range & least.lt(variance) & variance.lt(most);
+            }
+
+            // Powers of two change no digit, so lanes that needed none get the same result.
+            let mut exponents = zero;
+            let mut balanced;
+            let entries = if V::any(!in_range) {
+                let mut scales = filled(zero, layout.d())?;
+                for (scale, variance) in scales.iter_mut().zip(&mut self.variances) {
+                    let exponent = variance.balancing_exponent();
+                    (*scale, exponents) = (exponent.exp2(), exponents + exponent);
+                    *variance = *variance * *scale * *scale;
+                }
+                balanced = filled(zero, layout.len())?;
+                for (((i, j), &entry), out) in layout.cells().zip(&*entries).zip(&mut balanced) {
+                    *out = entry * scales[i] * scales[j];
+                }
+                &mut balanced[..]
+            } else {
+                entries
+            };
+
+            let tau = self.stack.least_eigenvalue();
+            for (i, &variance) in self.variances.iter().enumerate() {
+                entries[layout.diagonal(i)] = variance.neg_mul_add(zero.splat(tau), variance);
+            }
+            let shrunk = ldl::determinant(layout.d(), entries, &mut self.scratch);
+            for (i, &variance) in self.variances.iter().enumerate() {
+                entries[layout.diagonal(i)] = variance;
+            }
+            let mut whole = ldl::determinant(layout.d(), entries, &mut self.scratch);
+
+            // To first order in tau, the determinant shrinks by tau times this trace.
+            let ratio = whole.mantissa / shrunk.mantissa;
+            let log_ratio = ratio.ln_scaled(whole.exponent - shrunk.exponent);
+            let inverse_trace = log_ratio.abs() * zero.splat(1.0 / tau);
+            whole.exponent = whole.exponent - (exponents + exponents);
+            Summary::new(layout.d(), whole, inverse_trace, in_range).write(summary);
+            Ok(V::bits(!(symmetric & whole.definite & shrunk.definite)))
+        })
+    }
+
+    /// Writes the mean of each entry and its mirror image, and sets the variances. Returns the
+    /// lanes in which the two are finite and agree.
+    #[inline(always)]
+    fn symmetrise(&mut self, first: usize, entries: &mut [V]) -> V::Mask {
+        let (stack, zero) = (&self.stack, entries[0].splat(0.0));
+        let given = stack.numbers(first..stack.len().min(first + V::WIDTH), &mut self.widened);
+        let numbers = if V::WIDTH > 1 {
+            interleave(given, &mut self.interleaved);
+            &self.interleaved[..]
+        } else {
+            zero.view(given)
+        };
+        let (c, complex) = (stack.channels(), stack.is_complex());
+        for (i, (variance, slack)) in self.variances.iter_mut().zip(&mut self.slack).enumerate() {
+            let channel = if i < c { i } else { i - c };
+            *variance = numbers[(channel * c + channel) << usize::from(complex)];
+            *slack = variance.sqrt() * zero.splat(ASYMMETRY.sqrt());
+        }
+        // The rest of a batch's work reads no new memory, so fetch the next batch meanwhile.
+        let next = stack.in_place(first + V::WIDTH..first + 2 * V::WIDTH);
+        let mut ahead = Prefetcher::new(next.unwrap_or(given), entries.len());
+        let (slack, mut symmetric) = (&self.slack[..], zero.le(zero));
+        for ((i, j), entry) in self.layout.cells().zip(entries) {
+            ahead.step();
+            let (lower, mirror) = match (complex, i < c, j < c) {
+                (false, ..) => (numbers[i * c + j], numbers[j * c + i]),
+                // The real form of `A + iB` is `[[A, -B], [B, A]]`.
+                (true, false, true) => {
+                    (numbers[2 * ((i - c) * c + j) + 1], -numbers[2 * (j * c + i - c) + 1])
+                }
+                (true, top, _) => {
+                    let (i, j) = if top { (i, j) } else { (i - c, j - c) };
+                    (numbers[2 * (i * c + j)], numbers[2 * (j * c + i)])
+                }
+            };
+            let gap = mirror - lower;
+            // NaN and infinite entries fail this too.
+            symmetric = symmetric & gap.abs().le(slack[i] * slack[j]);
+            *entry = gap.mul_add(zero.splat(0.5), lower);
+        }
+        symmetric
+    }
 }

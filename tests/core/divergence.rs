@@ -28,6 +28,7 @@ fn by_nalgebra(metric: Metric, x: &Matrix, y: &Matrix) -> f64 {
         Metric::LogEuclid => (log(x) - log(y)).norm(),
         Metric::Kullback => t.map(|t| t.exp_m1() - t).sum() / 2.0,
         Metric::KullbackSym => t.map(|t| t.cosh() - 1.0).sum(),
+        other => panic!("{other:?} needs a formula here"),
     }
 }
 

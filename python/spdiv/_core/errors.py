@@ -48,6 +48,10 @@ class NotPositiveDefiniteError(ValueError):
         The rank of a singular matrix.
     size : int
         The number of channels.
+    count : int
+        How many matrices of the argument fail. `spdiv.is_spd` says which.
+    partial : bool
+        Whether only a part was checked, such as a Dask chunk, so that more may fail.
 
     Examples
     --------
@@ -67,29 +71,40 @@ class NotPositiveDefiniteError(ValueError):
         channels: Sequence[int],
         rank: int | None,
         size: int,
+        count: int = 1,
+        partial: bool = False,
     ) -> None:
         # Passing everything on is what lets the error be pickled from a worker process.
-        super().__init__(name, index, cause, channels, rank, size)
+        super().__init__(name, index, cause, channels, rank, size, count, partial)
         self.name = name
         self.index = index
         self.cause = cause
         self.channels = tuple(channels)
         self.rank = rank
         self.size = size
+        self.count = count
+        self.partial = partial
 
     def __str__(self) -> str:
         reason = _MESSAGES[self.cause].format(*self.channels, rank=self.rank, size=self.size)
-        return f"matrix {self.index} of {self.name} {reason}"
+        failures = "1 matrix fails" if self.count == 1 else f"{self.count:,} matrices fail"
+        return (
+            f"matrix {self.index} of {self.name} {reason} "
+            f"{'At least' if self.partial else 'In all,'} {failures}; "
+            f"spdiv.is_spd gives a mask of the valid ones."
+        )
 
     def relocated(
         self,
         index: int | tuple[int, ...] | None = None,
         name: str | None = None,
         channels: Sequence[int] | None = None,
+        partial: bool = False,
     ) -> Self:
         """Return this error as it reads for a larger array, of which a part was checked.
 
-        ``channels[c]`` is the position there of the part's channel ``c``.
+        ``channels[c]`` is the position there of the part's channel ``c``. `partial` says that
+        the larger array has other matrices that count, and were not checked.
         """
         return type(self)(
             self.name if name is None else name,
@@ -98,4 +113,6 @@ class NotPositiveDefiniteError(ValueError):
             self.channels if channels is None else [int(channels[c]) for c in self.channels],
             self.rank,
             self.size,
+            self.count,
+            self.partial or partial,
         )

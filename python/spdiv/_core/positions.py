@@ -17,5 +17,5 @@ def part_of(rows: Indices | slice | None = None, channels: Indices | None = None
         if rows is not None and isinstance(index, int):
             index = rows.start + index if isinstance(rows, slice) else int(rows[index])
         raise error.relocated(
-            index, None, None if channels is None else channels.tolist()
+            index, None, None if channels is None else channels.tolist(), isinstance(rows, slice)
         ) from None

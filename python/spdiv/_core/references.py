@@ -18,6 +18,11 @@ def check_metric(metric: object) -> str:
     return metric
 
 
+def rules(metric: object) -> native.Rules:
+    """Whether a metric is `symmetric`, `is_square` already, `depends_on_units` and `has_mean`."""
+    return native.Rules(check_metric(metric))
+
+
 class References:
     """Validated matrices, ready for one metric.
 

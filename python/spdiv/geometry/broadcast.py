@@ -13,41 +13,47 @@ from .._core.results import PAIRWISE_REMEDY, allocate
 def broadcast(A: Array, B: Array, metric: str, call: "native._Call") -> Floats:
     """The value of each pair. No matrix is copied or validated once for each of its partners."""
     try:
-        shape = np.broadcast_shapes(A.shape[:-2], B.shape[:-2])
+        shape = (
+            A.shape[:-2] if A.shape == B.shape else np.broadcast_shapes(A.shape[:-2], B.shape[:-2])
+        )
     except ValueError:
         raise ValueError(
             f"A has shape {A.shape} and B has shape {B.shape}, whose leading axes do not "
             "broadcast. For every matrix of one against every one of the other, use spdiv.pairwise."
         ) from None
     out = allocate(shape, PAIRWISE_REMEDY)
-    a, b = _prepare(A, metric, "A", call), _prepare(B, metric, "B", call)
-    steps = zip(shape, _steps(A, len(shape)), _steps(B, len(shape)), strict=True)
+    try:
+        _fill(out, A, B, metric, call)
+    except NotPositiveDefiniteError as error:
+        leading = (A if error.name == "A" else B).shape[:-2]
+        if len(leading) <= 1:
+            raise
+        position = np.unravel_index(error.index, leading)
+        raise error.relocated(tuple(int(i) for i in position)) from None
+    return out
+
+
+def _fill(out: Floats, A: Array, B: Array, metric: str, call: "native._Call") -> None:
+    stacks = [for_core(contiguous(array).reshape(-1, *array.shape[-2:])) for array in (A, B)]
+    n, m = map(len, stacks)
+    if n == m == out.size:
+        native.paired_stacks(stacks[0], stacks[1], metric, out.reshape(-1), call)
+        return
+    a, b = native.Set(stacks[0], metric, "A", call), native.Set(stacks[1], metric, "B", call)
+    steps = zip(out.shape, _steps(A, out.ndim), _steps(B, out.ndim), strict=True)
     axes = [(length, i, j) for length, i, j in steps if length != 1]
-    n, m = math.prod(A.shape[:-2]), math.prod(B.shape[:-2])
     owners = "".join("A" * bool(i) + "B" * bool(j) for _, i, j in axes)
-    # An outer product is a pairwise matrix, which keeps every SIMD lane busy.
+    # An outer product is a pairwise matrix, for which no matrix need be copied into a lane.
     outer = len(owners) == len(axes) and out.size == n * m
-    if outer and "AB" not in owners and metric != "kullback":
-        a.pairwise(b, out.reshape(m, n), call)
-    elif outer and "BA" not in owners:
+    if outer and "BA" not in owners:
         b.pairwise(a, out.reshape(n, m), call)
+    elif outer and "AB" not in owners and native.Rules(metric).symmetric:
+        a.pairwise(b, out.reshape(m, n), call)
     else:
         b.paired(a, axes[::-1], out.reshape(-1), call)
-    return out
 
 
 def _steps(array: Array, ndim: int) -> list[int]:
     """How far each axis of the result moves through the array's matrices."""
     lengths = (1,) * (ndim + 2 - array.ndim) + array.shape[:-2]
     return [0 if n == 1 else math.prod(lengths[i + 1 :]) for i, n in enumerate(lengths)]
-
-
-def _prepare(array: Array, metric: str, name: str, call: "native._Call") -> native.Set:
-    try:
-        stack = contiguous(array).reshape(-1, *array.shape[-2:])
-        return native.Set(for_core(stack), metric, name, call)
-    except NotPositiveDefiniteError as error:
-        if array.ndim <= 3:
-            raise
-        position = np.unravel_index(error.index, array.shape[:-2])
-        raise error.relocated(tuple(int(i) for i in position)) from None

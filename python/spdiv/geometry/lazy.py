@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.arrays import Array, as_matrices, as_stack, comparable, encode_labels
 from .._core.errors import NotPositiveDefiniteError
-from .._core.references import References, check_k
+from .._core.references import References, check_k, rules
 from .._core.runtime import thread_count
 
 # The most matrices in a chunk, which keeps a block of values to 128 MB.
@@ -18,7 +18,7 @@ _CHUNK = 4096
 
 def pairwise(X: Any, Y: Any, metric: str, n_threads: int | None) -> Any:
     """See `spdiv.pairwise`."""
-    mirrored = (Y is None or Y is X) and metric != "kullback"
+    mirrored = (Y is None or Y is X) and rules(metric).symmetric
     names = ("X", "X" if Y is None else "Y")
     blocks = _Blocks(X, X if Y is None else Y, names, metric, n_threads)
     values = blocks.map(_lower_values if mirrored else _values)
@@ -132,7 +132,7 @@ def _run(
         try:
             sets.append(References(stack, metric, name=name, n_threads=threads))
         except NotPositiveDefiniteError as error:
-            raise error.relocated(int(np.add(error.index, start))) from None
+            raise error.relocated(int(np.add(error.index, start)), partial=True) from None
     return work(_Pair(sets[0], sets[1], starts[0], starts[1], threads), *labels)
 
 

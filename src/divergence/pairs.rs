@@ -1,0 +1,209 @@
+//! Two sets, and the shapes in which their pairs are asked for.
+
+use std::ops::Range;
+
+use super::prepared::Batch;
+use super::{Metric, Prepared};
+use crate::error::{Result, require};
+use crate::kernel::{Lanes, Layout, dispatch, vectorized};
+use crate::spd::Summary;
+
+/// A block's rows of values start this many floats apart, or a multiple: two of the widest vectors.
+pub(crate) const ALIGN: usize = 16;
+
+/// A rectangle of pairs, whose first column starts a batch.
+#[derive(Clone, Debug)]
+pub(crate) struct Block {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    /// Whether only the pairs below the diagonal are wanted.
+    pub lower: bool,
+}
+
+impl Block {
+    /// The distance between rows in the output. What lies past a row's last pair means nothing.
+    #[inline(always)]
+    pub fn stride(&self) -> usize {
+        self.columns.len().next_multiple_of(ALIGN)
+    }
+
+    /// The columns that are wanted of a row.
+    #[inline(always)]
+    pub fn columns_of(&self, row: usize) -> Range<usize> {
+        let Range { start, end } = self.columns;
+        start..if self.lower { row.clamp(start, end) } else { end }
+    }
+}
+
+/// The pairs that a kernel is asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Selection<'a> {
+    /// Each row of a block, copied into every lane, against the batches of its columns.
+    Block(&'a Block),
+    /// Matrix `k` of one set against matrix `k` of the other, lane with lane, for all `len` of them.
+    Matched { len: usize },
+}
+
+/// A part of a selection whose values lie side by side in the output.
+#[derive(Clone)]
+pub(super) struct Line {
+    /// The row that every column is compared with, or none if each has its own.
+    pub row: Option<usize>,
+    pub columns: Range<usize>,
+    /// Where the first column's value goes.
+    pub at: usize,
+}
+
+impl Line {
+    /// The batches that hold the columns.
+    #[inline(always)]
+    pub fn batches<V: Lanes>(&self) -> Range<usize> {
+        self.columns.start / V::WIDTH..self.columns.end.div_ceil(V::WIDTH)
+    }
+}
+
+impl Selection<'_> {
+    /// The number of floats in the output.
+    pub fn output_len(self) -> usize {
+        match self {
+            Self::Block(block) => block.rows.len() * block.stride(),
+            Self::Matched { len } => len.next_multiple_of(ALIGN),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn lines(self) -> impl Iterator<Item = Line> {
+        let count = match self {
+            Self::Block(block) => block.rows.len(),
+            Self::Matched { .. } => 1,
+        };
+        (0..count).map(move |k| match self {
+            Self::Block(block) => {
+                let row = block.rows.start + k;
+                Line { row: Some(row), columns: block.columns_of(row), at: k * block.stride() }
+            }
+            Self::Matched { len } => Line { row: None, columns: 0..len, at: 0 },
+        })
+    }
+
+    /// Calls `visit(x, y, at)` for each vector of pairs, whose values belong at `out[at..]`. `x` is
+    /// the metric's first argument.
+    pub(super) fn for_each_batch<V: Lanes>(
+        self,
+        zero: V,
+        pairs: Pairs<'_>,
+        mut visit: impl FnMut(Batch<'_, V>, Batch<'_, V>, usize) -> Result<()>,
+    ) -> Result<()> {
+        let mut copies = pairs.rows.like(usize::from(matches!(self, Self::Block(_))))?;
+        for line in self.lines() {
+            if let Some(row) = line.row {
+                copies.choose(zero, pairs.rows, &[row]);
+            }
+            for (k, batch) in line.batches::<V>().enumerate() {
+                let rows = match line.row {
+                    Some(_) => Batch { repeated: k > 0, ..copies.batch(zero, 0) },
+                    None => pairs.rows.batch(zero, batch),
+                };
+                let (x, y) = pairs.arguments(rows, pairs.columns.batch(zero, batch));
+                visit(x, y, line.at + k * V::WIDTH)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Two sets that can be compared. The columns fill the lanes.
+#[derive(Clone, Copy)]
+pub(crate) struct Pairs<'a> {
+    pub rows: &'a Prepared,
+    pub columns: &'a Prepared,
+    /// Whether the columns, not the rows, are the metric's first argument.
+    transposed: bool,
+}
+
+impl<'a> Pairs<'a> {
+    pub fn new(rows: &'a Prepared, columns: &'a Prepared) -> Result<Self> {
+        let (x, y) = (&rows.set, &columns.set);
+        require!(
+            x.channels() == y.channels(),
+            "cannot compare {0}x{0} matrices with {1}x{1} ones",
+            x.channels(),
+            y.channels()
+        );
+        require!(
+            (rows.metric, x.level(), x.is_complex()) == (columns.metric, y.level(), y.is_complex()),
+            "both sets must have one metric and SIMD level, and be both real or both complex"
+        );
+        Ok(Self { rows, columns, transposed: false })
+    }
+
+    /// The same values, to the last bit, with the other set in the lanes.
+    pub fn transpose(self) -> Self {
+        Self { rows: self.columns, columns: self.rows, transposed: !self.transposed }
+    }
+
+    /// Something of the rows and of the columns, in the order of the metric's arguments.
+    #[inline(always)]
+    pub(super) fn arguments<T>(&self, rows: T, columns: T) -> (T, T) {
+        if self.transposed { (columns, rows) } else { (rows, columns) }
+    }
+
+    /// The summaries of the metric's two arguments, for a batch of a line.
+    #[inline(always)]
+    pub(super) fn summaries<V: Lanes>(
+        &self,
+        zero: V,
+        row: Option<Summary<V>>,
+        batch: usize,
+    ) -> (Summary<V>, Summary<V>) {
+        let rows = match row {
+            Some(row) => row,
+            None => Summary::of(self.rows.set.batch(zero, batch)),
+        };
+        self.arguments(rows, Summary::of(self.columns.set.batch(zero, batch)))
+    }
+
+    pub fn metric(&self) -> Metric {
+        self.rows.metric
+    }
+
+    pub fn layout(&self) -> &'a Layout {
+        self.rows.set.layout()
+    }
+
+    /// A rough time for one pair, in nanoseconds.
+    pub fn cost(&self) -> f64 {
+        self.on_these_lanes(self.metric().rules().cost)
+    }
+
+    /// The same, if every pair had to be recomputed.
+    pub fn worst_cost(&self) -> f64 {
+        self.on_these_lanes(self.metric().rules().worst_cost)
+    }
+
+    fn on_these_lanes(&self, on_four_lanes: fn(f64) -> f64) -> f64 {
+        on_four_lanes(self.layout().d() as f64) * 4.0 / self.rows.set.level().width() as f64
+    }
+
+    /// Writes the selected values, all finite and none negative.
+    pub fn compute(&self, selection: Selection<'_>, out: &mut [f64]) -> Result<()> {
+        let (out, rules) = (&mut out[..selection.output_len()], self.metric().rules());
+        let factor = if self.rows.set.is_complex() { rules.complex_factor } else { 1.0 };
+        dispatch!(self.rows.set.level(), |zero| {
+            (self.metric().kernels().compute)(zero, *self, selection, out)?;
+            if factor != 1.0 || rules.root {
+                finish(zero, out, factor, rules.root);
+            }
+        });
+        Ok(())
+    }
+}
+
+fn finish<V: Lanes>(zero: V, out: &mut [f64], factor: f64, root: bool) {
+    vectorized!(zero, {
+        for values in out.chunks_exact_mut(V::WIDTH) {
+            let value = zero.load(values) * zero.splat(factor);
+            if root { value.sqrt() } else { value }.store(values);
+        }
+    })
+}

@@ -1,0 +1,166 @@
+//! A validated set, with what its metric caches for each matrix.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::{Cache, Metric};
+use crate::error::Result;
+use crate::executor::{Executor, Job};
+use crate::kernel::{Lanes, dispatch, gather_lanes};
+use crate::memory::Buffer;
+use crate::spd::{Packer, SpdSet, Summary};
+use crate::stack::Stack;
+
+/// A validated set, with what its metric computes once for each matrix. Build it once to compare
+/// it with many others.
+///
+/// ```
+/// use spdiv::{Executor, Metric, Prepared, Stack};
+///
+/// // The identity, and four times the identity.
+/// let entries = [1.0, 0.0, 0.0, 1.0, 4.0, 0.0, 0.0, 4.0];
+/// let executor = Executor::default();
+/// let set = Prepared::new(Stack::real(&entries[..], 2)?, Metric::Stein, &executor)?;
+///
+/// let mut values = [0.0; 4];
+/// spdiv::pairwise(None, &set, &mut values, &executor)?;
+/// assert!((values[1] - 2.0 * 1.25f64.ln()).abs() < 1e-15);
+/// # Ok::<(), spdiv::Error>(())
+/// ```
+pub struct Prepared {
+    pub(super) set: SpdSet,
+    pub(super) metric: Metric,
+    /// [`Prepared::cache_len`] vectors for each batch.
+    cache: Buffer,
+    /// The length of a packed triangle, or 0 if the metric caches nothing.
+    cache_len: usize,
+}
+
+/// One matrix in each lane.
+#[derive(Clone, Copy)]
+pub(crate) struct Batch<'a, V> {
+    /// The packed entries, and then their [`Summary`].
+    pub record: &'a [V],
+    pub cache: &'a [V],
+    /// Whether a visitor was given these same matrices the time before.
+    pub repeated: bool,
+}
+
+impl<V: Lanes> Batch<'_, V> {
+    #[inline(always)]
+    pub fn summary(&self) -> Summary<V> {
+        Summary::of(self.record)
+    }
+}
+
+impl Metric {
+    fn cache<V: Lanes>(self, _: V) -> Option<Cache<V>> {
+        self.kernels().cache
+    }
+
+    /// Nanoseconds to fill one batch's cache, if the metric has one.
+    pub(crate) fn cache_cost(self, set: &SpdSet) -> Option<f64> {
+        let cost = dispatch!(set.level(), |zero| self.cache(zero).map(|cache| cache.cost));
+        Some(cost? * (set.layout().d() as f64 + 8.0).powi(3))
+    }
+}
+
+impl Prepared {
+    /// Validates a stack and prepares it.
+    pub fn new(stack: Stack<'_>, metric: Metric, executor: &Executor<'_>) -> Result<Self> {
+        let mut prepared = Self::unfilled(SpdSet::new(stack, executor)?, metric)?;
+        let Self { set, cache, cache_len, .. } = &mut prepared;
+        if let Some(each) = metric.cache_cost(set) {
+            let (job, per_task) = Job::split("factorising", set.batch_count(), each);
+            let tasks = cache.chunks_mut(per_task * *cache_len * set.level().width()).enumerate();
+            executor.run(job, tasks, |(task, out)| {
+                dispatch!(set.level(), |zero| fill(zero, metric, set, task * per_task, out))
+            })?;
+        }
+        Ok(prepared)
+    }
+
+    /// A set with room for its cache.
+    pub(crate) fn unfilled(set: SpdSet, metric: Metric) -> Result<Self> {
+        let cache_len = metric.cache_cost(&set).map_or(0, |_| set.layout().len());
+        let cache = Buffer::zeroed(set.batch_count() * cache_len * set.level().width())?;
+        Ok(Self { set, metric, cache, cache_len })
+    }
+
+    /// Replaces the matrices by a range of the packer's stack, no more than there is room for.
+    pub(crate) fn refill<V: Lanes>(
+        &mut self,
+        zero: V,
+        packer: &mut Packer<'_, V>,
+        range: Range<usize>,
+    ) -> Result<()> {
+        self.set.refill(zero, packer, range)?;
+        let len = self.set.batch_count() * self.cache_len * V::WIDTH;
+        fill(zero, self.metric, &self.set, 0, &mut self.cache[..len])
+    }
+
+    /// Replaces the matrices by some of another set's, no more than there is room for.
+    pub(crate) fn choose<V: Lanes>(&mut self, zero: V, from: &Self, indices: &[usize]) {
+        self.set.choose(zero, &from.set, indices);
+        if self.cache_len > 0 {
+            let caches = zero.view_mut(&mut self.cache).chunks_exact_mut(self.cache_len);
+            for (out, indices) in caches.zip(indices.chunks(V::WIDTH)) {
+                gather_lanes(zero.view(&from.cache), indices, out);
+            }
+        }
+    }
+
+    /// The matrices.
+    pub fn set(&self) -> &SpdSet {
+        &self.set
+    }
+
+    /// The metric that the set was prepared for.
+    pub fn metric(&self) -> Metric {
+        self.metric
+    }
+
+    /// The number of matrices.
+    pub fn len(&self) -> usize {
+        self.set.len()
+    }
+
+    /// Whether there are no matrices.
+    pub fn is_empty(&self) -> bool {
+        self.set.is_empty()
+    }
+
+    /// An unfilled set like this one, with room for `len` matrices.
+    pub(crate) fn like(&self, len: usize) -> Result<Self> {
+        Self::unfilled(self.set.like(len)?, self.metric)
+    }
+
+    /// What the metric has cached for a batch.
+    #[inline(always)]
+    pub(super) fn cache<V: Lanes>(&self, zero: V, batch: usize) -> &[V] {
+        &zero.view(&self.cache)[batch * self.cache_len..][..self.cache_len]
+    }
+
+    #[inline(always)]
+    pub(super) fn batch<V: Lanes>(&self, zero: V, batch: usize) -> Batch<'_, V> {
+        let record = self.set.batch(zero, batch);
+        Batch { record, cache: self.cache(zero, batch), repeated: false }
+    }
+}
+
+fn fill<V: Lanes>(
+    zero: V,
+    metric: Metric,
+    set: &SpdSet,
+    first: usize,
+    out: &mut [f64],
+) -> Result<()> {
+    metric.cache(zero).map_or(Ok(()), |cache| (cache.fill)(zero, set, first, zero.view_mut(out)))
+}
+
+impl fmt::Debug for Prepared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Prepared");
+        fields.field("set", &self.set).field("metric", &self.metric).finish_non_exhaustive()
+    }
+}

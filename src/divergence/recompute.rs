@@ -1,0 +1,148 @@
+//! Hands the pairs that a fast formula could not vouch for to a careful one, in full vectors.
+//!
+//! Such pairs are often scattered, one to a vector. Copying them side by side first costs `d²`
+//! each, and saves the idle lanes of a formula that costs `d³`.
+
+use super::prepared::Batch;
+use super::{Pairs, Prepared, Selection};
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::kernel::{Lanes, vectorized};
+use crate::spd::SUMMARY_LEN;
+
+/// A careful formula: `(x, y, wanted)` gives the values of the lanes whose bits are set in
+/// `wanted`. None of those holds two equal matrices. Other lanes hold valid matrices too.
+pub(super) type Careful<'a, V> = &'a mut dyn FnMut(Batch<'_, V>, Batch<'_, V>, u64) -> Result<V>;
+
+/// Replaces each NaN among the selected values: by 0 if the two matrices are equal, and otherwise
+/// by what `careful` gives, which must be finite.
+pub(super) fn recompute<V: Lanes>(
+    zero: V,
+    pairs: Pairs<'_>,
+    selection: Selection<'_>,
+    out: &mut [f64],
+    careful: Careful<'_, V>,
+) -> Result<()> {
+    let mut solver = Solver { pairs, careful };
+    let mut queue = Queue {
+        rows: pairs.rows.like(V::WIDTH)?,
+        columns: pairs.columns.like(V::WIDTH)?,
+        waiting: Default::default(),
+    };
+    vectorized!(zero, {
+        for line in selection.lines() {
+            // Whether `queue.rows` holds copies of this line's row.
+            let mut copied = false;
+            for (batch, at) in line.batches::<V>().zip((line.at..).step_by(V::WIDTH)) {
+                let (first, values) = (batch * V::WIDTH, zero.load(&out[at..]));
+                let selected = (1 << V::WIDTH.min(line.columns.end - first)) - 1;
+                let wanted = V::bits(!values.le(values)) & selected;
+                if 2 * wanted.count_ones() as usize > V::WIDTH {
+                    let rows = match line.row {
+                        Some(row) if V::WIDTH > 1 => {
+                            if !std::mem::replace(&mut copied, true) {
+                                queue.rows.choose(zero, pairs.rows, &[row]);
+                            }
+                            queue.rows.batch(zero, 0)
+                        }
+                        row => pairs.rows.batch(zero, row.unwrap_or(batch)),
+                    };
+                    let found = solver.values(rows, pairs.columns.batch(zero, batch), wanted)?;
+                    V::select(values.le(values), values, found).store(&mut out[at..]);
+                    continue;
+                }
+                for lane in set_bits(wanted) {
+                    let column = first + lane;
+                    if queue.push([line.row.unwrap_or(column), column, at + lane]) == V::WIDTH {
+                        queue.flush(zero, &mut solver, out)?;
+                        copied = false;
+                    }
+                }
+            }
+        }
+        queue.flush(zero, &mut solver, out)
+    })
+}
+
+/// The lanes whose bits are set.
+#[inline(always)]
+pub(super) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lane
+    })
+}
+
+struct Solver<'a, 'b, V> {
+    pairs: Pairs<'a>,
+    careful: Careful<'b, V>,
+}
+
+impl<V: Lanes> Solver<'_, '_, V> {
+    #[inline(always)]
+    fn values(&mut self, rows: Batch<'_, V>, columns: Batch<'_, V>, wanted: u64) -> Result<V> {
+        let (x, y) = self.pairs.arguments(rows, columns);
+        let zero = x.record[0].splat(0.0);
+        let mut different = zero.lt(zero);
+        for (&a, &b) in x.record[..x.record.len() - SUMMARY_LEN].iter().zip(y.record) {
+            different = different | a.lt(b) | b.lt(a);
+            if wanted & !V::bits(different) == 0 {
+                break;
+            }
+        }
+        let wanted = wanted & V::bits(different);
+        if wanted == 0 {
+            return Ok(zero);
+        }
+        if interrupt::requested() {
+            return Err(Error::Cancelled);
+        }
+        let values = (self.careful)(x, y, wanted)?;
+        if wanted & !V::bits(values.le(zero.splat(f64::MAX))) != 0 {
+            let name = self.pairs.metric().name();
+            return Err(Error::Range(format!("the {name} value of a pair")));
+        }
+        Ok(V::select(different, values, zero))
+    }
+}
+
+/// Scattered pairs that wait for a vector's worth, and room to copy them into.
+struct Queue {
+    rows: Prepared,
+    columns: Prepared,
+    /// The rows, the columns, and the places of their values.
+    waiting: [Vec<usize>; 3],
+}
+
+impl Queue {
+    /// Returns the number that now wait.
+    #[inline(always)]
+    fn push(&mut self, pair: [usize; 3]) -> usize {
+        for (list, index) in self.waiting.iter_mut().zip(pair) {
+            list.push(index);
+        }
+        self.waiting[0].len()
+    }
+
+    #[inline(always)]
+    fn flush<V: Lanes>(
+        &mut self,
+        zero: V,
+        solver: &mut Solver<'_, '_, V>,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let [rows, columns, places] = &self.waiting;
+        if !places.is_empty() {
+            self.rows.choose(zero, solver.pairs.rows, rows);
+            self.columns.choose(zero, solver.pairs.columns, columns);
+            let (rows, columns) = (self.rows.batch(zero, 0), self.columns.batch(zero, 0));
+            let values = solver.values(rows, columns, (1 << places.len()) - 1)?;
+            for (&at, &value) in places.iter().zip(values.lanes()) {
+                out[at] = value;
+            }
+        }
+        self.waiting.iter_mut().for_each(Vec::clear);
+        Ok(())
+    }
+}

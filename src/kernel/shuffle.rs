@@ -1,0 +1,61 @@
+//! Moves numbers between lanes.
+
+use super::{Lanes, vectorized};
+
+/// The most lanes that any level has.
+pub(crate) const MAX_WIDTH: usize = 8;
+
+/// Puts up to `WIDTH` rows of `out.len()` numbers side by side, a row in each lane. Spare lanes
+/// repeat the last row.
+#[inline(always)]
+pub(crate) fn interleave<V: Lanes>(rows: &[f64], out: &mut [V]) {
+    let (len, zero) = (out.len(), out[0].splat(0.0));
+    let mut lanes = [rows; MAX_WIDTH];
+    for lane in 0..V::WIDTH {
+        lanes[lane] = &rows[(lane * len).min(rows.len() - len)..][..len];
+    }
+    if len < V::WIDTH {
+        for (k, out) in out.iter_mut().enumerate() {
+            *out = zero.gather(|lane| lanes[lane][k]);
+        }
+        return;
+    }
+    for start in (0..len).step_by(V::WIDTH) {
+        // The last square overlaps the one before it.
+        let start = start.min(len - V::WIDTH);
+        let mut square = [zero; MAX_WIDTH];
+        for lane in 0..V::WIDTH {
+            square[lane] = zero.load(&lanes[lane][start..]);
+        }
+        // Each perfect shuffle moves one bit of an entry's row number into its column number.
+        for _ in 0..V::WIDTH.ilog2() {
+            let before = square;
+            for k in 0..V::WIDTH / 2 {
+                (square[2 * k], square[2 * k + 1]) = before[k].zip(before[k + V::WIDTH / 2]);
+            }
+        }
+        out[start..][..V::WIDTH].copy_from_slice(&square[..V::WIDTH]);
+    }
+}
+
+/// Makes a batch of up to `WIDTH` chosen matrices, from batches that are each as long as `out`.
+/// Spare lanes repeat the last one chosen.
+pub(crate) fn gather_lanes<V: Lanes>(batches: &[V], indices: &[usize], out: &mut [V]) {
+    vectorized!(out[0], {
+        let (len, zero) = (out.len(), out[0].splat(0.0));
+        if let &[index] = indices {
+            for (out, vector) in out.iter_mut().zip(&batches[index / V::WIDTH * len..]) {
+                *out = zero.splat(vector.lanes()[index % V::WIDTH]);
+            }
+            return;
+        }
+        let mut sources = [(batches, 0); MAX_WIDTH];
+        for lane in 0..V::WIDTH {
+            let index = indices[lane.min(indices.len() - 1)];
+            sources[lane] = (&batches[index / V::WIDTH * len..][..len], index % V::WIDTH);
+        }
+        for (k, out) in out.iter_mut().enumerate() {
+            *out = zero.gather(|lane| sources[lane].0[k].lanes()[sources[lane].1 % V::WIDTH]);
+        }
+    })
+}

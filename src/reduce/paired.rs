@@ -1,0 +1,117 @@
+//! One value for each pair of a list.
+//!
+//! The pairs go through two small sets, lane with lane, a few batches at a time. Nothing is read
+//! twice, so the sets are refilled in place and stay in cache.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use crate::divergence::{Metric, Pairs, Prepared, Selection};
+use crate::error::{Result, require};
+use crate::executor::{Executor, Job, lock};
+use crate::kernel::{Lanes, dispatch};
+use crate::memory::filled;
+use crate::spd::{Packer, SpdSet, packing_cost};
+use crate::stack::Stack;
+
+/// The size of each small set: enough batches to repay a kernel's set-up (`cargo bench -- paired`).
+const SET_BYTES: usize = 64 << 10;
+
+/// Writes the value of `x[k]` and `y[k]` to `out[k]`.
+///
+/// Each matrix is validated as it is reached, so no packed copy of either stack is held. An
+/// [`Error::Matrix`](crate::Error::Matrix) gives the `k` of a matrix in either stack.
+pub fn paired_stacks(
+    x: Stack<'_>,
+    y: Stack<'_>,
+    metric: Metric,
+    out: &mut [f64],
+    executor: &Executor<'_>,
+) -> Result<()> {
+    let n = out.len();
+    require!(x.len() == n && y.len() == n, "both stacks must hold a matrix for each of {n} values");
+    let (rows, columns) = (SpdSet::empty(&x, executor)?, SpdSet::empty(&y, executor)?);
+    let preparing = packing_cost(x.size()) + metric.cache_cost(&rows).unwrap_or(0.0);
+    let (rows, columns) = (Prepared::unfilled(rows, metric)?, Prepared::unfilled(columns, metric)?);
+    let pairs = Pairs::new(&rows, &columns)?;
+    dispatch!(rows.set().level(), |zero| {
+        let layout = pairs.layout();
+        let packers = || Ok([Packer::new(zero, x, layout)?, Packer::new(zero, y, layout)?]);
+        stream(zero, pairs, 2.0 * preparing, out, executor, packers, |packers, range, [x, y]| {
+            x.refill(zero, &mut packers[0], range.clone())?;
+            y.refill(zero, &mut packers[1], range)
+        })
+    })
+}
+
+/// Writes the value of `x[i]` and `y[j]` to `out[k]`, where `(i, j)` is `choose(k)`.
+pub fn paired(
+    x: &Prepared,
+    y: &Prepared,
+    choose: impl Fn(usize) -> (usize, usize) + Sync,
+    out: &mut [f64],
+    executor: &Executor<'_>,
+) -> Result<()> {
+    let pairs = Pairs::new(x, y)?;
+    let copying = 50.0 + 8.0 * pairs.layout().len() as f64;
+    dispatch!(x.set().level(), |zero| {
+        let lists = || Ok((Vec::new(), Vec::new()));
+        stream(zero, pairs, copying, out, executor, lists, |(rows, columns), range, sets| {
+            rows.clear();
+            columns.clear();
+            for (i, j) in range.map(&choose) {
+                require!(i < x.len() && j < y.len(), "there is no pair ({i}, {j})");
+                rows.push(i);
+                columns.push(j);
+            }
+            sets[0].choose(zero, x, rows);
+            sets[1].choose(zero, y, columns);
+            Ok(())
+        })
+    })
+}
+
+/// Compares two sets like those of `pairs` each time that `fill` has put a range of the pairs in
+/// them, which takes `filling` nanoseconds a batch. `state` makes a thread's scratch for `fill`.
+fn stream<V: Lanes, S: Send>(
+    _: V,
+    pairs: Pairs<'_>,
+    filling: f64,
+    out: &mut [f64],
+    executor: &Executor<'_>,
+    state: impl Fn() -> Result<S> + Sync,
+    fill: impl Fn(&mut S, Range<usize>, &mut [Prepared; 2]) -> Result<()> + Sync,
+) -> Result<()> {
+    let batches = out.len().div_ceil(V::WIDTH);
+    let each = filling + pairs.cost() * V::WIDTH as f64;
+    let (mut job, per_task) = Job::split("divergences", batches, each);
+    // The metrics that cache something find eigenvalues two batches at a time.
+    let least =
+        if V::WIDTH > 1 && pairs.metric().cache_cost(pairs.rows.set()).is_some() { 2 } else { 1 };
+    let fitting = SET_BYTES / (pairs.rows.set().record_len() * size_of::<V>());
+    let per_set = fitting.min(per_task).max(1).next_multiple_of(least).min(batches.max(1));
+    let per_task = per_task.next_multiple_of(per_set);
+    job.tasks = batches.div_ceil(per_task);
+    let (per_set, per_task) = (per_set * V::WIDTH, per_task * V::WIDTH);
+
+    let idle = Mutex::new(Vec::new());
+    executor.run(job, out.chunks_mut(per_task).enumerate(), |(task, out)| {
+        let reused = lock(&idle).pop();
+        let (mut sets, mut state, mut values) = match reused {
+            Some(scratch) => scratch,
+            None => (
+                [pairs.rows.like(per_set)?, pairs.columns.like(per_set)?],
+                state()?,
+                filled(0.0, Selection::Matched { len: per_set }.output_len())?,
+            ),
+        };
+        for (first, out) in (task * per_task..).step_by(per_set).zip(out.chunks_mut(per_set)) {
+            let len = out.len();
+            fill(&mut state, first..first + len, &mut sets)?;
+            Pairs::new(&sets[0], &sets[1])?.compute(Selection::Matched { len }, &mut values)?;
+            out.copy_from_slice(&values[..len]);
+        }
+        lock(&idle).push((sets, state, values));
+        Ok(())
+    })
+}
