@@ -1,6 +1,6 @@
 //! The work that both the timed benchmarks and the instruction counts measure, on one thread.
 
-use spdiv::{Executor, Features, Image, Metric, Prepared, Region, Stack};
+use spdiv::{Executor, Features, Function, Geometry, Image, Metric, Prepared, Region, Stack};
 
 pub struct Workload {
     pub group: &'static str,
@@ -68,6 +68,29 @@ fn mean(metric: Metric, n: usize, d: usize) -> Workload {
     })
 }
 
+fn function(name: &str, function: Function, n: usize, d: usize) -> Workload {
+    workload("function", format!("{name}/{d}"), n, move || {
+        let (entries, mut out) = (matrices(n, d, 1), vec![0.0; n * d * d]);
+        move || {
+            let stack = Stack::real(&entries[..], d).unwrap();
+            spdiv::apply(function, stack, &mut out, &Executor::serial()).unwrap();
+        }
+    })
+}
+
+/// The affine-invariant mean, and then the vectors at it.
+fn tangent_space(n: usize, d: usize) -> Workload {
+    workload("tangent_space", d, n, move || {
+        let (entries, mut out) = (matrices(n, d, 1), vec![0.0; n * d * (d + 1) / 2]);
+        move || {
+            let (x, executor) = (prepare(&entries, d, Metric::Stein), &Executor::serial());
+            let mean = spdiv::mean(x.set(), Metric::Riemann, None, 1e-10, executor).unwrap();
+            let [stack, at] = [&entries, &mean].map(|all| Stack::real(&all[..], d).unwrap());
+            spdiv::tangent_vectors(Geometry::Riemann, stack, at, &mut out, executor).unwrap();
+        }
+    })
+}
+
 fn covariances(n: usize, d: usize, samples: usize) -> Workload {
     workload("covariances", format!("{d}x{samples}"), n * samples, move || {
         let (signals, mut out) = (noise(n * d * samples, 1), vec![0.0; n * d * d]);
@@ -123,6 +146,15 @@ pub fn all() -> Vec<Workload> {
         preparing(Metric::LogEuclid, 64, 22),
         mean(Metric::Stein, 128, 22),
         mean(Metric::Riemann, 32, 22),
+        pairs("euclid", Metric::Euclid, 256, 22),
+        pairs("wasserstein", Metric::Wasserstein, 32, 22),
+        function("log", Function::Log, 512, 8),
+        function("log", Function::Log, 128, 22),
+        function("log", Function::Log, 16, 64),
+        function("exp", Function::Exp, 128, 22),
+        tangent_space(512, 8),
+        tangent_space(64, 22),
+        tangent_space(45, 64),
         covariances(256, 8, 256),
         covariances(64, 22, 500),
         covariances(8, 64, 1000),

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use super::arrays::{Cube, slice, slice_mut};
 use super::call::Call;
 use super::refusal::Needs;
-use crate::{Executor, Function, Geometry, SpdSet, Stack};
+use crate::{Executor, Function, Geometry, Metric, SpdSet, Stack};
 
 type Input<'py> = PyReadonlyArray1<'py, f64>;
 type Output<'py> = PyReadwriteArray1<'py, f64>;
@@ -24,13 +24,8 @@ fn fill(
 }
 
 fn geometry(metric: &str) -> PyResult<Geometry> {
-    match metric {
-        "riemann" => Ok(Geometry::Riemann),
-        "logeuclid" => Ok(Geometry::LogEuclid),
-        "euclid" => Ok(Geometry::Euclid),
-        "wasserstein" => Ok(Geometry::Wasserstein),
-        _ => Err(PyValueError::new_err(format!("{metric} has no geodesics"))),
-    }
+    let geometry = metric.parse::<Metric>()?.geometry();
+    geometry.ok_or_else(|| PyValueError::new_err(format!("{metric} has no geodesics")))
 }
 
 /// `function` is "log", "exp", "cholesky", or else the power `exponent`.

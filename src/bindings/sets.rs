@@ -17,6 +17,7 @@ pub(super) struct Rules {
     is_square: bool,
     depends_on_units: bool,
     has_mean: bool,
+    has_geodesics: bool,
 }
 
 #[pymethods]
@@ -29,6 +30,7 @@ impl Rules {
             is_square: metric.is_square(),
             depends_on_units: metric.depends_on_units(),
             has_mean: metric.has_mean(),
+            has_geodesics: metric.geometry().is_some(),
         })
     }
 }

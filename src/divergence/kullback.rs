@@ -19,6 +19,7 @@ impl Definition for Kullback {
         root: false,
         complex_factor: 0.5,
         mean: None,
+        geometry: None,
         cost: inner::cost,
         worst_cost: riemann::cost,
     };
@@ -42,6 +43,7 @@ impl Definition for KullbackSym {
         root: false,
         complex_factor: 0.5,
         mean: None,
+        geometry: None,
         cost: inner::cost,
         worst_cost: riemann::cost,
     };

@@ -6,7 +6,7 @@ use std::f64::consts::SQRT_2;
 use super::inner::{self, SQUARED_DIFFERENCES, sums};
 use super::{Cache, Definition, Kernels, Mean, Pairs, Rules, Selection};
 use crate::error::{Error, Result};
-use crate::function::{Spectral, Workspace, unpack};
+use crate::function::{Geometry, Spectral, Workspace, unpack};
 use crate::kernel::{Lanes, vectorized};
 use crate::spd::SpdSet;
 
@@ -21,6 +21,7 @@ impl Definition for LogEuclid {
         root: true,
         complex_factor: 0.5,
         mean: Some(Mean::LogEuclid),
+        geometry: Some(Geometry::LogEuclid),
         cost: inner::cost,
         worst_cost: inner::cost,
     };
@@ -32,7 +33,7 @@ impl Definition for LogEuclid {
 
 /// Caches the logarithms of the batches from `first` on, with the entries off the diagonal times
 /// √2, since each stands for two.
-pub(crate) fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {
+fn prepare<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {
     let (layout, work) = (set.layout(), &Workspace::new(zero));
     vectorized!(zero, {
         for (batch, out) in (first..).zip(out.chunks_exact_mut(layout.len())) {

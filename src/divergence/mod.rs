@@ -4,9 +4,10 @@
 //! formula whose error is absolute, and recomputes the few pairs for which that is not good enough:
 //! close ones, and those whose arithmetic would leave the range of floats.
 
+mod euclid;
 mod inner;
 mod kullback;
-pub(crate) mod logeuclid;
+mod logeuclid;
 mod pairs;
 mod prepared;
 mod recompute;
@@ -15,6 +16,7 @@ mod rules;
 mod spectrum;
 mod stein;
 mod stein_careful;
+mod wasserstein;
 
 use std::str::FromStr;
 
@@ -24,6 +26,7 @@ pub(crate) use rules::Mean;
 use rules::{Cache, Definition, Kernels, Rules};
 
 use crate::error::{Error, Result};
+use crate::function::Geometry;
 use crate::kernel::Lanes;
 
 /// Declares [`Metric`], and ties each variant to its [`Definition`].
@@ -71,6 +74,10 @@ metrics! {
     Kullback => kullback::Kullback,
     /// The sum of [`Metric::Kullback`] both ways.
     KullbackSym => kullback::KullbackSym,
+    /// The Frobenius norm of `X - Y`.
+    Euclid => euclid::Euclid,
+    /// The Bures-Wasserstein distance, the root of `tr(X + Y - 2 (X^½ Y X^½)^½)`.
+    Wasserstein => wasserstein::Wasserstein,
 }
 
 impl Metric {
@@ -98,6 +105,11 @@ impl Metric {
     /// Whether [`mean`](crate::mean) takes this metric.
     pub fn has_mean(self) -> bool {
         self.rules().mean.is_some()
+    }
+
+    /// The geodesics and tangent spaces of which this is the distance, if there are any.
+    pub fn geometry(self) -> Option<Geometry> {
+        self.rules().geometry
     }
 }
 

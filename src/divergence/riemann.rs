@@ -5,6 +5,7 @@ use super::prepared::Batch;
 use super::spectrum::recompute_from_spectrum;
 use super::{Cache, Definition, Kernels, Mean, Pairs, Rules, Selection};
 use crate::error::Result;
+use crate::function::Geometry;
 use crate::kernel::tridiagonal::{Reducer, Row, diagonalise};
 use crate::kernel::{Lanes, Layout, Shape, Square, Twice, vectorized};
 use crate::memory::filled;
@@ -21,6 +22,7 @@ impl Definition for Riemann {
         root: true,
         complex_factor: 0.5,
         mean: Some(Mean::Riemann),
+        geometry: Some(Geometry::Riemann),
         cost,
         worst_cost: cost,
     };
@@ -44,6 +46,7 @@ impl Definition for Thompson {
         root: false,
         complex_factor: 1.0,
         mean: None,
+        geometry: None,
         cost,
         worst_cost: cost,
     };

@@ -3,6 +3,7 @@
 
 use super::{Pairs, Selection};
 use crate::error::Result;
+use crate::function::Geometry;
 use crate::kernel::Lanes;
 use crate::spd::SpdSet;
 
@@ -28,6 +29,8 @@ pub(crate) struct Rules {
     /// twice, so this is 1/2 for a sum over the eigenvalues and 1 for a maximum.
     pub complex_factor: f64,
     pub mean: Option<Mean>,
+    /// See [`Metric::geometry`](super::Metric::geometry).
+    pub geometry: Option<Geometry>,
     /// Nanoseconds for a pair of size `d` on four lanes (`cargo bench`). It only sizes tasks, so a
     /// factor of two is fine.
     pub cost: fn(d: f64) -> f64,
@@ -42,6 +45,8 @@ pub(crate) enum Mean {
     Stein,
     Riemann,
     LogEuclid,
+    Euclid,
+    Wasserstein,
 }
 
 /// A metric's arithmetic on one type of vector.

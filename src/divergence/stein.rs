@@ -24,6 +24,7 @@ impl Definition for Stein {
         root: false,
         complex_factor: 0.5,
         mean: Some(Mean::Stein),
+        geometry: None,
         cost,
         worst_cost: cost,
     };
@@ -44,6 +45,7 @@ impl Definition for Logdet {
         root: true,
         complex_factor: 0.5,
         mean: Some(Mean::Stein),
+        geometry: None,
         cost,
         worst_cost: cost,
     };

@@ -28,4 +28,4 @@ pub(crate) use spectral::Spectral;
 pub(crate) use streams::{Form, Sink, Source, unpack};
 pub use tangent::{from_tangent_vectors, log_vectors, tangent_vectors};
 pub use unary::{Function, apply, congruence};
-pub(crate) use workspace::{Pooled, Workspace, matrix};
+pub(crate) use workspace::{Pooled, Workspace, diagonal_range, matrix};

@@ -64,8 +64,7 @@ impl<'a, V: Lanes> Spectral<'a, V> {
                 return Ok(None);
             }
             let exponent = diagonal_range(x).1.balancing_exponent();
-            let scale = exponent.exp2();
-            let scaled = matrix!(work, x.size(), |i, j| x[(i, j)] * scale * scale)?;
+            let scaled = work.scaled(x, exponent.exp2())?;
             let fast = self.of_scaled(work, scaled, -exponent, CONDITION)?;
             Ok(fast.map(|(result, done)| (result, done & alike)))
         })?;

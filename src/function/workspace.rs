@@ -119,6 +119,11 @@ impl<V: Lanes> Workspace<V> {
         matrix!(self, a.size(), |i, j| zero.splat(share).mul_add(b[(i, j)], a[(i, j)]))
     }
 
+    /// `root² a`, even where `root²` is out of range.
+    pub fn scaled(&self, a: &Square<V>, root: V) -> Result<Pooled<'_, V>> {
+        matrix!(self, a.size(), |i, j| a[(i, j)] * root * root)
+    }
+
     /// `yes` in the lanes of the mask, and `no` in the others.
     pub fn select(&self, mask: V::Mask, yes: &Square<V>, no: &Square<V>) -> Result<Pooled<'_, V>> {
         matrix!(self, yes.size(), |i, j| V::select(mask, yes[(i, j)], no[(i, j)]))

@@ -1,10 +1,14 @@
 //! The means that have a closed form.
 
-use super::sample::members;
+use super::sample::{members, upper};
 use super::{Matrix, Sample, single};
 use crate::error::Result;
 use crate::function::{Cost, Spectral, exponential};
 use crate::kernel::Lanes;
+
+pub(super) fn arithmetic<V: Lanes>(zero: V, sample: &Sample<'_>) -> Result<Matrix> {
+    sample.average(zero, Cost::ENTRIES, &|work, batch| upper(sample.set, work, batch, |_, _, x| x))
+}
 
 /// The exponential of the mean logarithm.
 pub(super) fn log_euclidean<V: Lanes>(zero: V, sample: &Sample<'_>) -> Result<Matrix> {

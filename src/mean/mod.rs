@@ -5,6 +5,7 @@ mod descent;
 mod riemann;
 mod sample;
 mod stein;
+mod wasserstein;
 
 use std::hint::black_box;
 
@@ -25,11 +26,11 @@ const STAGE: &str = "averaging";
 /// More matrices than an iteration holds at once, its history included.
 const DENSE_MATRICES: usize = 40;
 
-/// The mean under [`Metric::Stein`] (or [`Metric::Logdet`]), [`Metric::Riemann`] or
-/// [`Metric::LogEuclid`], laid out like one matrix of the stack.
+/// The mean under a metric that [has one](Metric::has_mean), laid out like one matrix of the stack.
 ///
-/// The first two iterate until the gradient and the step are both under `tolerance`, or down to
-/// rounding. Both are measured in coordinates where the mean is the identity, so they have no units.
+/// The Stein and affine-invariant means iterate until the gradient and the step are both under
+/// `tolerance`, or down to rounding. Both are measured in coordinates where the mean is the identity,
+/// so they have no units. The Wasserstein mean's step is measured against each channel's deviation.
 pub fn mean(
     set: &SpdSet,
     metric: Metric,
@@ -48,6 +49,8 @@ pub fn mean(
         Mean::Stein => stein::mean(zero, &sample, tolerance),
         Mean::Riemann => riemann::mean(zero, &sample, tolerance),
         Mean::LogEuclid => closed::log_euclidean(zero, &sample),
+        Mean::Euclid => closed::arithmetic(zero, &sample),
+        Mean::Wasserstein => wasserstein::mean(zero, &sample, tolerance),
     })?;
     entries(set, &mean, executor)
 }

@@ -45,6 +45,16 @@ impl<'a> Sample<'a> {
         self.driver(zero, cost).sum(&self.weights, true, term)
     }
 
+    /// The same for a function that is not symmetric.
+    pub fn average_whole<V: Lanes>(
+        &self,
+        zero: V,
+        cost: Cost,
+        term: OfBatch<'_, V>,
+    ) -> Result<Matrix> {
+        self.driver(zero, cost).sum(&self.weights, false, term)
+    }
+
     fn driver<V: Lanes>(&self, zero: V, cost: Cost) -> Driver<'a, V> {
         let (len, size) = (self.set.len(), self.set.layout().d());
         Driver { zero, executor: self.executor, stage: STAGE, len, size, cost }

@@ -28,6 +28,11 @@ fn by_nalgebra(metric: Metric, x: &Matrix, y: &Matrix) -> f64 {
         Metric::LogEuclid => (log(x) - log(y)).norm(),
         Metric::Kullback => t.map(|t| t.exp_m1() - t).sum() / 2.0,
         Metric::KullbackSym => t.map(|t| t.cosh() - 1.0).sum(),
+        Metric::Euclid => (x - y).norm(),
+        Metric::Wasserstein => {
+            let [a, b] = [x, y].map(|m| m.clone().cholesky().unwrap().l());
+            (x.trace() + y.trace() - 2.0 * (a.transpose() * b).singular_values().sum()).sqrt()
+        }
         other => panic!("{other:?} needs a formula here"),
     }
 }

@@ -3,6 +3,7 @@
 mod descriptor;
 mod divergence;
 mod executor;
+mod function;
 mod laws;
 mod mean;
 mod reduce;

@@ -4,9 +4,13 @@ import mpmath
 import numpy as np
 import scipy.linalg
 
-METRICS = ["stein", "logdet", "riemann", "thompson", "logeuclid", "kullback", "kullback_sym"]
-AFFINE = [metric for metric in METRICS if metric != "logeuclid"]
-MEANS = ["stein", "riemann", "logeuclid"]
+import precise
+
+AFFINE = ["stein", "logdet", "riemann", "thompson", "kullback", "kullback_sym"]
+METRICS = [*AFFINE, "logeuclid", "euclid", "wasserstein"]
+MEANS = ["stein", "riemann", "logeuclid", "euclid", "wasserstein"]
+# Scaling both matrices by c scales the value by c to this power, which is 0 for other metrics.
+DEGREES = {"euclid": 1, "wasserstein": 0.5}
 
 
 def adjoint(x):
@@ -64,15 +68,31 @@ def _from_logs(logs, metric, lib):
     }[metric]()
 
 
-def logm(A):
+def spectral(A, function):
     values, vectors = np.linalg.eigh(A)
-    return vectors * np.log(values)[..., None, :] @ adjoint(vectors)
+    return vectors * function(values)[..., None, :] @ adjoint(vectors)
+
+
+def logm(A):
+    return spectral(A, np.log)
+
+
+def nearest_factor(X, factor):
+    """The factor of X that is nearest to the one given."""
+    lower = np.linalg.cholesky(X)
+    left, _, right = np.linalg.svd(adjoint(lower) @ factor)
+    return lower @ left @ right
 
 
 def pairwise(X, Y, metric):
     """Any metric through SciPy, for well-conditioned matrices."""
     if metric == "logeuclid":
         return np.linalg.norm(logm(X)[:, None] - logm(Y), axis=(2, 3))
+    if metric == "euclid":
+        return np.linalg.norm(X[:, None] - Y, axis=(2, 3))
+    if metric == "wasserstein":
+        factors = np.linalg.cholesky(X)[:, None]
+        return np.linalg.norm(nearest_factor(Y, factors) - factors, axis=(2, 3))
     logs = [[np.log(scipy.linalg.eigvalsh(x, y)) for y in Y] for x in X]
     return np.array([[_from_logs(t, metric, np) for t in row] for row in logs])
 
@@ -84,16 +104,19 @@ def exact(A, B, metrics, digits=80):
         scale = mpmath.diag([1 / mpmath.sqrt(b[i, i]) for i in range(len(B))])
         whiten = mpmath.cholesky(scale * b * scale) ** -1 * scale
         logs = [mpmath.log(e) for e in mpmath.eigsy(whiten * a * whiten.T, eigvals_only=True)]
-        return [
-            float(
-                mpmath.mnorm(_exact_log(a) - _exact_log(b), "f")
-                if metric == "logeuclid"
-                else _from_logs(logs, metric, mpmath)
-            )
-            for metric in metrics
-        ]
+        others = {
+            "logeuclid": lambda: mpmath.mnorm(_exact_log(a) - _exact_log(b), "f"),
+            "euclid": lambda: mpmath.mnorm(a - b, "f"),
+            "wasserstein": lambda: _exact_wasserstein(a, b),
+        }
+        return [float(others[m]() if m in others else _from_logs(logs, m, mpmath)) for m in metrics]
 
 
 def _exact_log(a):
-    values, vectors = mpmath.eigsy(a)
-    return vectors * mpmath.diag([mpmath.log(value) for value in values]) * vectors.T
+    return precise.spectral(a, mpmath.log)
+
+
+def _exact_wasserstein(a, b):
+    root = precise.power(a, 0.5)
+    values = mpmath.eigsy(root * b * root, eigvals_only=True)
+    return mpmath.sqrt(sum(a[i, i] + b[i, i] - 2 * abs(e) ** 0.5 for i, e in enumerate(values)))

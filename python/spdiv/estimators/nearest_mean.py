@@ -26,7 +26,7 @@ class NearestMeanClassifier(DistanceRule):
 
     Parameters
     ----------
-    metric : {"stein", "logdet", "riemann", "logeuclid"}, default="stein"
+    metric : {"stein", "logdet", "riemann", "logeuclid", "euclid", "wasserstein"}, default="stein"
         For both the means and the distances.
     class_weight : dict or "balanced", optional
         As in scikit-learn: a factor for the weight of each class's matrices.

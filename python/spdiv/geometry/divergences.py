@@ -75,7 +75,12 @@ def distance(
     - "thompson": ``max(abs(t))``
     - "kullback": ``sum(exp(t) - 1 - t)/2``, the only asymmetric one
     - "kullback_sym": "kullback" both ways, added
-    - "logeuclid": ``|log(A) - log(B)|_F``, the only one that depends on the channels' units
+
+    These three depend on the channels' units:
+
+    - "logeuclid": ``|log(A) - log(B)|_F``
+    - "euclid": ``|A - B|_F``
+    - "wasserstein": ``sqrt(trace(A + B - 2 (A^1/2 B A^1/2)^1/2))``
 
     Parameters
     ----------

@@ -27,13 +27,14 @@ def mean(
     Parameters
     ----------
     X : array-like of shape (n, d, d)
-    metric : {"stein", "logdet", "riemann", "logeuclid"}
-        "logdet" is the same as "stein". "logeuclid" is ``exp(sum(w log(X)))``; the others iterate.
+    metric : {"stein", "logdet", "riemann", "logeuclid", "euclid", "wasserstein"}
+        "logdet" is the same as "stein". "euclid" is ``sum(w X)`` and "logeuclid" is
+        ``exp(sum(w log(X)))``; the others iterate.
     sample_weight : array-like of shape (n,), optional
         A matrix of weight 0 is as if absent.
     tol : float
         Iteration stops when the gradient and the step are both under this, or down to rounding.
-        They are measured where the mean is the identity, so the rule does not depend on units.
+        They are measured relative to the mean, so the rule does not depend on units.
     n_threads, progress
         As for `stein`.
 

@@ -23,7 +23,7 @@ from .._core.arrays import (
 )
 from .stacks import Check, as_filters, compute, cube, flat
 
-GEOMETRIES = ["riemann", "logeuclid", "euclid", "wasserstein"]
+GEOMETRIES = [name for name in native.METRICS if native.Rules(name).has_geodesics]
 
 
 def check_map_metric(metric: object) -> str:

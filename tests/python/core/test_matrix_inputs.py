@@ -199,7 +199,7 @@ def test_an_empty_stack_gives_an_empty_result(empty, metric):
         spdiv.mean(empty)
 
 
-@pytest.mark.parametrize("metric", ["euclid", None, len])
+@pytest.mark.parametrize("metric", ["cosine", None, len])
 def test_an_unknown_metric_lists_the_known(metric):
     with pytest.raises(ValueError, match=r"unknown metric.*thompson"):
         spdiv.distance(C[0], C[1], metric)
@@ -208,7 +208,7 @@ def test_an_unknown_metric_lists_the_known(metric):
 def test_real_eeg_at_its_own_scale(data):
     X = np.load(data / "eeg/erp_covariances.npz")["X"][:30].astype(float)
     for metric in METRICS:
-        unit = spdiv.pairwise(X * 1e27, metric=metric)
+        unit = spdiv.pairwise(X * 1e27, metric=metric) / 1e27 ** oracle.DEGREES.get(metric, 0)
         assert_allclose(spdiv.pairwise(X, metric=metric), unit, rtol=1e-9)
 
 
@@ -230,6 +230,7 @@ def test_any_valid_input_gives_the_oracles_value(n, d, dtype, form, metric, reac
     wide = X.astype(np.promote_types(dtype, float))
     wide = (wide + oracle.adjoint(wide)) / 2
     found = spdiv.pairwise(FORMS[form](scaled[:1]), FORMS[form](scaled[1:]), metric)
+    found /= units[0] ** (2 * oracle.DEGREES.get(metric, 0))
     assert_allclose(found, oracle.pairwise(wide[:1], wide[1:], metric), rtol=1e-8)
 
 

@@ -5,7 +5,9 @@ import pytest
 import scipy.linalg
 
 import spdiv
-from oracle import AFFINE, METRICS, conditioned, exact, nearby, random_stack
+from oracle import AFFINE, DEGREES, METRICS, conditioned, exact, nearby, random_stack
+
+RELATIVE = [*AFFINE, *DEGREES]
 
 
 def values(A, B, metrics):
@@ -23,7 +25,7 @@ def test_relative_error_holds_however_close_the_pair(d, condition, tolerance):
     for size in [1, 0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9, 1e-12]:
         A = conditioned(d, condition, rng)
         B = nearby(A, size, rng)
-        assert values(A, B, AFFINE) == pytest.approx(exact(A, B, AFFINE), rel=tolerance, abs=0)
+        assert values(A, B, RELATIVE) == pytest.approx(exact(A, B, RELATIVE), rel=tolerance, abs=0)
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-100, 1e-43, 1e-26, 1e57, 1e100, 1e305])
@@ -32,7 +34,7 @@ def test_close_pairs_keep_their_digits_at_any_scale(scale):
     A = conditioned(5, 100, rng)
     for size in [1, 1e-3, 1e-11]:
         a, b = A * scale, nearby(A, size, rng) * scale
-        assert values(a, b, AFFINE) == pytest.approx(exact(a, b, AFFINE), rel=1e-9, abs=0)
+        assert values(a, b, RELATIVE) == pytest.approx(exact(a, b, RELATIVE), rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize("condition", [1e4, 1e7, 1e10])
@@ -67,6 +69,15 @@ def test_far_apart(power):
     assert values(A, B, metrics) == pytest.approx(expected, rel=1e-13)
 
 
+@pytest.mark.parametrize("metric", DEGREES)
+@pytest.mark.parametrize("units", UNITS)
+def test_a_difference_in_the_smallest_channels_alone(metric, units):
+    A = random_stack(1, 8)[0] * np.outer(UNITS[units], UNITS[units])
+    stretch = np.where(UNITS[units] == UNITS[units].min(), 1.5, 1)
+    B = A * np.outer(stretch, stretch)
+    assert values(A, B, [metric]) == pytest.approx(exact(A, B, [metric], 300), rel=1e-9, abs=0)
+
+
 def test_a_value_too_large_for_a_float_is_an_error():
     with pytest.raises(ValueError, match="beyond the range"):
         spdiv.distance(1e300 * np.eye(2), 1e-300 * np.eye(2), "kullback")
@@ -82,7 +93,7 @@ def test_close_pairs_among_others_in_one_call():
     rng = np.random.default_rng(2)
     X = random_stack(9, 10)
     Y = np.array([nearby(x, 1e-7, rng) for x in X])
-    for metric in AFFINE:
+    for metric in RELATIVE:
         each = [[spdiv.distance(x, y, metric) for y in Y] for x in X]
         np.testing.assert_array_equal(spdiv.pairwise(X, Y, metric), each)
 

@@ -9,7 +9,7 @@ from sklearn.metrics import silhouette_score
 
 import oracle
 import spdiv
-from oracle import AFFINE, METRICS, adjoint, random_stack
+from oracle import AFFINE, DEGREES, METRICS, adjoint, random_stack
 
 stacks = st.builds(
     random_stack, st.integers(3, 11), st.integers(1, 14), st.integers(0, 2**32), st.booleans()
@@ -62,7 +62,7 @@ def test_invariance_under_congruence(metric, X):
     assert_close(spdiv.pairwise(moved, metric=metric), spdiv.pairwise(X, metric=metric))
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", [*AFFINE, "logeuclid"])
 @quick
 @given(stacks)
 def test_inversion_swaps_the_arguments(metric, X):
@@ -71,7 +71,7 @@ def test_inversion_swaps_the_arguments(metric, X):
     assert_close(spdiv.pairwise(inverses, metric=metric), spdiv.pairwise(X, metric=metric).T)
 
 
-@pytest.mark.parametrize("metric", ["logdet", "riemann", "thompson", "logeuclid"])
+@pytest.mark.parametrize("metric", ["logdet", "riemann", "thompson", "logeuclid", *DEGREES])
 @quick
 @given(stacks)
 def test_triangle_inequality(metric, X):

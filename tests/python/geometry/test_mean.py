@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import precise
 import spdiv
-from oracle import MEANS, adjoint, conditioned, logm, random_stack
+from oracle import MEANS, adjoint, conditioned, logm, nearest_factor, random_stack
 from spdiv.geometry.means import harmonic_mean
 
 
@@ -17,6 +17,8 @@ def residual(M, X, weights, metric):
         "stein": lambda: 2 * np.linalg.inv(white + identity) - identity,
         "riemann": lambda: logm(white),
         "logeuclid": lambda: logm(X) - logm(M),
+        "euclid": lambda: white - identity,
+        "wasserstein": lambda: whiten @ nearest_factor(X, np.linalg.cholesky(M)) - identity,
     }[metric]()
     return np.linalg.norm(np.average(terms, axis=0, weights=weights))
 
@@ -47,6 +49,13 @@ def test_two_matrices_give_their_geometric_mean(metric):
     assert_allclose(spdiv.mean([A, B], metric), expected, atol=1e-9)
     assert_allclose(spdiv.mean([A * 1e-3, B * 1e3], metric), expected, atol=1e-7)
     assert_allclose(spdiv.mean([1e-150 * A, 1e150 * A], metric), A, atol=1e-9)
+
+
+@pytest.mark.parametrize("units", [1, np.outer(*[[1e-5, 1e-13, 1e-20] * 2] * 2)])
+def test_the_wasserstein_mean_of_two_is_on_their_geodesic(units):
+    A, B = random_stack(2, 6) * units
+    expected = precise.geodesic(A, B, 0.25, "wasserstein")
+    assert precise.scaled_error(spdiv.mean([A, B], "wasserstein", [3, 1]), expected) < 1e-9
 
 
 def test_the_stein_mean_crosses_a_flat_stretch_to_the_majority():

@@ -1,0 +1,37 @@
+//! The Wasserstein mean `F F'`, at which `F` is the mean of the members' factors nearest to it.
+//!
+//! Replacing `F` by that mean never raises the objective, and converges to the minimum
+//! (Álvarez-Esteban and others, 2016).
+
+use super::sample::members;
+use super::{Matrix, Sample, broadcast, closed, single, too_spread};
+use crate::error::{Error, Result};
+use crate::function::{Cost, nearest_factor, target_factor};
+use crate::kernel::Lanes;
+
+const MOST_STEPS: usize = 5000;
+/// After this many steps without a new best, a residual at the level of rounding is accepted.
+const PATIENCE: usize = 5;
+
+pub(super) fn mean<V: Lanes>(zero: V, sample: &Sample<'_>, tolerance: f64) -> Result<Matrix> {
+    let mut factor = single(&closed::arithmetic(zero, sample)?, sample.executor, target_factor)?;
+    let (mut best, mut stale, noise) = (f64::INFINITY, 0, sample.noise());
+    for _ in 0..MOST_STEPS {
+        let target = broadcast(zero, &factor)?;
+        let next = sample.average_whole(zero, Cost::SPECTRAL, &|work, batch| {
+            nearest_factor(work, &*members(sample.set, work, batch)?, &target)
+        })?;
+        if !next.iter().all(|entry| entry.is_finite()) {
+            return Err(too_spread());
+        }
+        // Each row of a factor is in its own channel's units.
+        let rows = next.row_iter().zip(factor.row_iter());
+        let residual = rows.map(|(new, old)| (new - old).amax() / new.amax()).fold(0.0, f64::max);
+        factor = next;
+        (best, stale) = if residual < best { (residual, 0) } else { (best, stale + 1) };
+        if residual <= tolerance || (stale >= PATIENCE && residual <= noise) {
+            return Ok(&factor * factor.transpose());
+        }
+    }
+    Err(Error::Convergence(best))
+}
