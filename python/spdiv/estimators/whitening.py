@@ -17,6 +17,11 @@ from ..learning.centring import CentredEstimator, check_rate
 from ..learning.namesake import NamesakeMixin
 from ..learning.training import positive_weights, training_stack
 
+# On one small matrix LAPACK's eigh takes half the time of ours (benches/compare), and stays on one
+# thread. It loses as many digits as the condition number has, so it will not do in mixed units.
+LAPACK_SIZE = 32
+LAPACK_CONDITION = 1e6
+
 
 class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
     """Make the mean M of the matrices the identity: X becomes ``W' X W``.
@@ -61,10 +66,13 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
         "mean_": state.numbers("rank rank"),
         "n_components_": state.count("k"),
         "whitener_": state.numbers("k rank"),
+        "range_factor_": state.optional(state.numbers("rank rank")),
         "n_matrices_seen_": state.count(),
     }
     whitener_: Array
     """W', for matrices that are cut to `channels_`."""
+    range_factor_: Array | None
+    """None without `dim_red`."""
 
     def __init__(
         self,
@@ -85,9 +93,10 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
             stack = training_stack(X)
             self.mean_ = self._fit_mean(stack, self.metric, sample_weight)
             if self.dim_red is None:
-                self.whitener_ = invsqrtm(self.mean_, **self._options())
+                self.range_factor_, self.whitener_ = None, invsqrtm(self.mean_, **self._options())
             else:
-                variances, whitener = self._principal(self.mean_)
+                self.range_factor_ = self._range_factor()
+                variances, whitener = self._principal(self.mean_, self.range_factor_)
                 self.whitener_ = whitener[: _n_kept(self.dim_red, variances)]
             self.n_components_ = len(self.whitener_)
             self.n_matrices_seen_ = _count(stack, sample_weight)
@@ -121,30 +130,34 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
 
     def _following(self, centre: Array) -> Array:
         """The whitener of a new mean that is most like the present one."""
-        if self.dim_red is None:
+        if self.range_factor_ is None:
             return invsqrtm(centre, **self._options())
-        whitener = self._principal(centre)[1][: self.n_components_]
+        whitener = self._principal(centre, self.range_factor_)[1][: self.n_components_]
         overlaps = np.einsum("ki,ki->k", self.whitener_ @ centre, whitener.conj())
         aligned: Array = whitener * np.sign(np.where(overlaps == 0, 1, overlaps))[:, None]
         return aligned
 
-    def _principal(self, centre: Array) -> tuple[Floats, Array]:
+    def _range_factor(self) -> Array:
+        """The whole mean is L C L'. With L = Q R, its positive eigenvalues are those of R C R'."""
+        # In this order R adds only weaker channels to each, so no weak one is lost in rounding.
+        order = np.argsort(-self.mean_.diagonal().real, kind="stable")
+        factor: Array = np.linalg.qr(self._spanning()[:, order]).R[:, np.argsort(order)]
+        return factor
+
+    def _principal(self, centre: Array, factor: Array) -> tuple[Floats, Array]:
         """The whole mean's positive eigenvalues, largest first, and their rows of a whitener."""
-        if self.rank_ == self.n_features_in_:
-            values, vectors = eigh(centre, **self._options())
-        else:
-            # The whole mean is L C L'. With L = Q R, its eigenvalues are those of R C R'. In this
-            # order R adds only weaker channels to each, so that no weak one is lost in rounding.
-            order = np.argsort(-centre.diagonal().real, kind="stable")
-            factor = np.linalg.qr(self._spanning()[:, order]).R[:, np.argsort(order)]
-            values, vectors = eigh(congruence(centre, factor, **self._options()), **self._options())
-            vectors = factor.conj().T @ vectors
-        return values[::-1], (vectors / np.sqrt(values)).conj().T[::-1].copy()
+        matrix, plain = factor @ centre @ factor.conj().T, False
+        if len(matrix) <= LAPACK_SIZE:
+            values, vectors = np.linalg.eigh(matrix)
+            plain = values[0] * LAPACK_CONDITION > values[-1]
+        if not plain:
+            values, vectors = eigh(matrix, **self._options())
+        return values[::-1], (vectors / np.sqrt(values)).conj().T[::-1] @ factor
 
     @property
     def filters_(self) -> Array:
         self._check_fitted()
-        if self.dim_red is not None and self.rank_ < self.n_features_in_:
+        if self.range_factor_ is not None and self.rank_ < self.n_features_in_:
             # Of all the filters that act alike on the range, eigenvectors lie within it.
             return np.linalg.pinv(self._spanning(), rtol=0).conj().T @ self.whitener_.conj().T
         filters = np.zeros((self.n_features_in_, self.n_components_), self.whitener_.dtype)

@@ -22,7 +22,8 @@ class NamesakeMixin:
     """Refuses an unknown parameter with a list of the known ones. It goes first among the bases."""
 
     def __new__(cls, *values: Any, **options: Any) -> Self:
-        if len(values) > _parameters(cls)[1]:
+        kind: type = cls
+        if len(values) > _parameters(kind)[1]:
             raise TypeError(f"{cls.__name__} got {len(values)} values by position. {_listing(cls)}")
         _check_names(cls, options, TypeError)
         return super().__new__(cls)
