@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils import ClassifierTags, Tags
 
 from .._core.arrays import Array, Floats, Indices, as_weights, encode_labels
 from .._core.references import References
@@ -83,6 +84,11 @@ class Potato(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
         self.threshold = threshold
         self.n_threads = n_threads
         self.progress = progress
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
 
     @property
     def _n_features_out(self) -> int:

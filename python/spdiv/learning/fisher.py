@@ -8,8 +8,7 @@ from .._core.parallel import interruptible
 from .sampling import members
 
 EPSILON = np.finfo(np.float64).eps
-# Classes of one or two are not shrunk at all. This share of each feature's variance keeps their
-# scatter invertible.
+# This share of a feature's variance keeps S invertible if the feature is constant in each class.
 LEAST_RIDGE = 1e-10
 # A direction this much shorter than the longest is rounding: class means sum to 0 at their mean.
 SHORTEST = 3e-8
@@ -36,11 +35,18 @@ def fisher_basis(vectors: Floats, codes: Indices, n_classes: int) -> Floats:
         ridge += len(rows) / n * amount * variances
         own *= np.sqrt((1 - amount) / n)
         vectors[rows] = own
+    targets = means[1:] - means[:1] if n_classes == 2 else means
+    if np.bincount(codes).max() <= 2:
+        # Pairs show nothing of a covariance's error, and so are not shrunk. Take S = I instead.
+        return _orthonormal(targets)
     # A feature that varies by rounding alone would get the largest weight of all.
     scales = np.divide(1, np.sqrt(ridge), out=np.zeros(p), where=totals > EPSILON * totals.max())
     vectors *= scales
-    targets = (means[1:] - means[:1] if n_classes == 2 else means) * scales
-    directions = interruptible(lambda: _solve(vectors, targets), max(n, p)) * scales
+    solved = interruptible(lambda: _solve(vectors, targets * scales), max(n, p))
+    return _orthonormal(solved * scales)
+
+
+def _orthonormal(directions: Floats) -> Floats:
     _, lengths, basis = np.linalg.svd(directions, full_matrices=False)
     kept: Floats = basis[lengths > SHORTEST * lengths[0]]
     return kept
