@@ -152,8 +152,12 @@ class Potato(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
         """Move the potato the share `alpha` of the way to the mean of X, which may be one matrix.
 
         That mean's log distance updates `log_mean_` and `log_spread_` at the same rate. Matrices
-        that y does not label 1 are left out. Without a `fit` before it the potato starts wide, and
-        tightens over some 3 / `alpha` calls.
+        that y does not label 1 are left out.
+
+        After a `fit` the distance is taken from the moved centre, as in pyRiemann, and so is short
+        by the share `alpha`. With many channels the potato then tightens until it rejects clean
+        trials: use an `alpha` of 0.01, or no `fit`. A potato that `partial_fit` started measures
+        before it moves. If its first call had under 1 / `alpha` matrices, it starts wide.
         """
         (mean_metric, distance_metric), alpha = self._metrics(), check_rate(alpha)
         stack = training_stack(X)
@@ -176,11 +180,13 @@ class Potato(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
             self.n_streamed_ += count
             rate = max(alpha, count / self.n_streamed_)
         centre = self._moved(self.covmean_, target, rate, mean_metric)
-        # At a rate of 1 the centre is the target, and their distance says nothing.
-        if rate < 1 and not np.array_equal(target, self.covmean_):
-            gap = float(distance(target, centre, distance_metric, **self._options()))
+        # pyRiemann measures from the moved centre. That shortens each distance by the share alpha,
+        # so it is done only where pyRiemann has a result to agree with.
+        origin = centre if self.n_streamed_ is None else self.covmean_
+        if (rate < 1 or origin is not centre) and not np.array_equal(target, self.covmean_):
+            gap = float(distance(target, origin, distance_metric, **self._options()))
             if gap > 0:
-                self._follow(math.log(gap * (1 - alpha) / (1 - rate)), rate, alpha)
+                self._follow(math.log(gap), rate, alpha)
         self.covmean_ = centre
         return self
 
@@ -188,7 +194,8 @@ class Potato(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
         """Take one more log distance into the running mean and deviation."""
         before = log if self.log_mean_ is None else self.log_mean_
         self.log_mean_ = before + rate * (log - before)
-        variance = (1 - alpha) * self.log_spread_**2 + alpha * (log - self.log_mean_) ** 2
+        deviation = log - (self.log_mean_ if self.n_streamed_ is None else before)
+        variance = (1 - alpha) * self.log_spread_**2 + alpha * deviation**2
         self.log_spread_ = max(math.sqrt(variance), LEAST_SPREAD)
 
     def _z_scores(self, distances: Floats) -> Floats:
