@@ -4,6 +4,7 @@ nav:
   - Guide: index.md
   - EEG and pyRiemann: eeg.md
   - Images: images.md
+  - Radar: radar.md
   - Classifiers: classifiers.md
   - Command line: command-line.md
   - Large jobs: large-jobs.md

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.arrays import Floats, Indices
+from .._core.references import rules
 from .sampling import stratified_subset
 from .training import TrainingSet
 
@@ -26,7 +27,7 @@ class Calibration(NamedTuple):
 
 def squared(values: Floats, metric: str) -> Floats:
     """A metric's values as squared distances. Divergences are squares already."""
-    return values if metric in ("stein", "kullback") else values * values
+    return values if rules(metric).is_square else values * values
 
 
 def closeness(distances: Floats) -> Floats:
