@@ -31,7 +31,9 @@ mod reduce;
 mod spd;
 mod stack;
 
-pub use descriptor::{Features, Image, Region, covariances, describe};
+pub use descriptor::{
+    Estimator, Features, Image, Region, Signals, covariances, describe, estimate_covariances,
+};
 pub use divergence::{Metric, Prepared};
 pub use error::{Cause, Error, Result};
 pub use executor::{Executor, Observer, Progress, Threads};

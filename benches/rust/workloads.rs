@@ -1,6 +1,9 @@
 //! The work that both the timed benchmarks and the instruction counts measure, on one thread.
 
-use spdiv::{Executor, Features, Function, Geometry, Image, Metric, Prepared, Region, Stack};
+use spdiv::{
+    Estimator, Executor, Features, Function, Geometry, Image, Metric, Prepared, Region, Signals,
+    Stack,
+};
 
 pub struct Workload {
     pub group: &'static str,
@@ -98,6 +101,21 @@ fn covariances(n: usize, d: usize, samples: usize) -> Workload {
     })
 }
 
+fn estimates<T: Copy + 'static>(estimator: Estimator, precision: fn(f64) -> T, d: usize) -> Workload
+where
+    for<'a> &'a [T]: Into<spdiv::Floats<'a>>,
+{
+    let (n, samples, bits) = (512 / d, 500, 8 * size_of::<T>());
+    workload("estimators", format!("{}/f{bits}/{d}", estimator.name()), n * samples, move || {
+        let values: Vec<T> = noise(n * d * samples, 1).into_iter().map(precision).collect();
+        let mut out = vec![0.0; n * d * d];
+        move || {
+            let signals = Signals::real(&values[..], d, samples).unwrap();
+            spdiv::estimate_covariances(signals, estimator, &mut out, &Executor::serial()).unwrap()
+        }
+    })
+}
+
 /// Square regions of `side` at every `step`, which count by pixel if they tile the image.
 fn descriptors(
     features: Features,
@@ -158,6 +176,11 @@ pub fn all() -> Vec<Workload> {
         covariances(256, 8, 256),
         covariances(64, 22, 500),
         covariances(8, 64, 1000),
+        estimates(Estimator::Sample, |x| x as f32, 8),
+        estimates(Estimator::Sample, |x| x as f32, 64),
+        estimates(Estimator::Oas, |x| x, 22),
+        estimates(Estimator::LedoitWolf, |x| x, 22),
+        estimates(Estimator::Tyler, |x| x, 22),
         descriptors(Features::Texture, [256, 256], 32, 32),
         descriptors(Features::Person, [64, 32], 32, 32),
         descriptors(Features::Face, [64, 64], 64, 64),

@@ -10,6 +10,8 @@ _Floats: TypeAlias = NDArray[np.float64]
 _Sizes: TypeAlias = NDArray[np.uintp]
 
 __all__ = [
+    "ESTIMATORS",
+    "FEATURES",
     "MAX_SIZE",
     "METRICS",
     "Rules",
@@ -36,6 +38,9 @@ __all__ = [
 ]
 
 __version__: str
+ESTIMATORS: list[str]
+# The size of each set of features, and how many pixels away it can look.
+FEATURES: dict[str, tuple[int, int]]
 MAX_SIZE: int
 METRICS: list[str]
 
@@ -98,7 +103,9 @@ def from_tangent_vectors(
 def log_vectors(
     matrices: _Cube, whitener: _Floats | None, offset: _Cube | None, out: _Floats, call: _Call
 ) -> None: ...
-def covariances(signals: _Cube, out: _Floats, call: _Call) -> None: ...
+def covariances(
+    signals: _Cube, estimator: str, units: Sequence[int] | None, out: _Floats, call: _Call
+) -> None: ...
 def describe(
     images: Sequence[_Floats], features: str, regions: _Sizes | None, out: _Floats, call: _Call
 ) -> None: ...

@@ -1,5 +1,7 @@
 //! Covariances of signals and images.
 
+use std::collections::BTreeMap;
+
 use numpy::prelude::*;
 use numpy::{PyReadonlyArray2, PyReadonlyArrayDyn, PyReadwriteArray3, PyReadwriteArray4};
 use pyo3::exceptions::PyValueError;
@@ -8,17 +10,37 @@ use pyo3::prelude::*;
 use super::arrays::{Cube, slice, slice_mut};
 use super::call::Call;
 use crate::memory::reserved;
-use crate::{Features, Image, Region};
+use crate::{Estimator, Features, Image, Region, Signals};
 
+const FEATURE_SETS: [(&str, Features); 3] =
+    [("texture", Features::Texture), ("face", Features::Face), ("person", Features::Person)];
+
+/// The size and the reach of each named set of features.
+pub(super) fn feature_sets() -> BTreeMap<&'static str, (usize, usize)> {
+    FEATURE_SETS.map(|(name, features)| (name, (features.size(), features.reach()))).into()
+}
+
+/// Complex signals and matrices come viewed as floats, in rows twice as long.
 #[pyfunction]
 pub(super) fn covariances(
     signals: Cube<'_>,
+    estimator: &str,
+    units: Option<Vec<usize>>,
     mut out: PyReadwriteArray3<'_, f64>,
     call: Call,
 ) -> PyResult<()> {
-    let (signals, d, samples) = signals.parts()?;
+    let estimator = (Estimator::ALL.into_iter().find(|known| known.name() == estimator))
+        .ok_or_else(|| PyValueError::new_err(format!("unknown estimator {estimator:?}")))?;
+    let (values, d, len) = signals.parts()?;
+    let mut signals = match out.shape()[2] == d {
+        true => Signals::real(values, d, len)?,
+        false => Signals::complex(values, d, len / 2)?,
+    };
+    if let Some(units) = &units {
+        signals = signals.with_units(units)?;
+    }
     let (py, out) = (out.py(), slice_mut(&mut out)?);
-    call.run(py, |executor| crate::covariances(signals, d, samples, out, executor))
+    call.run(py, |executor| crate::estimate_covariances(signals, estimator, out, executor))
 }
 
 #[pyfunction]
@@ -29,12 +51,8 @@ pub(super) fn describe(
     mut out: PyReadwriteArray4<'_, f64>,
     call: Call,
 ) -> PyResult<()> {
-    let features = match features {
-        "texture" => Features::Texture,
-        "face" => Features::Face,
-        "person" => Features::Person,
-        _ => Features::Planes(out.shape()[3]),
-    };
+    let named = FEATURE_SETS.into_iter().find(|(name, _)| *name == features);
+    let features = named.map_or(Features::Planes(out.shape()[3]), |(_, features)| features);
     let images = images.iter().map(|array| image(array, features)).collect::<PyResult<Vec<_>>>()?;
     let regions = regions.as_ref().map(rectangles).transpose()?;
     let (py, out) = (out.py(), slice_mut(&mut out)?);

@@ -8,7 +8,9 @@ mod functions;
 mod refusal;
 mod sets;
 
-#[pyo3::pymodule]
+// A call reads the environment, which only the GIL keeps Python threads from writing meanwhile.
+// Free-threaded Python turns the GIL on for a module that says so.
+#[pyo3::pymodule(gil_used = true)]
 mod _spdiv_core {
     use pyo3::prelude::*;
 
@@ -30,6 +32,8 @@ mod _spdiv_core {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+        module.add("ESTIMATORS", crate::Estimator::ALL.map(crate::Estimator::name))?;
+        module.add("FEATURES", super::descriptors::feature_sets())?;
         module.add("METRICS", crate::Metric::ALL.map(crate::Metric::name))
     }
 }

@@ -1,20 +1,23 @@
-//! Spreads many covariances over the threads: small ones in batches, large ones in slabs.
+//! Spreads many covariances over the threads: small ones several to a task, large ones in slabs.
+
+use std::sync::Mutex;
 
 use super::moments::{Accumulator, Moments};
 use crate::error::Result;
-use crate::executor::{Executor, Job, TASK_COST};
+use crate::executor::{Executor, Job, TASK_COST, lock};
 use crate::kernel::{Lanes, dispatch};
 
 /// Items to take the covariance of.
 pub(super) trait Samples<I>: Sync {
-    /// Buffers that one task reuses from item to item.
-    type Scratch: Default;
+    /// Buffers that are reused from item to item.
+    type Scratch: Default + Send;
 
     fn channels(&self) -> usize;
     /// A rough time in nanoseconds.
     fn cost(&self, item: I) -> f64;
     /// The number of parts that an item is cut into, which must depend on its size alone.
     fn slabs(&self, item: I) -> usize;
+    /// Adds the samples of one slab.
     fn feed<V: Lanes>(
         &self,
         item: I,
@@ -22,7 +25,14 @@ pub(super) trait Samples<I>: Sync {
         scratch: &mut Self::Scratch,
         accumulator: &mut Accumulator<V>,
     ) -> Result<()>;
-    fn write(&self, moments: &Moments, out: &mut [f64]);
+    /// Turns the moments of a whole item into its matrix. It may reuse the accumulator.
+    fn write<V: Lanes>(
+        &self,
+        item: I,
+        scratch: &mut Self::Scratch,
+        accumulator: &mut Accumulator<V>,
+        out: &mut [f64],
+    ) -> Result<()>;
 }
 
 /// A rough time to accumulate one sample, in nanoseconds.
@@ -44,19 +54,52 @@ pub(super) fn accumulate<'a, I: Copy + Send, S: Samples<I>>(
     executor: &Executor<'_>,
 ) -> Result<()> {
     let job = Job { stage: "covariances", tasks: (cost / TASK_COST).ceil() as usize, cost };
-    let level = executor.level();
-    let mut so_far: Option<Moments> = None;
-    let run = |task| dispatch!(level, |zero| run(zero, samples, task));
-    executor.fold(job, tasks(samples, items), run, |part| {
-        let Some((moments, out)) = part else { return };
-        match &mut so_far {
-            Some(so_far) => so_far.merge(&moments),
-            None => so_far = Some(moments),
-        }
-        if let Some((out, whole)) = out.and_then(|out| Some((out, so_far.take()?))) {
-            samples.write(&whole, out);
-        }
+    dispatch!(executor.level(), |zero| {
+        let pool = Pool { zero, samples, idle: Mutex::new(Vec::new()) };
+        let (mut so_far, mut written) = (None::<Moments>, Ok(()));
+        let join = |part: Option<Part<'a, I>>| {
+            let Some((moments, out)) = part else { return };
+            match &mut so_far {
+                Some(so_far) => so_far.merge(&moments),
+                None => so_far = Some(moments),
+            }
+            if let Some((item, out)) = out
+                && let Some(whole) = so_far.take()
+                && written.is_ok()
+            {
+                written = pool.with_buffers(|accumulator, scratch| {
+                    accumulator.moments = whole;
+                    samples.write(item, scratch, accumulator, out)
+                });
+            }
+        };
+        let work = |task| pool.with_buffers(|sums, scratch| run(samples, task, sums, scratch));
+        executor.fold(job, tasks(samples, items), work, join).and(written)
     })
+}
+
+/// Hands buffers on from task to task. With hundreds of channels a task is one item, and touching
+/// fresh pages would take as long as its sums.
+struct Pool<'a, V, I, S: Samples<I>> {
+    zero: V,
+    samples: &'a S,
+    idle: Mutex<Vec<(Accumulator<V>, S::Scratch)>>,
+}
+
+impl<V: Lanes, I, S: Samples<I>> Pool<'_, V, I, S> {
+    fn with_buffers<T>(
+        &self,
+        work: impl FnOnce(&mut Accumulator<V>, &mut S::Scratch) -> Result<T>,
+    ) -> Result<T> {
+        let idle = lock(&self.idle).pop();
+        let (mut accumulator, mut scratch) = match idle {
+            Some(buffers) => buffers,
+            None => (Accumulator::new(self.zero, self.samples.channels())?, S::Scratch::default()),
+        };
+        let result = work(&mut accumulator, &mut scratch)?;
+        lock(&self.idle).push((accumulator, scratch));
+        Ok(result)
+    }
 }
 
 fn tasks<'a, I: Copy + Send, S: Samples<I>>(
@@ -71,44 +114,40 @@ fn tasks<'a, I: Copy + Send, S: Samples<I>>(
             slab = (slab + 1) % samples.slabs(item);
             return Some(Task::Slab(item, this, items.next_if(|_| slab == 0).map(|(_, out)| out)));
         }
-        let (mut batch, mut cost) = (Vec::new(), 0.0);
+        let (mut whole, mut cost) = (Vec::new(), 0.0);
         while let Some(next) = items.next_if(|next| cost < TASK_COST && samples.slabs(next.0) == 1)
         {
             cost += samples.cost(next.0);
-            batch.push(next);
+            whole.push(next);
         }
-        Some(Task::Whole(batch))
+        Some(Task::Whole(whole))
     })
 }
 
-/// A slab's moments, with its item's output if it is the last.
-type Part<'a> = (Moments, Option<&'a mut [f64]>);
+/// A slab's moments, with its item and output if it is the last.
+type Part<'a, I> = (Moments, Option<(I, &'a mut [f64])>);
 
 fn run<'a, V: Lanes, I: Copy + Send, S: Samples<I>>(
-    zero: V,
     samples: &S,
     task: Task<'a, I>,
-) -> Result<Option<Part<'a>>> {
-    let mut accumulator = Accumulator::new(zero, samples.channels())?;
-    let mut scratch = S::Scratch::default();
+    accumulator: &mut Accumulator<V>,
+    scratch: &mut S::Scratch,
+) -> Result<Option<Part<'a, I>>> {
     match task {
         Task::Slab(item, slab, out) => {
-            samples.feed(item, slab, &mut scratch, &mut accumulator)?;
-            Ok(Some((accumulator.moments, out)))
+            accumulator.reset();
+            samples.feed(item, slab, scratch, accumulator)?;
+            let fresh = Moments::new(samples.channels())?;
+            let moments = std::mem::replace(&mut accumulator.moments, fresh);
+            Ok(Some((moments, out.map(|out| (item, out)))))
         }
-        Task::Whole(batch) => {
-            for (item, out) in batch {
-                samples.feed(item, 0, &mut scratch, &mut accumulator)?;
-                samples.write(&accumulator.moments, out);
+        Task::Whole(whole) => {
+            for (item, out) in whole {
                 accumulator.reset();
+                samples.feed(item, 0, scratch, accumulator)?;
+                samples.write(item, scratch, accumulator, out)?;
             }
             Ok(None)
         }
     }
-}
-
-/// Each variance of some `d` x `d` matrices, with its matrix and channel.
-pub(super) fn variances(matrices: &[f64], d: usize) -> impl Iterator<Item = (usize, usize, f64)> {
-    let each = matrices.chunks_exact(d * d).enumerate();
-    each.flat_map(move |(index, matrix)| (0..d).map(move |c| (index, c, matrix[c * d + c])))
 }

@@ -18,6 +18,10 @@ use crate::error::Result;
 use crate::kernel::{Lanes, Twice, vectorized};
 use crate::memory::{filled, grow};
 
+const SCALES: usize = 5;
+const ANGLES: usize = 8;
+pub(super) const FILTERS: usize = SCALES * ANGLES;
+
 /// The taps of one scale, each with the envelope in it.
 struct Bank {
     radius: usize,
@@ -29,7 +33,7 @@ struct Bank {
     down: [Vec<[f64; 2]>; 5],
 }
 
-static BANKS: LazyLock<[Bank; 5]> = LazyLock::new(|| std::array::from_fn(Bank::new));
+static BANKS: LazyLock<[Bank; SCALES]> = LazyLock::new(|| std::array::from_fn(Bank::new));
 
 impl Bank {
     fn new(scale: usize) -> Self {
@@ -38,7 +42,7 @@ impl Bank {
         let radius = (3.0 * sigma).ceil() as usize;
         let tap = |offset: f64, u: usize| {
             let envelope = (-0.5 * (offset / sigma).powi(2)).exp() / sigma;
-            let (sine, cosine) = (k * offset * (PI * u as f64 / 8.0).sin()).sin_cos();
+            let (sine, cosine) = (k * offset * (PI * u as f64 / ANGLES as f64).sin()).sin_cos();
             [envelope * cosine, envelope * sine]
         };
         // The cosine of angle u is the sine of angle 4 - u.
@@ -53,7 +57,12 @@ impl Bank {
     }
 }
 
-/// Fills 40 planes, the angle running fastest.
+/// The radius of the widest filter.
+pub(super) fn reach() -> usize {
+    BANKS[SCALES - 1].radius
+}
+
+/// Fills a plane for each filter, the angle running fastest.
 pub(super) fn write<V: Lanes>(
     zero: V,
     image: &Image<'_>,
@@ -62,11 +71,11 @@ pub(super) fn write<V: Lanes>(
     out: &mut [f64],
 ) -> Result<()> {
     let (banks, strip) = (&*BANKS, Twice::<V>::WIDTH);
-    let (margin, stride) = (banks[4].radius, out.len() / 40);
-    let reach = |radius: usize, top: usize, bottom: usize| {
+    let (margin, stride) = (reach(), out.len() / FILTERS);
+    let rows_within = |radius: usize, top: usize, bottom: usize| {
         top.saturating_sub(radius)..image.height.min(bottom + radius)
     };
-    let rows = reach(margin, window.top, window.bottom());
+    let rows = rows_within(margin, window.top, window.bottom());
     let pitch = window.width.next_multiple_of(strip) + 2 * margin;
     let margined = grow(margined, rows.len() * pitch)?;
     margined.fill(0.0);
@@ -81,22 +90,22 @@ pub(super) fn write<V: Lanes>(
     vectorized!(zero, {
         let zero = Twice(zero, zero).splat(0.0);
         let offset = zero.splat((-2.0 * PI * PI).exp());
-        for (bank, out) in banks.iter().zip(out.chunks_exact_mut(8 * stride)) {
+        for (bank, out) in banks.iter().zip(out.chunks_exact_mut(ANGLES * stride)) {
             // The last strip spills into the start of the next row, so it goes first.
             for x in (0..window.width).step_by(strip).rev() {
                 let left = window.left + x;
                 let taps = bank.radius.min((left + strip).max(image.width - left));
-                for y in reach(bank.radius, window.top, window.bottom()) {
+                for y in rows_within(bank.radius, window.top, window.bottom()) {
                     let y = y - rows.start;
                     let line = &margined[y * pitch + margin + x - taps..][..2 * taps + strip];
-                    let even = fold::<_, 5, false>(zero, line, &bank.even[..=taps]);
-                    let odd = fold::<_, 4, true>(zero, line, &bank.odd[..=taps]);
+                    let even = filter_row::<_, 5, false>(zero, line, &bank.even[..=taps]);
+                    let odd = filter_row::<_, 4, true>(zero, line, &bank.odd[..=taps]);
                     for u in 0..5 {
                         along[u * rows.len() + y] = [even[u], if u < 4 { odd[u] } else { zero }];
                     }
                 }
                 for y in window.top..window.bottom() {
-                    let near = reach(bank.radius, y, y + 1);
+                    let near = rows_within(bank.radius, y, y + 1);
                     let inputs =
                         |u: usize| &along[u * rows.len() + near.start - rows.start..][..near.len()];
                     let taps =
@@ -123,7 +132,8 @@ pub(super) fn write<V: Lanes>(
                     for u in 1..4 {
                         let [[cc, cs], [sc, ss]] = products(zero, inputs(u), taps(u));
                         magnitude(cc - ss - level, cs + sc).store(&mut out[u * stride..]);
-                        magnitude(cc + ss - level, cs - sc).store(&mut out[(8 - u) * stride..]);
+                        magnitude(cc + ss - level, cs - sc)
+                            .store(&mut out[(ANGLES - u) * stride..]);
                     }
                 }
             }
@@ -134,7 +144,7 @@ pub(super) fn write<V: Lanes>(
 
 /// `N` even or odd filters at the middle of a line. Mirrored pixels share a tap.
 #[inline(always)]
-fn fold<V: Lanes, const N: usize, const ODD: bool>(
+fn filter_row<V: Lanes, const N: usize, const ODD: bool>(
     zero: V,
     line: &[f64],
     taps: &[[f64; N]],

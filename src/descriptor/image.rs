@@ -1,5 +1,7 @@
 //! Images, their regions, and the features of a pixel.
 
+use super::gabor;
+
 /// The numbers that describe a pixel. `x` is its column and `y` its row.
 ///
 /// Derivatives are `[-1, 0, 1]/2` and `[1, -2, 1]`, taken on the whole image with the edge pixel
@@ -21,9 +23,18 @@ impl Features {
     pub fn size(self) -> usize {
         match self {
             Self::Texture => 5,
-            Self::Face => 43,
+            Self::Face => 3 + gabor::FILTERS,
             Self::Person => 17,
             Self::Planes(count) => count,
+        }
+    }
+
+    /// How many pixels away, along a row or a column, a pixel's features can look.
+    pub fn reach(self) -> usize {
+        match self {
+            Self::Texture | Self::Person => 1,
+            Self::Face => gabor::reach(),
+            Self::Planes(_) => 0,
         }
     }
 

@@ -12,4 +12,4 @@ mod signals;
 
 pub use image::{Features, Image, Region};
 pub use regions::describe;
-pub use signals::covariances;
+pub use signals::{Estimator, Signals, covariances, estimate_covariances};

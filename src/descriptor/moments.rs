@@ -10,7 +10,7 @@ use crate::interrupt;
 use crate::kernel::{Lanes, Prefetcher, triangle, vectorized};
 use crate::memory::{Buffer, filled};
 
-/// The samples in a chunk: enough to hide the sums across lanes that end each tile, few enough
+/// The samples in a chunk: enough to hide the sums across lanes that end each block, few enough
 /// that three channels stay in the first-level cache (`cargo bench -- covariances`).
 pub(super) const CHUNK: usize = 512;
 
@@ -49,9 +49,13 @@ impl Moments {
         self.count += other.count;
     }
 
-    /// Writes the covariance matrix, with the divisor `count - 1`.
-    pub fn write(&self, out: &mut [f64]) {
-        let (d, scale) = (self.mean.len(), 1.0 / (self.count - 1.0));
+    pub fn mean_of(&self, channel: usize) -> f64 {
+        self.origin[channel] + self.mean[channel]
+    }
+
+    /// Writes both triangles of the scatter, over `divisor`.
+    pub fn write(&self, divisor: f64, out: &mut [f64]) {
+        let (d, scale) = (self.mean.len(), 1.0 / divisor);
         for (i, row) in self.scatter.chunks_exact(d).enumerate() {
             for (j, &sum) in row[..=i].iter().enumerate() {
                 (out[i * d + j], out[j * d + i]) = (sum * scale, sum * scale);
@@ -69,7 +73,8 @@ pub(super) struct Accumulator<V> {
 }
 
 impl<V: Lanes> Accumulator<V> {
-    /// The floats between channels: a chunk and a spare sample, off the cache's critical strides.
+    /// The floats between channels: a chunk and room for one more sample. A power of two would make
+    /// the channels compete for the same cache sets.
     const STRIDE: usize = CHUNK + 8;
 
     pub fn new(zero: V, d: usize) -> Result<Self> {
@@ -91,12 +96,25 @@ impl<V: Lanes> Accumulator<V> {
         let mut shares = ahead.chunks(ahead.len().div_ceil(chunks).max(1));
         for start in (0..len).step_by(size) {
             let vectors = self.centre(&samples[start..], stride, size.min(len - start));
-            let ahead = shares.next();
-            match self.moments.mean.len() % 3 {
-                0 => self.multiply::<0>(vectors, ahead),
-                1 => self.multiply::<1>(vectors, ahead),
-                _ => self.multiply::<2>(vectors, ahead),
-            }
+            self.multiply(vectors, shares.next());
+        }
+    }
+
+    /// Adds `Σ w² x xᵀ` to the scatter, with no centring, over samples `x` and their factors `w`.
+    /// There must be whole vectors of both.
+    pub fn add_scaled(&mut self, samples: &[f64], stride: usize, factors: &[f64]) {
+        for (chunk, factors) in factors.chunks(CHUNK).enumerate() {
+            let (zero, rows) = (self.zero, self.centred.chunks_exact_mut(Self::STRIDE));
+            vectorized!(zero, {
+                for (c, row) in rows.enumerate() {
+                    let samples = zero.view(&samples[c * stride + chunk * CHUNK..]);
+                    let pairs = samples.iter().zip(zero.view(factors));
+                    for (out, (&sample, &factor)) in zero.view_mut(row).iter_mut().zip(pairs) {
+                        *out = sample * factor;
+                    }
+                }
+            });
+            self.multiply(factors.len() / V::WIDTH, None);
         }
     }
 
@@ -134,29 +152,38 @@ impl<V: Lanes> Accumulator<V> {
         })
     }
 
-    /// Adds the centred chunk's products to the scatter, in 3 x 3 register tiles. A diagonal tile
-    /// has too few products to fill the pipes, so it also takes the `SPARE` last channels.
-    fn multiply<const SPARE: usize>(&mut self, vectors: usize, ahead: Option<&[f64]>) {
+    /// Adds the products of the chunk's channels to the scatter.
+    fn multiply(&mut self, vectors: usize, ahead: Option<&[f64]>) {
+        match self.moments.mean.len() % 3 {
+            0 => self.multiply_in_blocks::<0>(vectors, ahead),
+            1 => self.multiply_in_blocks::<1>(vectors, ahead),
+            _ => self.multiply_in_blocks::<2>(vectors, ahead),
+        }
+    }
+
+    /// Keeps a 3 x 3 block of sums in registers. A block on the diagonal has too few products to keep
+    /// the multipliers busy, so it also takes the `SPARE` channels that 3 leaves over.
+    fn multiply_in_blocks<const SPARE: usize>(&mut self, vectors: usize, ahead: Option<&[f64]>) {
         vectorized!(self.zero, {
             let (zero, d) = (self.zero.splat(0.0), self.moments.mean.len());
             let (centred, scatter) = (zero.view(&self.centred), &mut self.moments.scatter[..]);
             let channel = |c: usize| &centred[c * (Self::STRIDE / V::WIDTH)..][..vectors];
-            let tiled = d - SPARE;
+            let blocked = d - SPARE;
             let ahead = ahead.unwrap_or(&self.centred[..1]);
             let steps = vectors * (triangle(d / 3) + usize::from(SPARE > 0));
             let mut ahead = Prefetcher::new(ahead, steps);
-            let spare: [&[V]; SPARE] = std::array::from_fn(|k| channel(tiled + k));
-            for j in (0..tiled).step_by(3) {
+            let spare: [&[V]; SPARE] = std::array::from_fn(|k| channel(blocked + k));
+            for j in (0..blocked).step_by(3) {
                 let columns = [channel(j), channel(j + 1), channel(j + 2)];
                 let (own, last) = products::<V, 3, SPARE, true>(zero, columns, spare, &mut ahead);
-                keep::<V, 3, 3, true>(own, &mut scatter[j * d + j..], d);
+                add_block::<V, 3, 3, true>(own, &mut scatter[j * d + j..], d);
                 if SPARE > 0 {
-                    keep::<V, 3, SPARE, false>(last, &mut scatter[tiled * d + j..], d);
+                    add_block::<V, 3, SPARE, false>(last, &mut scatter[blocked * d + j..], d);
                 }
-                for i in (j + 3..tiled).step_by(3) {
+                for i in (j + 3..blocked).step_by(3) {
                     let rows = [channel(i), channel(i + 1), channel(i + 2)];
-                    let (_, tile) = products::<V, 3, 3, false>(zero, columns, rows, &mut ahead);
-                    keep::<V, 3, 3, false>(tile, &mut scatter[i * d + j..], d);
+                    let (_, block) = products::<V, 3, 3, false>(zero, columns, rows, &mut ahead);
+                    add_block::<V, 3, 3, false>(block, &mut scatter[i * d + j..], d);
                 }
                 if interrupt::requested_within(d) {
                     return;
@@ -164,7 +191,11 @@ impl<V: Lanes> Accumulator<V> {
             }
             if SPARE > 0 {
                 let (corner, _) = products::<V, SPARE, 0, true>(zero, spare, [], &mut ahead);
-                keep::<V, SPARE, SPARE, true>(corner, &mut scatter[tiled * d + tiled..], d);
+                add_block::<V, SPARE, SPARE, true>(
+                    corner,
+                    &mut scatter[blocked * d + blocked..],
+                    d,
+                );
             }
         })
     }
@@ -224,9 +255,9 @@ fn products<V: Lanes, const C: usize, const R: usize, const OWN: bool>(
     (own, sums)
 }
 
-/// Adds a tile, or its lower triangle, to the top left of a matrix with rows of `d`.
+/// Adds a block, or its lower triangle, to the top left of a matrix with rows of `d`.
 #[inline(always)]
-fn keep<V: Lanes, const C: usize, const R: usize, const LOWER: bool>(
+fn add_block<V: Lanes, const C: usize, const R: usize, const LOWER: bool>(
     sums: [[V; C]; R],
     scatter: &mut [f64],
     d: usize,

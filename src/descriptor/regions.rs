@@ -1,6 +1,6 @@
 //! Region covariance descriptors.
 
-use super::batch::{Samples, accumulate, sample_cost, variances};
+use super::batch::{Samples, accumulate, sample_cost};
 use super::image::{Features, Image, Region};
 use super::moments::{Accumulator, Moments};
 use super::planes::Planes;
@@ -62,7 +62,8 @@ pub fn describe(
         dispatch!(level, |zero| running::sweep(zero, features, band))
     })?;
 
-    let Some((index, ..)) = variances(out, d).find(|found| !found.2.is_finite()) else {
+    let spoilt = |matrix: &[f64]| matrix.iter().step_by(d + 1).any(|entry| !entry.is_finite());
+    let Some(index) = out.chunks_exact(d * d).position(spoilt) else {
         return Ok(());
     };
     let image = match images.len() {
@@ -134,16 +135,15 @@ impl Features {
         Ok(())
     }
 
-    /// Writes a covariance with its floor.
+    /// Writes a covariance, made definite by [`RELATIVE_FLOOR`] and [`ABSOLUTE_FLOOR`].
     pub(super) fn write_floored(self, moments: &Moments, out: &mut [f64]) {
         let d = self.size();
-        moments.write(out);
+        moments.write(moments.count - 1.0, out);
         for plane in 0..d {
             let variance = out[plane * d + plane];
             let rounding = self.source_of(plane).map_or(0.0, |source| {
                 let spread = (moments.scatter[source * d + source] / moments.count).sqrt();
-                4.0 * f64::EPSILON
-                    * ((moments.origin[source] + moments.mean[source]).abs() + spread)
+                4.0 * f64::EPSILON * (moments.mean_of(source).abs() + spread)
             });
             if variance.is_finite() && (variance < f64::MIN_POSITIVE || variance.sqrt() <= rounding)
             {
@@ -185,7 +185,14 @@ impl<'a> Samples<(&'a Image<'a>, Region)> for Features {
         self.feed_region(image, Region { top, height, ..region }, planes, accumulator)
     }
 
-    fn write(&self, moments: &Moments, out: &mut [f64]) {
-        self.write_floored(moments, out);
+    fn write<V: Lanes>(
+        &self,
+        _: (&Image<'_>, Region),
+        _: &mut Planes,
+        accumulator: &mut Accumulator<V>,
+        out: &mut [f64],
+    ) -> Result<()> {
+        self.write_floored(&accumulator.moments, out);
+        Ok(())
     }
 }

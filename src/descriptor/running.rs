@@ -62,11 +62,11 @@ impl Band<'_> {
     }
 }
 
-/// An unevaluated sum of two floats.
+/// A number held as the sum of a high and a low part, for about 32 digits.
 #[derive(Clone, Copy)]
-struct Wide<V>(V, V);
+struct DoubleDouble<V>(V, V);
 
-impl<V: Lanes> Wide<V> {
+impl<V: Lanes> DoubleDouble<V> {
     #[inline(always)]
     fn product(a: V, b: V) -> Self {
         Self(a * b, (a * b).product_error(a, b))
@@ -88,14 +88,14 @@ impl<V: Lanes> Wide<V> {
 
     /// The same number, with as much as possible in the high part.
     #[inline(always)]
-    fn tidied(self) -> Self {
+    fn normalized(self) -> Self {
         let zero = self.0.splat(0.0);
         Self(self.0, zero).add(Self(self.1, zero))
     }
 
     #[inline(always)]
-    fn lane(&self, lane: usize) -> Wide<f64> {
-        Wide(self.0.lanes()[lane], self.1.lanes()[lane])
+    fn lane(&self, lane: usize) -> DoubleDouble<f64> {
+        DoubleDouble(self.0.lanes()[lane], self.1.lanes()[lane])
     }
 }
 
@@ -109,9 +109,9 @@ struct Sweep<V> {
     len: usize,
     /// The current row and the one before, pixel by pixel.
     rows: [Buffer; 2],
-    columns: Vec<Wide<V>>,
+    columns: Vec<DoubleDouble<V>>,
     /// The sums over everything above the current row, and left of each column.
-    integral: Vec<Wide<V>>,
+    integral: Vec<DoubleDouble<V>>,
 }
 
 /// Writes the descriptors of a band's regions.
@@ -138,7 +138,7 @@ pub(super) fn sweep<V: Lanes>(zero: V, features: Features, band: Band<'_>) -> Re
                     slots
                         .try_reserve(sweep.len)
                         .map_err(|_| Error::Memory(size_of_val(&slots[..])))?;
-                    slots.resize(slots.len() + sweep.len, Wide(zero, zero));
+                    slots.resize(slots.len() + sweep.len, DoubleDouble(zero, zero));
                 }
                 sweep.open(span(region), &mut slots[slot_of[opened]..]);
                 opened += 1;
@@ -177,8 +177,8 @@ impl<V: Lanes> Sweep<V> {
             vectors,
             len,
             rows: [row()?, row()?],
-            columns: filled(Wide(zero, zero), width * len)?,
-            integral: filled(Wide(zero, zero), (width + 1) * len)?,
+            columns: filled(DoubleDouble(zero, zero), width * len)?,
+            integral: filled(DoubleDouble(zero, zero), (width + 1) * len)?,
         })
     }
 
@@ -200,7 +200,7 @@ impl<V: Lanes> Sweep<V> {
             let pixels = row.chunks_exact(vectors).zip(above.chunks_exact(vectors));
             for ((pixel, above), sums) in pixels.zip(self.columns.chunks_exact_mut(self.len)) {
                 for (k, &value) in pixel.iter().enumerate() {
-                    sums[k] = sums[k].add(Wide(value, zero));
+                    sums[k] = sums[k].add(DoubleDouble(value, zero));
                     let same = ((value - left[k]).abs() + (value - above[k]).abs()).le(zero);
                     sums[vectors + k].0 =
                         sums[vectors + k].0 + V::select(same, zero, zero.splat(1.0));
@@ -209,7 +209,7 @@ impl<V: Lanes> Sweep<V> {
                 for i in 0..self.d {
                     let own = zero.splat(pixel[i / V::WIDTH].lanes()[i % V::WIDTH]);
                     for (sum, &value) in sums[at..=at + i / V::WIDTH].iter_mut().zip(pixel) {
-                        *sum = sum.add(Wide::product(own, value));
+                        *sum = sum.add(DoubleDouble::product(own, value));
                     }
                     at += i / V::WIDTH + 1;
                 }
@@ -230,12 +230,12 @@ impl<V: Lanes> Sweep<V> {
     }
 
     #[inline(always)]
-    fn at(&self, x: usize) -> &[Wide<V>] {
+    fn at(&self, x: usize) -> &[DoubleDouble<V>] {
         &self.integral[x * self.len..][..self.len]
     }
 
     /// Writes the sums above the current row, between two columns.
-    fn open(&self, (left, right): (usize, usize), sums: &mut [Wide<V>]) {
+    fn open(&self, (left, right): (usize, usize), sums: &mut [DoubleDouble<V>]) {
         vectorized!(self.zero, {
             for ((sum, &left), &right) in sums.iter_mut().zip(self.at(left)).zip(self.at(right)) {
                 *sum = right.sub(left);
@@ -248,7 +248,7 @@ impl<V: Lanes> Sweep<V> {
         &self,
         (left, right): (usize, usize),
         area: usize,
-        sums: &mut [Wide<V>],
+        sums: &mut [DoubleDouble<V>],
         out: &mut Moments,
     ) -> bool {
         vectorized!(self.zero, {
@@ -259,7 +259,7 @@ impl<V: Lanes> Sweep<V> {
             let (totals, products) = sums.split_at_mut(2 * self.vectors);
             let (totals, changes) = totals.split_at_mut(self.vectors);
             for total in &mut *totals {
-                *total = total.tidied();
+                *total = total.normalized();
             }
             let (mut at, mut trusted) = (0, true);
             for i in 0..d {
@@ -268,11 +268,11 @@ impl<V: Lanes> Sweep<V> {
                 let (own_high, own_low) = (zero.splat(own.0), zero.splat(own.1));
                 for (j, (total, product)) in totals[..=k].iter().zip(&products[at..]).enumerate() {
                     // count sum(a b) - sum(a) sum(b)
-                    let mut scaled = Wide::product(product.0, zero.splat(count));
+                    let mut scaled = DoubleDouble::product(product.0, zero.splat(count));
                     scaled.1 = product.1.mul_add(zero.splat(count), scaled.1);
-                    let mut cross = Wide::product(own_high, total.0);
+                    let mut cross = DoubleDouble::product(own_high, total.0);
                     cross.1 = own_low.mul_add(total.0, own_high.mul_add(total.1, cross.1));
-                    let Wide(high, low) = scaled.sub(cross);
+                    let DoubleDouble(high, low) = scaled.sub(cross);
                     let scatter = (high + low) * zero.splat(1.0 / count);
                     let row = &mut out.scatter[i * d + j * V::WIDTH..];
                     match row.len() >= V::WIDTH {
@@ -295,5 +295,50 @@ impl<V: Lanes> Sweep<V> {
             out.count = count;
             trusted
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::{Level, dispatch};
+
+    /// `describe` sweeps only where it expects that to be quicker, so this calls the sweep itself.
+    #[test]
+    fn a_sweep_agrees_with_two_passes_over_each_region() {
+        let (height, width) = (23, 17);
+        let region = |at: usize| Region {
+            top: at % 13,
+            left: at % 7,
+            height: 2 + at % 9,
+            width: 1 + at % 10,
+        };
+        let regions: Vec<_> = (0..60).map(region).collect();
+        for (d, level) in
+            [1, 4, 9].into_iter().flat_map(|d| Level::available().map(move |l| (d, l)))
+        {
+            // An offset that would cost plain running sums twelve digits.
+            let pixel = |at: usize| 1e6 + (at as f64).powi(2).sin();
+            let pixels: Vec<f64> = (0..d * height * width).map(pixel).collect();
+            let image = Image { pixels: &pixels, height, width };
+            let mut out = vec![f64::NAN; regions.len() * d * d];
+            let members = regions.iter().copied().zip(out.chunks_exact_mut(d * d)).collect();
+            for band in bands(&image, members).unwrap() {
+                dispatch!(level, |zero| sweep(zero, Features::Planes(d), band)).unwrap();
+            }
+            for (found, region) in out.chunks_exact(d * d).zip(&regions) {
+                let mut samples = nalgebra::DMatrix::from_fn(d, region.area(), |plane, at| {
+                    let (y, x) = (region.top + at / region.width, region.left + at % region.width);
+                    pixels[(plane * height + y) * width + x] - 1e6
+                });
+                let mean = samples.column_mean();
+                samples.column_iter_mut().for_each(|mut sample| sample -= &mean);
+                let mut expected = &samples * samples.transpose() / (region.area() - 1) as f64;
+                expected.set_diagonal(&(expected.diagonal() * (1.0 + 1e-9)));
+                for (found, expected) in found.iter().zip(&expected) {
+                    assert!((found - expected).abs() < 1e-13, "{region:?}, d = {d}, {level:?}");
+                }
+            }
+        }
     }
 }

@@ -1,6 +1,6 @@
 use std::f64::consts::PI;
 
-use spdiv::{Error, Executor, Features, Image, Region};
+use spdiv::{Error, Estimator, Executor, Features, Image, Region, Signals};
 
 use crate::support::*;
 
@@ -25,6 +25,68 @@ fn covariances_match_the_definition() {
             spdiv::covariances(&signals[..], d, samples, &mut out, &executor).unwrap();
             assert_close(&out, &expected, 1e-12, &(executor.level(), d, samples));
         }
+    }
+}
+
+fn estimate(signals: Signals<'_>, estimator: Estimator, d: usize, executor: &Executor) -> Matrix {
+    let mut out = Matrix::zeros(d, d);
+    spdiv::estimate_covariances(signals, estimator, out.as_mut_slice(), executor).unwrap();
+    out
+}
+
+#[test]
+fn estimators_match_their_definitions() {
+    for (d, n, executor) in [(2, 9), (9, 70), (13, 1029)]
+        .into_iter()
+        .flat_map(|(d, n)| every_level().map(move |executor| (d, n, executor)))
+    {
+        let mixing = Matrix::from_iterator(d, d, noise(1).take(d * d));
+        let mut x = mixing * Matrix::from_iterator(d, n, noise(2).take(d * n).map(|v| v.powi(3)));
+        let values = x.transpose().add_scalar(5.0);
+        let signals = Signals::real(values.as_slice(), d, n).unwrap();
+        let mean = x.column_mean();
+        x.column_iter_mut().for_each(|mut sample| sample -= &mean);
+
+        let (n, s) = (n as f64, &x * x.transpose() / n as f64);
+        let target = Matrix::identity(d, d) * s.trace() / d as f64;
+        let distance = (&s - &target).norm_squared();
+        let shrunk = |rho: f64| &s + (&target - &s) * rho.min(1.0);
+        let oas = (s.norm_squared() + s.trace().powi(2)) / (n + 1.0);
+        let errors = x.column_iter().map(|x| (x * x.transpose() - &s).norm_squared() / (n * n));
+        let tyler = estimate(signals, Estimator::Tyler, d, &executor);
+        let inverse = tyler.clone().try_inverse().unwrap();
+        let terms = x.column_iter().map(|x| x * x.transpose() / x.dot(&(&inverse * x)));
+        for (estimator, expected, tolerance) in [
+            (Estimator::Sample, s.clone(), 1e-12),
+            (Estimator::Oas, shrunk(oas / distance), 1e-12),
+            (Estimator::LedoitWolf, shrunk(errors.sum::<f64>() / distance), 1e-12),
+            (Estimator::Tyler, terms.sum::<Matrix>() * d as f64 / n, 1e-8),
+        ] {
+            let error = (estimate(signals, estimator, d, &executor) - &expected).norm();
+            assert!(error < tolerance * expected.norm(), "{estimator:?} {:?}", executor.level());
+        }
+    }
+}
+
+#[test]
+fn a_single_precision_reference_leaves_a_singular_matrix() {
+    let (d, n) = (11, 600);
+    for (parts, executor) in [1, 2].into_iter().flat_map(|p| every_level().map(move |e| (p, e))) {
+        let mut values: Vec<f32> = noise(0).take(d * n * parts).map(|v| v as f32 + 9.0).collect();
+        let is_valid = |values: &[f32]| {
+            let mut out = vec![0.0; d * d * parts];
+            let new = if parts == 1 { Signals::real } else { Signals::complex };
+            let signals = new(values, d, n).unwrap();
+            spdiv::estimate_covariances(signals, Estimator::Sample, &mut out, &executor).unwrap();
+            let new = if parts == 1 { spdiv::Stack::real } else { spdiv::Stack::complex };
+            spdiv::SpdSet::new(new(&out[..], d).unwrap(), &executor).is_ok()
+        };
+        assert!(is_valid(&values));
+        for t in 0..n * parts {
+            let mean = values[t..].iter().step_by(n * parts).sum::<f32>() / d as f32;
+            values[t..].iter_mut().step_by(n * parts).for_each(|value| *value -= mean);
+        }
+        assert!(!is_valid(&values), "{parts} {:?}", executor.level());
     }
 }
 

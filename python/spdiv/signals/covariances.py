@@ -6,23 +6,43 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import native
-from .._core.arrays import Array, as_numbers, contiguous
+from .._core.arrays import Array, Indices, contiguous, for_core
 from .._core.results import allocate
 from .._core.runtime import Call
+from .trials import as_signals
+from .units import channel_units
+
+SHRINKING = ("oas", "lwf")
 
 
 def covariances(
-    signals: ArrayLike, *, n_threads: int | None = None, progress: bool | None = None
+    signals: ArrayLike,
+    estimator: str = "cov",
+    *,
+    n_threads: int | None = None,
+    progress: bool | None = None,
 ) -> Array:
-    """The sample covariance of each signal: centred, and divided by ``samples - 1``.
+    """The covariance matrix of each signal, centred on its own mean.
 
-    Sums are taken in float64 whatever came in. Nothing is added to the result, and a constant
-    channel gets a variance of exactly 0.
+    Sums are taken in float64 whatever came in. Unless the estimator shrinks, nothing is added to
+    the result: a constant channel gets a variance of exactly 0, and the matrix is singular where a
+    combination of float32 channels holds only their rounding, as after an average reference.
 
     Parameters
     ----------
     signals : array-like of shape (n, d, samples)
-        Real or complex. Any number of leading axes will do, or none.
+        Real or complex. Any number of leading axes will do, or none. Of MNE's ``Epochs``, ``Raw``
+        or ``Evoked``, the data channels that are not marked bad are taken.
+    estimator : str
+        With S the sum of ``x x^H`` over the centred samples x:
+
+        - ``"cov"``: S / (samples - 1). ``"scm"``: S / samples. ``"corr"``: the correlations.
+        - ``"oas"``, ``"lwf"``: ``"scm"`` shrunk towards its mean variance, by the oracle
+          approximating rule or by Ledoit and Wolf's, as in scikit-learn. Channels whose usual
+          variances span more than a factor of 1,000 are taken to be in different units, and each
+          is shrunk towards the mean variance of its own unit.
+        - ``"tyl"``: Tyler's robust estimate, the C of trace d that is proportional to the sum of
+          ``x x^H / (x^H C^-1 x)``.
     n_threads, progress
         As for `stein`.
 
@@ -38,39 +58,34 @@ def covariances(
     array([[[1., 0.],
             [0., 0.]]])
     """
-    array = as_numbers(signals, "signals")
-    if array.shape == (0,):
-        return np.empty((0, 1, 1))
-    if array.ndim < 2:
-        raise ValueError(f"signals has shape {array.shape}, not (n, channels, samples)")
+    check_estimator_name(estimator)
+    array = as_signals(signals, "signals")
     *leading, d, samples = array.shape
-    is_complex = array.dtype.kind == "c"
-    if not 1 <= d <= native.MAX_SIZE // (1 + is_complex):
-        raise ValueError(
-            f"signals has shape {array.shape}, read as (n, channels, samples), but the limit is 1 "
-            f"to {native.MAX_SIZE} channels ({native.MAX_SIZE // 2} if complex). If the samples "
-            "come first, pass signals.swapaxes(-1, -2)."
-        )
-    n, size = math.prod(leading), d * (1 + is_complex)
-    out = allocate((n, size, size), "Check that the axes are (n, channels, samples).")
-    if is_complex:
-        _refuse_non_finite(array.reshape(n, d, samples))
-        array = np.concatenate([array.real, array.imag], axis=-2)
+    trials = array.reshape(math.prod(leading), d, samples)
+    return estimate(trials, estimator, None, n_threads, progress).reshape(*leading, d, d)
+
+
+def check_estimator_name(estimator: object, name: str = "estimator") -> None:
+    """Raise unless it names one of the core's estimators."""
+    if not (isinstance(estimator, str) and estimator in native.ESTIMATORS):
+        known = ", ".join(map(repr, native.ESTIMATORS))
+        raise ValueError(f"{name} must be one of {known}, not {estimator!r}")
+
+
+def estimate(
+    trials: Array,
+    estimator: str,
+    units: Indices | None,
+    n_threads: int | None,
+    progress: bool | None,
+) -> Array:
+    """The matrices of (n, channels, samples). If `units` is None, the trials decide them."""
+    n, d, _ = trials.shape
+    parts = 2 if trials.dtype.kind == "c" else 1
+    out = allocate((n, d, parts * d), "Check that the axes are (n, channels, samples).")
+    labels = None
+    if estimator in SHRINKING:
+        labels = (channel_units(trials) if units is None else units).tolist()
     with Call(n_threads, progress) as call:
-        native.covariances(contiguous(array).reshape(n, size, samples), out, call)
-    if not is_complex:
-        return out.reshape(*leading, d, d)
-    result = np.empty((n, d, d), dtype=np.complex128)
-    np.add(out[:, :d, :d], out[:, d:, d:], out=result.real)
-    np.subtract(out[:, d:, :d], out[:, :d, d:], out=result.imag)
-    return result.reshape(*leading, d, d)
-
-
-def _refuse_non_finite(signals: Array) -> None:
-    """The core sees imaginary parts as further channels, and would misname them."""
-    finite = np.isfinite(signals)
-    if not finite.all():
-        index, channel, sample = np.unravel_index(np.argmin(finite), finite.shape)
-        raise ValueError(
-            f"signal {index} has a NaN or infinite value in channel {channel}, at sample {sample}"
-        )
+        native.covariances(for_core(contiguous(trials)), estimator, labels, out, call)
+    return out.view(np.complex128) if parts == 2 else out

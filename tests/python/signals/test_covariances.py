@@ -62,3 +62,74 @@ def test_a_bad_sample_is_located(value):
 def test_refusals(x, message):
     with pytest.raises(ValueError, match=message):
         spdiv.covariances(x)
+
+
+def referenced(x):
+    return x - x.mean(axis=1, keepdims=True)
+
+
+def noise(shape, dtype="f8", seed=0):
+    parts = np.random.default_rng(seed).normal(size=(2, *shape))
+    return parts[0] + 1j * parts[1] if np.dtype(dtype).kind == "c" else parts[0]
+
+
+def ranks(matrices):
+    """The rank that the functions find in each matrix."""
+    found = []
+    for matrix in matrices:
+        try:
+            spdiv.stein(matrix, matrix)
+            found.append(len(matrix))
+        except spdiv.NotPositiveDefiniteError as error:
+            found.append(error.rank)
+    return set(found)
+
+
+@pytest.mark.parametrize("estimator", ["cov", "corr", "tyl"])
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+@pytest.mark.parametrize("d", [3, 8, 33])
+@pytest.mark.parametrize(("common", "offset", "unit"), [(10, 0, 1), (50, 0, 1e-13), (0, 1e3, 1)])
+def test_a_reference_in_single_precision_is_singular(estimator, dtype, d, common, offset, unit):
+    x = noise((5, d, 200), dtype) + common * noise((5, 1, 200), dtype, 1)
+    x = (unit * (x + offset * noise((d, 1), dtype, 2))).astype(dtype)
+    assert ranks(spdiv.covariances(x, estimator)) == {d}
+    found = spdiv.covariances(referenced(x), estimator)
+    assert_array_equal(found, adjoint(found))
+    assert ranks(found) == {d - 1}
+    double = spdiv.covariances(referenced(x.astype(found.dtype)), estimator)
+    assert_allclose(found, double, rtol=0, atol=1e-3 * abs(double).max())
+
+
+def test_components_removed_in_single_precision_cost_a_dimension_each():
+    mixing = noise((20, 20))
+    cleaning = (mixing[:, :13] @ np.linalg.inv(mixing)[:13]).astype("f4")
+    x = cleaning @ (mixing @ noise((6, 20, 300), seed=1)).astype("f4")
+    x *= np.where(np.arange(20) % 2, 1e-5, 1e-13).astype("f4")[:, None]
+    assert ranks(spdiv.covariances(x)) == {13}
+
+
+def test_a_channel_that_only_its_last_bit_moves_is_flat():
+    x = noise((2, 3, 100)).astype("f4")
+    x[:, 1] = np.where(x[:, 1] > 0, np.float32(1.98), np.nextafter(np.float32(1.98), 2))
+    assert_array_equal(spdiv.covariances(x)[:, 1], 0)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "c8"])
+@pytest.mark.parametrize("d", [8, 64])
+def test_a_jammer_or_an_offset_costs_no_channel(dtype, d):
+    for loud in (2000 * noise((4, 1, 200), dtype, 1), 1e5):
+        x = (noise((4, d, 200), dtype) + loud).astype(dtype)
+        found = spdiv.covariances(x)
+        assert_array_equal(found, spdiv.covariances(x.astype(found.dtype)))
+        assert ranks(found) == {d}
+
+
+def test_real_trials_in_single_precision(data):
+    x = np.load(data / "eeg/ssvep_trials.npz")["X"]
+    assert_allclose(spdiv.covariances(x), expected(x), rtol=1e-10)
+    assert ranks(spdiv.covariances(referenced(x))) == {7}
+
+
+def test_samples_before_channels_are_pointed_out():
+    with pytest.warns(UserWarning, match="swapaxes"):
+        spdiv.covariances(noise((2, 200, 8)), "oas")
