@@ -17,10 +17,10 @@ from ..geometry.linalg import congruence
 from ..geometry.means import mean
 from ..geometry.tangent import from_tangent_vectors, tangent_vectors
 from ..learning import state
-from ..learning.calibration import closeness, squared
+from ..learning.calibration import closeness, distance_unit, squared
 from ..learning.classifier import DistanceRule, HeldOut
 from ..learning.fisher import fisher_basis
-from ..learning.namesake import Metrics, NamesakeMixin, metrics_for
+from ..learning.namesake import Metrics, WeightedNamesakeMixin, metrics_for
 from ..learning.sampling import NEVER, members, stratified_folds
 from ..learning.training import ClassWeight, TrainingSet
 from .tangent_space import like_reference
@@ -29,7 +29,7 @@ from .tangent_space import like_reference
 ENOUGH_SCORES = 400
 
 
-class FgMDM(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceRule):
+class FgMDM(WeightedNamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceRule):
     """`MDM` on matrices from which all that does not tell the classes apart has been removed.
 
     Each matrix goes to the tangent space at the training mean, is projected there on the directions
@@ -75,6 +75,7 @@ class FgMDM(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Di
         "reference_": state.numbers("rank rank"),
         "directions_": state.floats("k p"),
         "centres_": state.floats("m k"),
+        "unit_": state.number(positive=True),
         "references_": state.optional(state.references("m rank rank")),
     }
     references_: References | None
@@ -115,7 +116,8 @@ class FgMDM(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Di
         self.directions_ = fisher_basis(vectors.copy(), training.codes, training.n_classes)
         points = vectors @ self.directions_.T
         self.centres_ = _centroids(points, training, np.arange(len(points)))
-        self.references_, factor = None, 1.0
+        self.references_ = None
+        gaps = apart = _lengths(self.centres_[:1], self.centres_)
         # Euclidean space is flat, and so is a single geodesic.
         on_a_line = set(metrics) == {"riemann"} and len(self.directions_) <= 1
         if not on_a_line and set(metrics) != {"euclid"}:
@@ -125,12 +127,11 @@ class FgMDM(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Di
                 mean(filtered[rows], mean_metric, weights[rows], **options) for rows in classes
             ]
             self.references_ = References(np.stack(means), distance_metric, **options)
-            if training.n_classes == 2 and (gap := _lengths(self.centres_, self.centres_)[0, 1]):
-                # Two classes' scores have a scale, which must be that of the true distances.
-                apart = self.references_.pairwise(**options)
-                factor = squared(apart, distance_metric)[0, 1] / gap / gap
-        rows, scores = _held_out(vectors, training)
-        return HeldOut(rows, factor * scores)
+            apart = self.references_.pairwise(means[0], **options)
+        self.unit_ = distance_unit(apart)
+        # Held-out distances are taken in the tangent space, and scaled to match the true ones.
+        true = np.sqrt(squared(apart / self.unit_, distance_metric).max())
+        return _held_out(vectors, training, gaps.max() / true if gaps.any() and true else 1.0)
 
     def _filtered(self, points: Floats) -> References:
         """The matrices at those coordinates along the directions."""
@@ -161,7 +162,7 @@ class FgMDM(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Di
         return self._query(X, self._distances)
 
     def _scores(self, queries: Array) -> Floats:
-        return closeness(squared(self._distances(queries), self._metrics()[2]))
+        return closeness(squared(self._distances(queries) / self.unit_, self._metrics()[2]))
 
     # With tsupdate the queries are read as a whole, and a shift that they share does not matter.
 
@@ -194,8 +195,8 @@ def _centroids(points: Floats, training: TrainingSet, rows: Indices) -> Floats:
     return np.stack([weights[own] @ points[own] / weights[own].sum() for own in classes])
 
 
-def _held_out(vectors: Floats, training: TrainingSet) -> HeldOut:
-    """Scores from discriminants that lacked a fold, with distances taken in the tangent space."""
+def _held_out(vectors: Floats, training: TrainingSet, unit: float) -> HeldOut:
+    """Scores from discriminants that lacked a fold, with tangent distances in that unit."""
     folds = stratified_folds(training)
     scored, scores = [np.empty(0, np.intp)], [np.empty((0, training.n_classes))]
     for fold in np.unique(folds[folds != NEVER]):
@@ -206,7 +207,7 @@ def _held_out(vectors: Floats, training: TrainingSet) -> HeldOut:
         points = vectors @ fisher_basis(own, training.codes[rest], training.n_classes).T
         scored.append(held)
         centres = _centroids(points[rest], training, rest)
-        scores.append(closeness(_lengths(points[held], centres) ** 2))
+        scores.append(closeness((_lengths(points[held], centres) / unit) ** 2))
         if sum(map(len, scored)) >= ENOUGH_SCORES:
             break
     return HeldOut(np.concatenate(scored), np.concatenate(scores))

@@ -4,12 +4,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._core.arrays import Array, Floats
-from ..learning.namesake import Metrics, NamesakeMixin, metrics_for
+from ..learning.namesake import Metrics, WeightedNamesakeMixin, metrics_for
 from ..learning.training import ClassWeight
 from .nearest_mean import NearestMeanClassifier
 
 
-class MDM(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, NearestMeanClassifier):
+class MDM(
+    WeightedNamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, NearestMeanClassifier
+):
     """Minimum distance to mean: give each matrix the class whose mean is nearest.
 
     This is `NearestMeanClassifier` under the Riemannian metric, with a `transform`.

@@ -9,7 +9,7 @@ from .._core.references import References
 from .._core.runtime import progress_bar
 from ..geometry.means import mean
 from ..learning import state
-from ..learning.calibration import calibration_rows, closeness, squared
+from ..learning.calibration import calibration_rows, closeness, distance_unit, squared
 from ..learning.classifier import DistanceRule, HeldOut
 from ..learning.sampling import N_FOLDS, NEVER, members, stratified_folds
 from ..learning.training import ClassWeight, TrainingSet
@@ -54,7 +54,10 @@ class NearestMeanClassifier(DistanceRule):
     ['low']
     """
 
-    _stored: ClassVar = {"references_": state.references("m rank rank")}
+    _stored: ClassVar = {
+        "references_": state.references("m rank rank"),
+        "unit_": state.optional(state.number(positive=True)),
+    }
 
     def __init__(
         self,
@@ -100,6 +103,8 @@ class NearestMeanClassifier(DistanceRule):
         with progress_bar(self.progress, N_FOLDS + 1, "class means", unit="fold") as bar:
             means = np.stack([average(rows, 1e-10) for rows in classes])
             self.references_ = References(means, distance_metric, n_threads=self.n_threads)
+            apart = self.references_.pairwise(means[0], n_threads=self.n_threads, progress=False)
+            self.unit_ = distance_unit(apart)
             bar.update()
             for fold in np.unique(folds[scored][folds[scored] != NEVER]):
                 held = folds == fold
@@ -114,7 +119,7 @@ class NearestMeanClassifier(DistanceRule):
 
     def _closeness(self, means: References, queries: Array) -> Floats:
         values = means.pairwise(queries, n_threads=self.n_threads, progress=self.progress)
-        return closeness(squared(values, means.metric))
+        return closeness(squared(values / getattr(self, "unit_", 1.0), means.metric))
 
     def _scores(self, queries: Array) -> Floats:
         return self._closeness(self.references_, queries)

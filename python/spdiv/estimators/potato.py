@@ -17,7 +17,7 @@ from ..geometry.divergences import distance
 from ..geometry.means import mean
 from ..learning import state
 from ..learning.centring import CentredEstimator, check_rate
-from ..learning.namesake import Metrics, NamesakeMixin, metrics_for
+from ..learning.namesake import Metrics, WeightedNamesakeMixin, metrics_for
 from ..learning.training import positive_weights, training_stack
 
 # The deviation of the log distances, until enough matrices have shown it. It errs on the wide side:
@@ -28,7 +28,9 @@ LEAST_SPREAD = 1e-6
 MAX_ROUNDS = 100
 
 
-class Potato(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredEstimator):
+class Potato(
+    WeightedNamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredEstimator
+):
     """The Riemannian potato (Barachant et al., 2013): label each matrix clean, 1, or artefact, 0.
 
     With D the distance to the mean of the clean matrices, z is the z-score of log D among them. A

@@ -14,7 +14,7 @@ from ..geometry.linalg import congruence, eigh
 from ..learning import state
 from ..learning.base import StackTransformerMixin
 from ..learning.centring import CentredEstimator, check_rate
-from ..learning.namesake import NamesakeMixin
+from ..learning.namesake import WeightedNamesakeMixin
 from ..learning.training import positive_weights, training_stack
 
 # On one small matrix LAPACK's eigh takes half the time of ours (benches/compare), and stays on one
@@ -23,7 +23,7 @@ LAPACK_SIZE = 32
 LAPACK_CONDITION = 1e6
 
 
-class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
+class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
     """Make the mean M of the matrices the identity: X becomes ``W' X W``.
 
     W is ``M^-1/2``, or with `dim_red` the leading eigenvectors of M, each over the square root of

@@ -30,6 +30,12 @@ def squared(values: Floats, metric: str) -> Floats:
     return values if rules(metric).is_square else values * values
 
 
+def distance_unit(distances: Floats) -> float:
+    """What to divide such distances by: 1, unless their squares could pass the range of a float."""
+    largest = float(distances.max())
+    return largest if 0 < largest < 1e-100 or largest > 1e100 else 1.0
+
+
 def closeness(distances: Floats) -> Floats:
     """Scores from distances to the classes (n, n_classes): the least distance over each one.
 

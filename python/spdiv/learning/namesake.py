@@ -35,6 +35,16 @@ class NamesakeMixin:
         return self
 
 
+class WeightedNamesakeMixin(NamesakeMixin):
+    """A namesake whose `fit_transform` takes `sample_weight` by position too."""
+
+    def fit_transform(
+        self: Any, X: Any, y: Any = None, sample_weight: Any = None, **options: Any
+    ) -> Any:
+        """`fit`, then `transform` the same matrices."""
+        return self.fit(X, y, sample_weight, **options).transform(X)
+
+
 @cache
 def _parameters(kind: type) -> tuple[list[str], int]:
     """The constructor's parameters, and how many of them may be given by position."""

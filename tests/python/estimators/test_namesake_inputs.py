@@ -212,6 +212,25 @@ def test_a_common_unit_does_not_matter(name, scale):
     )
 
 
+@each(["MDM", "FgMDM"])
+@pytest.mark.parametrize("labels", [y, y > 0], ids=["three", "two"])
+@pytest.mark.parametrize("metric", ["euclid", "wasserstein", "logeuclid"])
+def test_nor_does_it_change_the_probabilities(name, metric, labels):
+    def chances(C):
+        return getattr(spdiv, name)(metric).fit(C, labels).predict_proba(C)
+
+    for scale in (1e-26, 1e-290, 1e290):
+        assert_allclose(chances(X * scale), chances(X), atol=1e-4)
+
+
+@each(NAMES)
+def test_fit_transform_takes_weights_by_position(name):
+    weights = 1 + np.arange(45) % 4
+    model = clone(MODELS[name])
+    result = model.fit_transform(X, y > 0, weights)
+    assert_array_equal(result, model.fit(X, y > 0, sample_weight=weights).transform(X))
+
+
 def test_volts_beside_tesla():
     C = in_units(X)
     for name in ("MDM", "Potato"):
