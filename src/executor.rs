@@ -157,6 +157,7 @@ impl<'a> Executor<'a> {
         mut tasks: impl Iterator<Item = T> + Send,
         work: impl Fn(T) -> Result<()> + Sync,
     ) -> Result<()> {
+        self.level.make_current();
         if job.cost < 2.0 * THREAD_COST {
             self.poll(job.stage, 0.0)?;
             return tasks.try_for_each(work);
@@ -221,7 +222,7 @@ impl<'a> Executor<'a> {
                 report();
             }
         };
-        let workers = threads - usize::from(!watched);
+        let (workers, level) = (threads - usize::from(!watched), self.level);
         let lead = |pool: &rayon::ThreadPool| {
             pool.in_place_scope(|scope| {
                 // The channel closes when the last worker drops its end.
@@ -229,6 +230,7 @@ impl<'a> Executor<'a> {
                 for alive in vec![alive; workers] {
                     scope.spawn(|_| {
                         interrupt::watch(cancelled.clone());
+                        level.make_current();
                         drain(&|| ());
                         drop(alive);
                     });

@@ -54,7 +54,7 @@ pub(super) fn accumulate<'a, I: Copy + Send, S: Samples<I>>(
     executor: &Executor<'_>,
 ) -> Result<()> {
     let job = Job { stage: "covariances", tasks: (cost / TASK_COST).ceil() as usize, cost };
-    dispatch!(executor.level(), |zero| {
+    dispatch!(vectors executor.level(), |zero| {
         let pool = Pool { zero, samples, idle: Mutex::new(Vec::new()) };
         let (mut so_far, mut written) = (None::<Moments>, Ok(()));
         let join = |part: Option<Part<'a, I>>| {

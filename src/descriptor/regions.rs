@@ -58,9 +58,11 @@ pub fn describe(
 
     let cost = bands.iter().map(|band| band.cost(features)).sum();
     let (job, level) = (Job { stage: "running sums", tasks: bands.len(), cost }, executor.level());
-    executor.run(job, bands.into_iter(), |band: Band<'_>| {
-        dispatch!(level, |zero| running::sweep(zero, features, band))
-    })?;
+    executor.run(
+        job,
+        bands.into_iter(),
+        |band: Band<'_>| dispatch!(vectors level, |zero| running::sweep(zero, features, band)),
+    )?;
 
     let spoilt = |matrix: &[f64]| matrix.iter().step_by(d + 1).any(|entry| !entry.is_finite());
     let Some(index) = out.chunks_exact(d * d).position(spoilt) else {

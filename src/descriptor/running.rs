@@ -324,7 +324,7 @@ mod tests {
             let mut out = vec![f64::NAN; regions.len() * d * d];
             let members = regions.iter().copied().zip(out.chunks_exact_mut(d * d)).collect();
             for band in bands(&image, members).unwrap() {
-                dispatch!(level, |zero| sweep(zero, Features::Planes(d), band)).unwrap();
+                dispatch!(vectors level, |zero| sweep(zero, Features::Planes(d), band)).unwrap();
             }
             for (found, region) in out.chunks_exact(d * d).zip(&regions) {
                 let mut samples = nalgebra::DMatrix::from_fn(d, region.area(), |plane, at| {

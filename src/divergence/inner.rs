@@ -1,6 +1,8 @@
 //! Sums over two packed triangles, for the metrics that need no decomposition for a pair.
 
 use super::{Block, Selection};
+use crate::kernel::dense::floats;
+use crate::kernel::dense::sums::{add, add_sums};
 use crate::kernel::{Lanes, vectorized};
 
 /// The rows of a register tile. With two batches of columns they make eight accumulators.
@@ -28,6 +30,9 @@ pub(super) fn sums<'a, V: Lanes + 'a, const KIND: bool>(
     out: &mut [f64],
 ) {
     match selection {
+        _ if V::WIDTH == 1 => {
+            dense_sums::<KIND>(selection, &|k| floats(rows(k)), &|k| floats(columns(k)), out)
+        }
         Selection::Block(block) => block_sums::<V, KIND>(zero, block, rows, columns, out),
         Selection::Matched { len } => vectorized!(zero, {
             for (batch, out) in
@@ -99,10 +104,22 @@ fn block_sums<'a, V: Lanes + 'a, const KIND: bool>(
     })
 }
 
-#[inline(always)]
-fn add<V: Lanes, const KIND: bool>(sum: V, a: V, b: V) -> V {
-    match KIND {
-        PRODUCTS => a.mul_add(b, sum),
-        SQUARED_DIFFERENCES => (a - b).mul_add(a - b, sum),
+/// The same for batches of one.
+fn dense_sums<'a, const KIND: bool>(
+    selection: Selection<'_>,
+    rows: &dyn Fn(usize) -> &'a [f64],
+    columns: &dyn Fn(usize) -> &'a [f64],
+    out: &mut [f64],
+) {
+    out.fill(0.0);
+    match selection {
+        Selection::Block(block) => {
+            let rows: Vec<_> = block.rows.clone().map(rows).collect();
+            let columns: Vec<_> = block.columns_of(block.rows.end - 1).map(columns).collect();
+            add_sums::<KIND>(&rows, &columns, out, block.stride());
+        }
+        Selection::Matched { len } => {
+            (0..len).for_each(|k| add_sums::<KIND>(&[rows(k)], &[columns(k)], &mut out[k..], 0));
+        }
     }
 }

@@ -94,14 +94,16 @@ impl Selection<'_> {
         pairs: Pairs<'_>,
         mut visit: impl FnMut(Batch<'_, V>, Batch<'_, V>, usize) -> Result<()>,
     ) -> Result<()> {
-        let mut copies = pairs.rows.like(usize::from(matches!(self, Self::Block(_))))?;
+        let copying = V::WIDTH > 1 && matches!(self, Self::Block(_));
+        let mut copies = pairs.rows.like(usize::from(copying))?;
         for line in self.lines() {
-            if let Some(row) = line.row {
+            if let Some(row) = line.row.filter(|_| copying) {
                 copies.choose(zero, pairs.rows, &[row]);
             }
             for (k, batch) in line.batches::<V>().enumerate() {
                 let rows = match line.row {
-                    Some(_) => Batch { repeated: k > 0, ..copies.batch(zero, 0) },
+                    Some(_) if copying => Batch { repeated: k > 0, ..copies.batch(zero, 0) },
+                    Some(row) => Batch { repeated: k > 0, ..pairs.rows.batch(zero, row) },
                     None => pairs.rows.batch(zero, batch),
                 };
                 let (x, y) = pairs.arguments(rows, pairs.columns.batch(zero, batch));
@@ -182,7 +184,9 @@ impl<'a> Pairs<'a> {
     }
 
     fn on_these_lanes(&self, on_four_lanes: fn(f64) -> f64) -> f64 {
-        on_four_lanes(self.layout().d() as f64) * 4.0 / self.rows.set.level().width() as f64
+        let level = self.rows.set.level();
+        let speed = if level.dense { 1.0 } else { level.width() as f64 / 4.0 };
+        on_four_lanes(self.layout().d() as f64) / speed
     }
 
     /// Writes the selected values, all finite and none negative.

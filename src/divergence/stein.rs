@@ -9,7 +9,7 @@ use super::stein_careful::Careful;
 use super::{Block, Definition, Kernels, Mean, Pairs, Rules, Selection};
 use crate::error::Result;
 use crate::kernel::ldl::{self, Determinant, Source, advance};
-use crate::kernel::{Lanes, triangle, vectorized};
+use crate::kernel::{Determinants, Lanes, triangle, vectorized};
 use crate::memory::filled;
 use crate::spd::{SUMMARY_LEN, Summary};
 
@@ -114,17 +114,11 @@ fn lane_by_lane<V: Lanes>(
     selection: Selection<'_>,
     out: &mut [f64],
 ) -> Result<bool> {
-    let (layout, mut all_trusted) = (pairs.layout(), true);
-    let mut sum = filled(zero, layout.len())?;
-    let mut scratch = filled(zero, ldl::scratch_len(layout.d()))?;
+    let (mut determinants, mut all_trusted) = (Determinants::new(zero, pairs.layout())?, true);
     selection.for_each_batch(zero, pairs, |x, y, at| {
-        let (sum, scratch, out) = (&mut sum[..], &mut scratch[..], &mut out[at..]);
+        let (sum, out) = (determinants.of_sum(x.record, y.record)?, &mut out[at..]);
         all_trusted &= vectorized!(zero, {
-            for ((sum, &a), &b) in sum.iter_mut().zip(x.record).zip(y.record) {
-                *sum = a + b;
-            }
-            let determinant = ldl::determinant(layout.d(), sum, scratch);
-            !V::any(!Ratio::new(determinant, x.summary(), y.summary()).store_logarithm(out))
+            !V::any(!Ratio::new(sum, x.summary(), y.summary()).store_logarithm(out))
         });
         Ok(())
     })?;

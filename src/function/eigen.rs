@@ -3,7 +3,7 @@
 
 use super::workspace::{Pooled, Workspace, matrix};
 use crate::error::Result;
-use crate::kernel::{Aligner, Lanes, Shape, Square, jacobi, vectorized};
+use crate::kernel::{self, Lanes, Shape, Square, jacobi, vectorized};
 use crate::memory::filled;
 
 /// The matrix `U (scale Σ)² U'`, with its eigenvalues in no order.
@@ -30,7 +30,7 @@ impl<'w, V: Lanes> Eigen<'w, V> {
             let inverse = scale.recip();
             let mut turned = matrix!(work, (d, d), |i, j| b[(i, j)] * inverse)?;
             if align {
-                Aligner::new(zero, d)?.align(&mut turned, &mut *work.take((d, d))?);
+                kernel::align(&mut turned, &mut *work.take((d, d))?)?;
             }
             let (mut columns, mut roots) = (filled(zero, d * d)?, vec![zero; d]);
             turned.write_columns(&mut columns);

@@ -39,9 +39,10 @@ pub fn geodesic(
     require!(lengths.iter().all(|&n| n == 1 || n == len), "the lengths {lengths:?} do not match");
     require!(t.iter().all(|t| t.is_finite()), "t must be finite");
     let form = if geometry == Geometry::Euclid { Form::Matrices } else { Form::Definite };
-    let (starts, ends) = (Source::definite(a)?, Source::definite(b)?);
+    let level = executor.level().for_matrices(a.size(), len);
+    let (starts, ends) = (Source::definite(a, level)?, Source::definite(b, level)?);
     let power = (t.len() == 1).then(|| Power::new(t[0].min(1.0 - t[0]) / 2.0));
-    dispatch!(executor.level(), |zero| {
+    dispatch!(level, |zero| {
         let driver = Driver { len, ..Driver::over(zero, &a, Cost::SPECTRAL, executor) };
         driver.map(Sink::like(&a, form), out, &|work, batch| {
             let (a, b) = (starts.read(work, batch)?, ends.read(work, batch)?);

@@ -8,7 +8,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use super::workspace::{Pooled, Workspace, matrix};
 use crate::error::{Error, Result};
-use crate::kernel::{Lanes, Layout, Square, triangle, vectorized};
+use crate::kernel::{Lanes, Layout, Level, Square, triangle, vectorized};
 use crate::memory::{filled, grow};
 use crate::spd::{SUMMARY_LEN, pack};
 use crate::stack::Stack;
@@ -22,8 +22,8 @@ pub(crate) enum Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub fn definite(stack: Stack<'a>) -> Result<Self> {
-        Ok(Self::Definite(stack, Layout::new(stack.size())?))
+    pub fn definite(stack: Stack<'a>, level: Level) -> Result<Self> {
+        Ok(Self::Definite(stack, Layout::new(stack.size(), stack.is_complex(), level)?))
     }
 
     /// A batch. Spare lanes repeat the last matrix.

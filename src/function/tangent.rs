@@ -31,8 +31,9 @@ pub fn tangent_vectors(
     executor: &Executor<'_>,
 ) -> Result<()> {
     require_alike(&stack, &reference)?;
-    let source = Source::definite(stack)?;
-    dispatch!(executor.level(), |zero| {
+    let level = executor.level().for_matrices(stack.size(), stack.len());
+    let source = Source::definite(stack, level)?;
+    dispatch!(level, |zero| {
         let driver = Driver::over(zero, &stack, Cost::SPECTRAL, executor);
         let chart = Chart::new(&driver, geometry, reference, Spectral::InverseRoot)?;
         driver.map(Sink::like(&stack, Form::Vectors), out, &|work, batch| {
@@ -55,7 +56,8 @@ pub fn from_tangent_vectors(
     let bad = vectors.iter().position(|entry| !entry.is_finite());
     require!(bad.is_none(), "vector {} has a NaN or infinite entry", bad.unwrap_or(0) / stride);
     let form = if geometry == Geometry::Euclid { Form::Matrices } else { Form::Definite };
-    dispatch!(executor.level(), |zero| {
+    let level = executor.level().for_matrices(reference.size(), len);
+    dispatch!(level, |zero| {
         let driver = Driver { len, ..Driver::over(zero, &reference, Cost::SPECTRAL, executor) };
         let chart = Chart::new(&driver, geometry, reference, Spectral::Root)?;
         driver.map(Sink::like(&reference, form), out, &|work, batch| {
@@ -84,8 +86,9 @@ pub fn log_vectors(
         require!(offset.len() == 1, "the offset must be one matrix");
         check_symmetric(offset, executor)?;
     }
-    let source = Source::definite(stack)?;
-    dispatch!(executor.level(), |zero| {
+    let level = executor.level().for_matrices(stack.size(), stack.len());
+    let source = Source::definite(stack, level)?;
+    dispatch!(level, |zero| {
         let work = Workspace::new(zero);
         let w = filters.as_ref().map(|w| w.transposed(&work).map(Pooled::keep)).transpose()?;
         let read = |offset| Source::Symmetric(offset).read(&work, 0).map(Pooled::keep);
@@ -143,7 +146,10 @@ impl<V: Lanes> Chart<V> {
         root: Spectral<'_, V>,
     ) -> Result<Self> {
         require!(reference.len() == 1, "the reference must be one matrix");
-        let source = Source::definite(reference)?;
+        let source = Source::definite(
+            reference,
+            driver.executor.level().for_matrices(driver.size, driver.len),
+        )?;
         driver.once(|work| {
             let r = source.read(work, 0)?;
             let decompose = || {

@@ -42,9 +42,10 @@ pub fn apply(
     if let Function::Power(p) = function {
         require!(p.is_finite(), "the exponent must be finite, not {p}");
     }
+    let level = executor.level().for_matrices(stack.size(), stack.len());
     let source = match function {
         Function::Exp => check_logarithms(stack, executor).map(|()| Source::Symmetric(stack))?,
-        _ => Source::definite(stack)?,
+        _ => Source::definite(stack, level)?,
     };
     let power = Power::new(if let Function::Power(p) = function { p } else { 0.0 });
     let form = if function == Function::Log { Form::Matrices } else { Form::Definite };
@@ -52,7 +53,7 @@ pub fn apply(
         Function::Cholesky | Function::Power(-1.0 | 0.0 | 1.0 | 2.0) => Cost::PRODUCTS,
         _ => Cost::SPECTRAL,
     };
-    dispatch!(executor.level(), |zero| {
+    dispatch!(level, |zero| {
         let driver = Driver::over(zero, &stack, cost, executor);
         driver.map(Sink::like(&stack, form), out, &|work, batch| {
             let x = source.read(work, batch)?;
@@ -120,7 +121,7 @@ pub fn congruence(
     let filters = Filters::new(w, &stack)?;
     check_symmetric(stack, executor)?;
     let source = Source::Symmetric(stack);
-    dispatch!(executor.level(), |zero| {
+    dispatch!(executor.level().for_matrices(stack.size(), stack.len()), |zero| {
         let w = filters.transposed(&Workspace::new(zero))?.keep();
         let driver = Driver::over(zero, &stack, Cost::PRODUCTS, executor);
         driver.map(filters.sink(Form::Matrices), out, &|work, batch| {

@@ -5,7 +5,7 @@
 //! matrices, so it loses nothing either, and Jacobi finishes whatever it leaves.
 
 use super::tridiagonal::{Reducer, Row, away_from_zero, wilkinson_shift};
-use super::{Lanes, Shape, Square, vectorized};
+use super::{Lanes, Shape, Square, dense, vectorized};
 use crate::error::Result;
 use crate::interrupt;
 
@@ -14,8 +14,21 @@ const MOST_SWEEPS: usize = 12;
 /// Sweeps are applied this many at a time, so that rows of `B` stay in the first-level cache.
 const SWEEPS_AT_ONCE: usize = 8;
 
+/// Turns `b`. `scratch` is overwritten.
+pub(crate) fn align<V: Lanes>(b: &mut Square<V>, scratch: &mut Square<V>) -> Result<()> {
+    vectorized!(b[(0, 0)], {
+        scratch.set_upper_product(b, b, Shape::Full);
+        let scale = (-scratch.trace().split().1).exp2();
+        if V::WIDTH == 1 {
+            return dense::turn_to_eigenvectors(&mut b.dense, &mut scratch.dense, scale.total());
+        }
+        Aligner::new(scale.splat(0.0), b.size().0)?.align(b, scratch, scale);
+        Ok(())
+    })
+}
+
 /// Scratch for matrices of one size.
-pub(crate) struct Aligner<V> {
+struct Aligner<V> {
     reducer: Reducer<V>,
     /// The tridiagonal matrix. Here the second entry of a row is not squared.
     rows: Vec<Row<V>>,
@@ -25,7 +38,7 @@ pub(crate) struct Aligner<V> {
 }
 
 impl<V: Lanes> Aligner<V> {
-    pub fn new(zero: V, d: usize) -> Result<Self> {
+    fn new(zero: V, d: usize) -> Result<Self> {
         Ok(Self {
             reducer: Reducer::new(zero, d)?,
             rows: vec![[zero; 2]; d],
@@ -34,12 +47,11 @@ impl<V: Lanes> Aligner<V> {
         })
     }
 
-    /// Turns `b`. `scratch` is overwritten.
-    pub fn align(&mut self, b: &mut Square<V>, scratch: &mut Square<V>) {
+    /// Turns `b`, given `B'B` and a scale that brings its norm near 1.
+    fn align(&mut self, b: &mut Square<V>, gram: &Square<V>, scale: V) {
         vectorized!(self.rows[0][0], {
             let (d, zero) = (self.rows.len(), self.rows[0][0].splat(0.0));
-            scratch.set_upper_product(b, b, Shape::Full);
-            self.reducer.reduce(scratch, (-scratch.trace().split().1).exp2(), &mut self.rows);
+            self.reducer.reduce(gram, scale, &mut self.rows);
             // A panel of the transpose is three rows of `b`.
             b.transpose();
             for rows in b.panels_mut().take_while(|_| !interrupt::requested_within(d)) {

@@ -4,6 +4,7 @@
 //! Unlike a tridiagonal eigensolver, it finds the small singular values of a badly scaled matrix
 //! to full relative accuracy, which channels in mixed units need.
 
+use super::dense::{self, floats, floats_mut};
 use super::{Lanes, vectorized};
 use crate::error::Result;
 use crate::interrupt;
@@ -32,11 +33,19 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
                 break;
             }
             let mut unsettled = zero.lt(zero);
+            // One large matrix is nearly orthogonal already, and skips the pairs that are.
+            let gram =
+                if V::WIDTH == 1 { dense::columns::gram(floats(columns), d)? } else { vec![] };
+            let lengths: Vec<f64> =
+                gram.iter().step_by(d + 1).map(|square| square.sqrt()).collect();
             // Pairs with one sum of indices share no column, so their chains of divisions overlap.
             for sum in 1..2 * d - 2 {
                 pairs.clear();
                 for i in (sum + 1).saturating_sub(d)..sum.div_ceil(2) {
                     let j = sum - i;
+                    if V::WIDTH == 1 && gram[j * d + i].abs() <= least * lengths[i] * lengths[j] {
+                        continue;
+                    }
                     turns[pairs.len()][0] = dot(&columns[i * len..][..d], &columns[j * len..][..d]);
                     pairs.push((i, j, false));
                 }
@@ -58,10 +67,7 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
                 for (&(i, j, needed), &[cosine, sine]) in pairs.iter().zip(&turns) {
                     if needed {
                         let (left, right) = columns.split_at_mut(j * len);
-                        for (a, b) in left[i * len..][..len].iter_mut().zip(&mut right[..len]) {
-                            (*a, *b) =
-                                (sine.neg_mul_add(*b, cosine * *a), sine.mul_add(*a, cosine * *b));
-                        }
+                        rotate(&mut left[i * len..][..len], &mut right[..len], cosine, sine);
                     }
                 }
                 if interrupt::requested_within(d) {
@@ -85,7 +91,20 @@ fn tangent<V: Lanes>(difference: V, dot: V) -> V {
 }
 
 #[inline(always)]
+fn rotate<V: Lanes>(a: &mut [V], b: &mut [V], cosine: V, sine: V) {
+    if V::WIDTH == 1 {
+        return dense::columns::rotate(floats_mut(a), floats_mut(b), cosine.total(), sine.total());
+    }
+    for (a, b) in a.iter_mut().zip(b) {
+        (*a, *b) = (sine.neg_mul_add(*b, cosine * *a), sine.mul_add(*a, cosine * *b));
+    }
+}
+
+#[inline(always)]
 fn dot<V: Lanes>(a: &[V], b: &[V]) -> V {
+    if V::WIDTH == 1 {
+        return a[0].splat(dense::columns::dot(floats(a), floats(b)));
+    }
     let mut sums = [a[0].splat(0.0); 4];
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
     for (a, b) in a.iter().zip(b) {

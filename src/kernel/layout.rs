@@ -4,25 +4,41 @@
 //! The first `d % 3` columns (the lead) come first: their own triangle, then three rows at a time.
 //! The rest is cut into 3 x 3 tiles, taken down each column of tiles from the diagonal. Within any
 //! piece the order is column by column.
+//!
+//! A batch of one has the order of [`packed`] instead.
 
+use super::Level;
+use super::dense::packed;
 use crate::error::Result;
-use crate::memory::filled;
+use crate::memory::reserved;
 
 /// Where each entry of a `d` x `d` lower triangle lies.
 pub(crate) struct Layout {
     d: usize,
+    /// Whether these are the real forms of complex matrices.
+    complex: bool,
+    dense: bool,
     cells: Vec<[u16; 2]>,
 }
 
 impl Layout {
-    pub fn new(d: usize) -> Result<Self> {
-        let mut cells = filled([0, 0], triangle(d))?;
-        for j in 0..d {
-            for i in j..d {
-                cells[position(d, i, j)] = [i as u16, j as u16];
+    pub fn new(d: usize, complex: bool, Level { dense, .. }: Level) -> Result<Self> {
+        let mut cells = reserved(triangle(d))?;
+        if dense {
+            packed::list_cells(d, complex, &mut cells);
+        } else {
+            cells.resize(triangle(d), [0, 0]);
+            for j in 0..d {
+                for i in j..d {
+                    cells[position(d, i, j)] = [i as u16, j as u16];
+                }
             }
         }
-        Ok(Self { d, cells })
+        Ok(Self { d, complex, dense, cells })
+    }
+
+    pub fn is_complex(&self) -> bool {
+        self.complex
     }
 
     #[inline(always)]
@@ -45,7 +61,7 @@ impl Layout {
     /// The position of the diagonal entry `i`.
     #[inline(always)]
     pub fn diagonal(&self, i: usize) -> usize {
-        position(self.d, i, i)
+        if self.dense { packed::diagonal(self.d, self.complex, i) } else { position(self.d, i, i) }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Choosing the instruction set at run time.
 
+use std::cell::Cell;
+
 use fearless_simd as fs;
 
 use super::Lanes;
@@ -10,9 +12,25 @@ type Portable = fs::Sse2;
 #[cfg(not(target_arch = "x86_64"))]
 type Portable = fs::Fallback;
 
+/// From this size on, matrices are faster one at a time than one in each lane, whose batch no longer
+/// fits the second-level cache (`cargo bench -- pairs`).
+const LARGE: usize = 160;
+/// So are this many matrices, which would leave most lanes idle, from a much smaller size on
+/// (`cargo bench -- single`).
+const FEW: usize = 2;
+const LARGE_FOR_FEW: usize = 32;
+
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
-pub struct Level(pub(crate) Token);
+pub struct Level {
+    pub(crate) token: Token,
+    /// Whether a batch is one matrix, with the vectors along its rows. See [`super::dense`].
+    pub(crate) dense: bool,
+}
+
+thread_local! {
+    static CURRENT: Cell<Option<Level>> = const { Cell::new(None) };
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Token {
@@ -46,7 +64,7 @@ impl Level {
             #[cfg(feature = "emulate")]
             portable.map(Token::Emulated),
         ];
-        tokens.into_iter().flatten().map(Self)
+        tokens.into_iter().flatten().map(|token| Self { token, dense: false })
     }
 
     /// The fastest level that this CPU has.
@@ -54,9 +72,24 @@ impl Level {
         Self::available().next().expect("every CPU has a baseline")
     }
 
+    /// The same instructions, arranged for a call on `count` real matrices of `size` rows.
+    pub(crate) fn for_matrices(self, size: usize, count: usize) -> Self {
+        Self { dense: size >= LARGE || (size >= LARGE_FOR_FEW && count <= FEW), ..self }
+    }
+
+    /// The level of the job that this thread works on. The lane type of large matrices is a plain
+    /// float, which cannot carry it to their kernels.
+    pub(crate) fn current() -> Self {
+        CURRENT.get().unwrap_or_else(Self::best)
+    }
+
+    pub(crate) fn make_current(self) {
+        CURRENT.set(Some(self));
+    }
+
     /// `"avx512"`, `"avx2"`, `"neon"` or `"baseline"`.
     pub fn name(self) -> &'static str {
-        match self.0 {
+        match self.token {
             #[cfg(target_arch = "x86_64")]
             Token::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
@@ -80,7 +113,7 @@ impl Level {
 
 impl PartialEq for Level {
     fn eq(&self, other: &Self) -> bool {
-        std::mem::discriminant(&self.0) == std::mem::discriminant(&other.0)
+        (self.name(), self.dense) == (other.name(), other.dense)
     }
 }
 
@@ -93,11 +126,17 @@ pub(crate) fn eight<S: fs::Simd>(simd: S) -> impl Lanes {
     Vector::<S, fs::f64x8<S>>::zero(simd)
 }
 
-/// Evaluates an expression, generic over [`Lanes`], with `zero` of the level's vector type.
+pub(crate) fn scalar() -> impl Lanes {
+    0.0
+}
+
+/// Evaluates an expression, generic over [`Lanes`], with `zero` of the level's lane type. After
+/// `vectors`, that is the CPU's vector type even for a dense level.
 macro_rules! dispatch {
-    ($level:expr, |$zero:ident| $body:expr) => {{
+    (vectors $level:expr, |$zero:ident| $body:expr) => {{
+        use $crate::kernel::dispatch;
         use $crate::kernel::level::{Token, native};
-        match $level.0 {
+        match $level.token {
             #[cfg(target_arch = "x86_64")]
             Token::Avx512(simd) => dispatch!(@with $zero = native(simd), $body),
             #[cfg(target_arch = "x86_64")]
@@ -115,5 +154,13 @@ macro_rules! dispatch {
         let $zero = $value;
         $body
     }};
+    ($level:expr, |$zero:ident| $body:expr) => {
+        match $level {
+            $crate::kernel::Level { dense: true, .. } => {
+                $crate::kernel::dispatch!(@with $zero = $crate::kernel::level::scalar(), $body)
+            }
+            level => $crate::kernel::dispatch!(vectors level, |$zero| $body),
+        }
+    };
 }
 pub(crate) use dispatch;

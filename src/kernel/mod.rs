@@ -3,6 +3,8 @@
 //! A small factorisation does not vectorise within itself, so each lane holds a different matrix.
 //! A *batch* is as many matrices as there are lanes, stored entry by entry.
 
+pub(crate) mod dense;
+mod determinants;
 mod eigenvectors;
 pub(crate) mod jacobi;
 mod lanes;
@@ -16,7 +18,8 @@ mod square;
 pub(crate) mod tridiagonal;
 mod twice;
 
-pub(crate) use eigenvectors::Aligner;
+pub(crate) use determinants::Determinants;
+pub(crate) use eigenvectors::align;
 pub(crate) use lanes::{Lanes, vectorized};
 pub(crate) use layout::{Layout, triangle};
 pub use level::Level;

@@ -1,12 +1,14 @@
-//! Dense square matrices, one in each lane: Cholesky, triangular solves and products.
+//! Square matrices, one in each lane: Cholesky, triangular solves and products.
 //!
 //! Three columns share a panel, stored row by row, so that every operation here is the same
 //! 3 x 3 register tile running down two panels. The size is padded to a multiple of three.
+//! A batch of one is held and worked on by [`dense::Matrix`] instead.
 
 use std::ops::{Index, IndexMut, Range};
+use std::slice;
 
 use super::ldl::{eliminate, update};
-use super::{Lanes, Layout, vectorized};
+use super::{Lanes, Layout, dense, vectorized};
 use crate::error::Result;
 use crate::interrupt;
 use crate::memory::filled;
@@ -25,21 +27,30 @@ pub(crate) struct Square<V> {
     columns: usize,
     /// `d`, padded.
     side: usize,
+    /// With one lane, only a row of zeros.
     panels: Vec<[V; 3]>,
+    /// With several lanes, empty.
+    pub(super) dense: dense::Matrix,
 }
 
-impl<V> Index<(usize, usize)> for Square<V> {
+impl<V: Lanes> Index<(usize, usize)> for Square<V> {
     type Output = V;
 
     #[inline(always)]
     fn index(&self, (i, j): (usize, usize)) -> &V {
+        if V::WIDTH == 1 {
+            return &self.zero().view(slice::from_ref(&self.dense[(i, j)]))[0];
+        }
         &self.panels[j / 3 * self.side + i][j % 3]
     }
 }
 
-impl<V> IndexMut<(usize, usize)> for Square<V> {
+impl<V: Lanes> IndexMut<(usize, usize)> for Square<V> {
     #[inline(always)]
     fn index_mut(&mut self, (i, j): (usize, usize)) -> &mut V {
+        if V::WIDTH == 1 {
+            return &mut self.zero().view_mut(slice::from_mut(&mut self.dense[(i, j)]))[0];
+        }
         &mut self.panels[j / 3 * self.side + i][j % 3]
     }
 }
@@ -52,8 +63,11 @@ impl<V: Lanes> Square<V> {
 
     pub fn rectangular(zero: V, d: usize, columns: usize) -> Result<Self> {
         let side = d.next_multiple_of(3);
-        let panels = filled([zero; 3], side * columns.div_ceil(3))?;
-        Ok(Self { d, columns, side, panels })
+        let (panels, dense) = match V::WIDTH {
+            1 => (vec![[zero; 3]], dense::Matrix::new(d, columns)?),
+            _ => (filled([zero; 3], side * columns.div_ceil(3))?, dense::Matrix::default()),
+        };
+        Ok(Self { d, columns, side, panels, dense })
     }
 
     /// The numbers of rows and of columns.
@@ -65,6 +79,12 @@ impl<V: Lanes> Square<V> {
     /// Sets each entry from its row and column, in the order of the storage.
     #[inline(always)]
     pub fn fill(&mut self, mut entry: impl FnMut(usize, usize) -> V) {
+        if V::WIDTH == 1 {
+            return self.dense.fill(
+                #[inline(always)]
+                |i, j| entry(i, j).total(),
+            );
+        }
         for (first, panel) in (0..).step_by(3).zip(self.panels.chunks_exact_mut(self.side)) {
             for (i, row) in panel[..self.d].iter_mut().enumerate() {
                 for (j, slot) in (first..self.columns).zip(row) {
@@ -74,9 +94,15 @@ impl<V: Lanes> Square<V> {
         }
     }
 
-    /// Folds the entries; only those on and above the diagonal, if `upper`.
+    /// Folds the entries in a few parts, and joins those. With `upper`, it leaves out the entries
+    /// below the diagonal.
     #[inline(always)]
-    fn fold(&self, upper: bool, step: impl Fn(V, V) -> V) -> [V; 3] {
+    fn fold(&self, upper: bool, step: impl Fn(V, V) -> V, join: impl Fn(V, V) -> V) -> V {
+        if V::WIDTH == 1 {
+            let lane = |value| self.zero().splat(value);
+            let parts = self.dense.fold(upper, |part, entry| step(lane(part), lane(entry)).total());
+            return parts.into_iter().map(lane).fold(self.zero(), join);
+        }
         let mut parts = [self.zero(); 3];
         for (first, panel) in (0..).step_by(3).zip(self.panels.chunks_exact(self.side)) {
             let whole = if first + 3 > self.columns {
@@ -97,7 +123,7 @@ impl<V: Lanes> Square<V> {
                 }
             }
         }
-        parts
+        join(join(parts[0], parts[1]), parts[2])
     }
 
     /// The largest size of an entry.
@@ -112,30 +138,33 @@ impl<V: Lanes> Square<V> {
 
     fn largest_of(&self, upper: bool) -> V {
         vectorized!(self.zero(), {
-            let [a, b, c] = self.fold(
+            self.fold(
                 upper,
                 #[inline(always)]
                 |most, entry| most.max(entry.abs()),
-            );
-            a.max(b).max(c)
+                V::max,
+            )
         })
     }
 
     /// The sum of the squares of the entries.
     pub fn squared_norm(&self) -> V {
         vectorized!(self.zero(), {
-            let [a, b, c] = self.fold(
+            self.fold(
                 false,
                 #[inline(always)]
                 |sum, entry| entry.mul_add(entry, sum),
-            );
-            a + b + c
+                V::add,
+            )
         })
     }
 
     /// Adds `factor other`; if `upper`, what lies below the diagonal is left undefined.
     #[inline(always)]
     pub fn add_scaled(&mut self, other: &Self, factor: V, upper: bool) {
+        if V::WIDTH == 1 {
+            return self.dense.add_scaled(&other.dense, factor.total(), upper);
+        }
         for (index, panel) in self.panels.chunks_exact_mut(self.side).enumerate() {
             let rows = if upper { 3 * index + 3 } else { self.side };
             for (sums, terms) in panel.iter_mut().zip(other.panel(index, 0..rows)) {
@@ -148,6 +177,9 @@ impl<V: Lanes> Square<V> {
 
     /// Copies the upper triangle onto the lower one.
     pub fn mirror_upper(&mut self) {
+        if V::WIDTH == 1 {
+            return self.dense.mirror_upper();
+        }
         vectorized!(self.zero(), {
             for column in 0..self.side / 3 {
                 for row in 0..column {
@@ -181,6 +213,7 @@ impl<V: Lanes> Square<V> {
     pub fn clear(&mut self) {
         let zero = self.zero();
         self.panels.fill([zero; 3]);
+        self.dense.clear();
     }
 
     /// Replaces a factor by the upper triangle of its matrix's inverse.
@@ -206,19 +239,19 @@ impl<V: Lanes> Square<V> {
     /// Reads the matrix from its columns, one after another.
     #[inline(always)]
     pub fn set_columns(&mut self, columns: &[V]) {
-        for (j, column) in columns.chunks_exact(self.d).enumerate() {
-            for (row, &entry) in self.panels[j / 3 * self.side..].iter_mut().zip(column) {
-                row[j % 3] = entry;
-            }
-        }
+        let d = self.d;
+        self.fill(
+            #[inline(always)]
+            |i, j| columns[j * d + i],
+        );
     }
 
     /// Writes the matrix's columns, one after another.
     #[inline(always)]
     pub fn write_columns(&self, columns: &mut [V]) {
         for (j, column) in columns.chunks_exact_mut(self.d).enumerate() {
-            for (row, entry) in self.panels[j / 3 * self.side..].iter().zip(column) {
-                *entry = row[j % 3];
+            for (i, entry) in column.iter_mut().enumerate() {
+                *entry = self[(i, j)];
             }
         }
     }
@@ -239,6 +272,9 @@ impl<V: Lanes> Square<V> {
     }
 
     pub(super) fn transpose(&mut self) {
+        if V::WIDTH == 1 {
+            return self.dense.transpose();
+        }
         vectorized!(self.zero(), {
             for i in 0..self.d {
                 for j in 0..i {
@@ -251,6 +287,9 @@ impl<V: Lanes> Square<V> {
     /// Replaces the upper triangle of a symmetric `A` by `R`, where `A = R'R`. The lower triangle
     /// is not read. The result is a "factor", which [`Square::solve`] takes.
     pub fn cholesky(&mut self) {
+        if V::WIDTH == 1 {
+            return self.dense.cholesky();
+        }
         vectorized!(self.zero(), {
             self.pad_factor();
             for row in 0..self.side / 3 {
@@ -277,6 +316,9 @@ impl<V: Lanes> Square<V> {
     /// Completes an upper triangle `R` that was written entry by entry into a factor.
     #[inline(always)]
     pub fn pad_factor(&mut self) {
+        if V::WIDTH == 1 {
+            return self.dense.pad_factor();
+        }
         for i in self.d..self.side {
             self[(i, i)] = self.zero().splat(1.0);
         }
@@ -284,6 +326,9 @@ impl<V: Lanes> Square<V> {
 
     /// Replaces `self` by `L^-1 self`, where `L` is the factor's transpose.
     pub fn solve(&mut self, factor: &Self, shape: Shape) {
+        if V::WIDTH == 1 {
+            return self.dense.solve(&factor.dense, shape);
+        }
         vectorized!(self.zero(), {
             for row in 0..self.side / 3 {
                 let corner = factor.panel(row, 3 * row..3 * row + 3);
@@ -323,6 +368,9 @@ impl<V: Lanes> Square<V> {
     }
 
     fn multiply(&mut self, a: &Self, b: &Self, shape: Shape, upper: bool) {
+        if V::WIDTH == 1 {
+            return self.dense.multiply(&a.dense, &b.dense, shape, upper);
+        }
         vectorized!(self.zero(), {
             let zero = self.zero();
             for column in 0..self.columns.div_ceil(3) {

@@ -1,6 +1,7 @@
 //! Eigenvalues of symmetric matrices, one in each lane: Householder reduction, then QR sweeps
 //! without square roots. The error is a few roundings of the matrix's norm, which must be near 1.
 
+use super::dense::{Householder, floats_mut};
 use super::{Lanes, Square, triangle, vectorized};
 use crate::error::Result;
 use crate::interrupt;
@@ -23,6 +24,8 @@ pub(crate) struct Reducer<V> {
     matrix: Vec<V>,
     columns: Vec<Column<V>>,
     subdiagonal: Vec<V>,
+    /// With one lane, this does the work, and `matrix` is empty.
+    dense: Option<Householder>,
 }
 
 /// One entry of each vector in the update `A - v w' - w v'`, and in the next step's `p = A u`.
@@ -38,9 +41,10 @@ impl<V: Lanes> Reducer<V> {
     pub fn new(zero: V, d: usize) -> Result<Self> {
         let [v, w, u, p] = [zero; 4];
         Ok(Self {
-            matrix: filled(zero, triangle(d))?,
+            matrix: filled(zero, if V::WIDTH == 1 { 0 } else { triangle(d) })?,
             columns: filled(Column { v, w, u, p }, d)?,
             subdiagonal: vec![zero; d],
+            dense: (V::WIDTH == 1).then(|| Householder::new(d)).transpose()?,
         })
     }
 
@@ -58,6 +62,15 @@ impl<V: Lanes> Reducer<V> {
 
     /// Reduces `scale` times the symmetric matrix whose upper triangle is given.
     pub fn reduce(&mut self, upper: &Square<V>, scale: V, out: &mut [Row<V>]) {
+        if let Some(dense) = &mut self.dense {
+            let (out, _) = floats_mut(out.as_flattened_mut()).as_chunks_mut();
+            return dense.reduce(
+                &upper.dense,
+                scale.total(),
+                out,
+                floats_mut(&mut self.subdiagonal),
+            );
+        }
         vectorized!(scale, {
             let (d, zero) = (out.len(), scale.splat(0.0));
             for i in 0..d {
@@ -101,6 +114,9 @@ impl<V: Lanes> Reducer<V> {
     /// Undoes the latest reduction `T = Q'AQ` on another symmetric matrix `M`, which becomes `QMQ'`.
     /// It is given as a lower triangle, row by row.
     pub fn restore(&mut self, lower: &mut [V]) {
+        if let Some(dense) = &mut self.dense {
+            return dense.restore(floats_mut(lower));
+        }
         vectorized!(lower[0], {
             let (d, zero) = (self.columns.len(), lower[0].splat(0.0));
             // Reflection k mixes the first k channels, so it meets the later rows from one side only.

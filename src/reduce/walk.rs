@@ -14,6 +14,12 @@ pub(super) const CACHED_BYTES: usize = 192 << 10;
 /// But fewer columns than this would not repay unpacking a query.
 pub(super) const COLUMNS: Range<usize> = 64..512;
 
+/// Pairs of large matrices are cut into this many tasks, even if that leaves less than a row in each.
+const DENSE_TASKS: f64 = 16.0;
+/// But a task takes more rows only up to this many nanoseconds. Large matrices come from memory, so
+/// they need longer tasks than small ones to be used several times (`cargo bench -- kullback`).
+const DENSE_TASK_COST: f64 = 20.0 * TASK_COST;
+
 /// The rows of blocks in a band.
 const BAND: usize = 16;
 
@@ -52,13 +58,23 @@ impl<'a> Walk<'a> {
         let cached = CACHED_BYTES / (references.set().record_len() * size_of::<f64>());
         let most = cached.clamp(COLUMNS.start, COLUMNS.end);
         let across = references.len().div_ceil(most).max(1);
-        let width = references.len().div_ceil(across).max(1).next_multiple_of(ALIGN);
-        let rows = (TASK_COST / (pairs.cost() * width as f64)).ceil() as usize;
+        let mut width = references.len().div_ceil(across).max(1).next_multiple_of(ALIGN);
+        let (lower, mut task_cost) =
+            (queries.is_none() && pairs.metric().is_symmetric(), TASK_COST);
+        if references.set().level().dense {
+            let all = pairs.cost() * pairs.rows.len() as f64 * references.len() as f64;
+            task_cost = (all / DENSE_TASKS).max(TASK_COST);
+            if !lower {
+                width = width.min(references.len()).min((task_cost / pairs.cost()) as usize).max(1);
+            }
+            task_cost = task_cost.min(DENSE_TASK_COST);
+        }
+        let rows = (task_cost / (pairs.cost() * width as f64)).ceil() as usize;
         let height = match rows {
             ..STRIP => rows.next_power_of_two(),
             _ => STRIP * (rows / STRIP).max(least_strips),
         };
-        Ok(Self { pairs, lower: queries.is_none() && pairs.metric().is_symmetric(), height, width })
+        Ok(Self { pairs, lower, height, width })
     }
 
     pub fn job(&self) -> Job {

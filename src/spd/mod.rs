@@ -22,6 +22,9 @@ use crate::kernel::{Lanes, Layout, Level, Square, dispatch, gather_lanes, vector
 use crate::memory::{Buffer, filled};
 use crate::stack::Stack;
 
+/// A set may meet any other of its size, so its storage cannot depend on how many matrices it has.
+const ANY_NUMBER: usize = usize::MAX;
+
 /// Validated matrices, packed for the kernels with their determinants. Holding one proves that
 /// every matrix is finite, symmetric up to rounding, and positive definite beyond doubt.
 pub struct SpdSet {
@@ -35,7 +38,7 @@ pub struct SpdSet {
 
 /// Whether each matrix is one that [`SpdSet::new`] accepts. A matrix that is not is no error here.
 pub fn is_spd(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Vec<bool>> {
-    let set = SpdSet::empty(&stack, executor)?;
+    let set = SpdSet::empty(&stack, ANY_NUMBER, executor)?;
     let (mut valid, width) = (filled(false, stack.len())?, set.level.width());
     let each = packing_cost(stack.size());
     let (job, per_task) = Job::split("validating", stack.len().div_ceil(width), each);
@@ -73,7 +76,7 @@ impl fmt::Debug for SpdSet {
 impl SpdSet {
     /// Validates and packs a stack. The error names the first matrix that fails.
     pub fn new(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Self> {
-        let mut set = Self::empty(&stack, executor)?.like(stack.len())?;
+        let mut set = Self::empty(&stack, ANY_NUMBER, executor)?.like(stack.len())?;
         let (width, each) = (set.level.width(), packing_cost(stack.size()));
         let record = set.record_len() * width;
         let (job, per_task) =
@@ -86,10 +89,11 @@ impl SpdSet {
         Ok(set)
     }
 
-    /// No matrices yet, with the level and layout that suit a stack.
-    pub(crate) fn empty(stack: &Stack<'_>, executor: &Executor<'_>) -> Result<Self> {
-        let (level, complex) = (executor.level(), stack.is_complex());
-        let layout = Arc::new(Layout::new(stack.size())?);
+    /// No matrices yet, with the level and layout that suit a call on `count` like a stack's.
+    pub(crate) fn empty(stack: &Stack<'_>, count: usize, executor: &Executor<'_>) -> Result<Self> {
+        let (level, complex) =
+            (executor.level().for_matrices(stack.size(), count), stack.is_complex());
+        let layout = Arc::new(Layout::new(stack.size(), complex, level)?);
         Ok(Self { level, layout, len: 0, complex, records: Buffer::zeroed(0)? })
     }
 

@@ -7,7 +7,7 @@
 use super::diagnose::{ASYMMETRY, diagnose};
 use super::{SUMMARY_LEN, Summary};
 use crate::error::Result;
-use crate::kernel::{Lanes, Layout, Prefetcher, interleave, ldl, vectorized};
+use crate::kernel::{Determinants, Lanes, Layout, Prefetcher, interleave, vectorized};
 use crate::memory::filled;
 use crate::stack::Stack;
 
@@ -43,7 +43,7 @@ pub(crate) struct Packer<'a, V> {
     slack: Vec<V>,
     /// The diagonal, while the record's is shrunk.
     variances: Vec<V>,
-    scratch: Vec<V>,
+    determinants: Determinants<V>,
 }
 
 impl<'a, V: Lanes> Packer<'a, V> {
@@ -56,7 +56,7 @@ impl<'a, V: Lanes> Packer<'a, V> {
             interleaved: filled(zero, if V::WIDTH > 1 { stack.stride() } else { 0 })?,
             slack: filled(zero, d)?,
             variances: filled(zero, d)?,
-            scratch: filled(zero, ldl::scratch_len(d))?,
+            determinants: Determinants::new(zero, layout)?,
         })
     }
 
@@ -109,11 +109,11 @@ impl<'a, V: Lanes> Packer<'a, V> {
             for (i, &variance) in self.variances.iter().enumerate() {
                 entries[layout.diagonal(i)] = variance.neg_mul_add(zero.splat(tau), variance);
             }
-            let shrunk = ldl::determinant(layout.d(), entries, &mut self.scratch);
+            let shrunk = self.determinants.of(entries);
             for (i, &variance) in self.variances.iter().enumerate() {
                 entries[layout.diagonal(i)] = variance;
             }
-            let mut whole = ldl::determinant(layout.d(), entries, &mut self.scratch);
+            let mut whole = self.determinants.of(entries);
 
             // To first order in tau, the determinant shrinks by tau times this trace.
             let ratio = whole.mantissa / shrunk.mantissa;
