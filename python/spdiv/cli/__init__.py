@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 
 from PIL import Image
@@ -29,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if sys.stdout is None and "output" not in args:
             raise ValueError("standard output is closed, so the result has nowhere to go")
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            say_once = cache(_say)
+            warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
             warnings.simplefilter("ignore", DeprecationWarning)
             # Such an image is refused, with its name, right after this warning.
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)

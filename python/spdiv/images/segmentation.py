@@ -1,5 +1,6 @@
 """Labelling each pixel by a sliding window, block by block."""
 
+import warnings
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
@@ -155,7 +156,17 @@ def label_pixels(
     labels = np.zeros((height, width), dtype=np.uint16)
     corners = list(product(range(0, height, side), range(0, width, side)))
 
-    with progress_bar(progress, len(corners), "segmenting", unit="block") as bar:
+    # Windows from all over the image let the classifier warn of its units. One block, which may
+    # be all sky, would raise a false alarm.
+    probes = product(*(edges[len(edges) * np.array([1, 3, 5]) // 6] for edges in (tops, lefts)))
+    crops = [image[y : y + window[0], x : x + window[1]] for y, x in probes]
+    classifier.predict_proba(RegionCovariance(features, n_threads=1).transform(crops))
+
+    with (
+        warnings.catch_warnings(),
+        progress_bar(progress, len(corners), "segmenting", unit="block") as bar,
+    ):
+        warnings.filterwarnings("ignore", ".*other units")
         for top, left in corners:
             block = labels[top : top + side, left : left + side]
             ys, down = _voters(tops, window[0], top, block.shape[0])

@@ -190,6 +190,13 @@ class TestPredict:
         rows = [f"{path},{name},{probability:.4f}" for path, name, probability in expected]
         assert run("predict", model, *paths).splitlines() == ["path,label,probability", *rows]
 
+    def test_other_units_get_one_warning(self, model, tmp_path, capsys):
+        path = write(tmp_path / "floats.tif", texture("fine", (32, 32), 7).astype(np.float32))
+        assert main(["predict", str(model), str(path)]) == 0
+        out, err = capsys.readouterr()
+        assert out.endswith(",0.3333\n")
+        assert err.count("other units") == 1
+
     def test_a_pipeline_made_in_python(self, run, folder, tmp_path):
         paths, y = sorted(folder.glob("*/*.png")), np.repeat([7, 3, 5], 5)
         steps = spdiv.RegionCovariance(), "passthrough", spdiv.Shrinkage(), spdiv.RDC()

@@ -25,9 +25,22 @@ def test_blocks_equal_a_vote_over_the_whole_picture(monkeypatch, features):
     np.testing.assert_allclose(chosen, votes.max(axis=2), rtol=1e-9)
 
 
-def test_segment_labels_a_mosaic():
+@pytest.fixture(scope="module")
+def model():
     steps = make_pipeline(spdiv.RegionCovariance(tile=16), spdiv.SteinRidgeClassifier()).steps
-    model = spdiv.TilePipeline(steps).fit([texture(name, (64, 64), 0) for name in BLURS], [*BLURS])
+    return spdiv.TilePipeline(steps).fit([texture(name, (64, 64), 0) for name in BLURS], [*BLURS])
+
+
+def test_units_are_judged_on_the_whole_image(model, monkeypatch, recwarn):
+    monkeypatch.setattr(segmentation, "_BLOCK_SIDE", 32)
+    scene = np.hstack([texture("fine", (32, 160), 1), np.full((32, 80), 255, np.uint8)])
+    assert (spdiv.segment(model, scene).codes[:, :128] == 2).all()
+    assert not recwarn
+    spdiv.segment(model, scene.astype(float))
+    assert ["units" in str(warning.message) for warning in recwarn] == [True]
+
+
+def test_segment_labels_a_mosaic(model):
     mosaic = np.hstack([texture(name, (40, 60), 1) for name in BLURS])
     codes, *settings = spdiv.segment(model, mosaic)
     assert settings == [None, (16, 16), 2]
