@@ -9,7 +9,7 @@ from .._core.arrays import Array, Floats, contiguous
 from .._core.results import allocate
 from .._core.runtime import Call
 
-DIMENSIONS = {"texture": 5, "face": 43, "person": 17}
+DIMENSIONS = {name: size for name, (size, _) in native.FEATURES.items()}
 
 
 def region_covariances(

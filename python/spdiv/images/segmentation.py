@@ -8,18 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
+from .._core import native
 from .._core.arrays import Array, Floats
 from .._core.runtime import positive_integer, progress_bar
 from .descriptors import Shape, as_pair, as_size, describe, grid_regions, prepare
 from .pixels import Pair, check_image
-from .planes import DIMENSIONS
 from .reading import ImageLike, pixels_of
 from .region_covariance import RegionCovariance
 from .voting import ballots, descriptor_of
 
-# Pixels beyond a window that its features depend on: a derivative's neighbour, or 3 sigma of
-# the widest Gabor filter.
-_MARGINS = {"texture": 1, "person": 1, "face": 54}
 # A block's descriptors and probabilities hold about this many values (32 MB).
 _BLOCK_VALUES = 1 << 22
 _BLOCK_SIDE = 1024
@@ -149,9 +146,10 @@ def label_pixels(
         )
     if stride > min(window):
         raise ValueError(f"a stride of {stride} leaves pixels that no window covers")
-    m, margin = len(classifier.classes_), _MARGINS[features]
+    # The margin holds the pixels beyond a window that its features depend on.
+    m, (d, margin) = len(classifier.classes_), native.FEATURES[features]
     tops, lefts = _edges(height, window[0], stride), _edges(width, window[1], stride)
-    side = int((_BLOCK_VALUES / (DIMENSIONS[features] ** 2 + m)) ** 0.5) * stride
+    side = int((_BLOCK_VALUES / (d**2 + m)) ** 0.5) * stride
     side = max(min(side, _BLOCK_SIDE), 2 * min(window))
     labels = np.zeros((height, width), dtype=np.uint16)
     corners = list(product(range(0, height, side), range(0, width, side)))
@@ -174,7 +172,7 @@ def label_pixels(
             y, x = max(ys[0] - margin, 0), max(xs[0] - margin, 0)
             crop = image[y : ys[-1] + window[0] + margin, x : xs[-1] + window[1] + margin]
             # A small stride under a large window gives more windows than a block should hold.
-            pieces = -(-len(ys) * len(xs) * DIMENSIONS[features] ** 2 // (2 * _BLOCK_VALUES))
+            pieces = -(-len(ys) * len(xs) * d**2 // (2 * _BLOCK_VALUES))
             votes = np.concatenate(
                 [
                     ballots(
