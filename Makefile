@@ -6,7 +6,7 @@ BENCH := PYTHONPATH=benches:tests/python "$(BIN)/python"
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: demo build test lint docs compare accuracy paper bench-check dist check-wheel \
-	check-install check-cpus
+	check-install check-cpus check-moabb
 .NOTPARALLEL:
 .PRECIOUS: .venv/group-%
 
@@ -57,6 +57,9 @@ check-wheel: dist
 
 check-install: dist
 	"$(BIN)/python" scripts/check_install.py wheel sdist git oldest
+
+check-moabb: build .venv/group-moabb
+	"$(BIN)/python" scripts/check_moabb.py
 
 # docs/development.md lists what this needs.
 check-cpus:

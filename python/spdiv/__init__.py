@@ -15,6 +15,7 @@ from .signals.covariances import covariances
 
 if TYPE_CHECKING:
     from . import baselines
+    from .estimators.csp import CSP
     from .estimators.fgmdm import FgMDM
     from .estimators.kmeans import KMeans
     from .estimators.mdm import MDM
@@ -32,11 +33,20 @@ if TYPE_CHECKING:
     from .images.segmentation import segment
     from .images.voting import TilePipeline
     from .learning.cmc import cmc
+    from .signals.estimation import BlockCovariances, Covariances, TimeDelayCovariances
+    from .signals.evoked import ERPCovariances, XdawnCovariances
+    from .signals.filter_bank import FilterBank
+    from .signals.xdawn import Xdawn
     from .storage import load, save
 
 # These need scikit-learn, SciPy or Pillow, which take far longer to import than NumPy.
 _LAZY = {
+    "BlockCovariances": ".signals.estimation",
+    "CSP": ".estimators.csp",
+    "Covariances": ".signals.estimation",
+    "ERPCovariances": ".signals.evoked",
     "FgMDM": ".estimators.fgmdm",
+    "FilterBank": ".signals.filter_bank",
     "KMeans": ".estimators.kmeans",
     "KNeighborsClassifier": ".estimators.neighbors",
     "MDM": ".estimators.mdm",
@@ -48,7 +58,10 @@ _LAZY = {
     "SteinRidgeClassifier": ".estimators.stein_ridge",
     "TangentSpace": ".estimators.tangent_space",
     "TilePipeline": ".images.voting",
+    "TimeDelayCovariances": ".signals.estimation",
     "Whitening": ".estimators.whitening",
+    "Xdawn": ".signals.xdawn",
+    "XdawnCovariances": ".signals.evoked",
     "cmc": ".learning.cmc",
     "describe": ".images.descriptors",
     "load": ".storage",
@@ -58,9 +71,14 @@ _LAZY = {
 }
 
 __all__ = [
+    "CSP",
     "MDM",
     "RDC",
+    "BlockCovariances",
+    "Covariances",
+    "ERPCovariances",
     "FgMDM",
+    "FilterBank",
     "KMeans",
     "KNeighborsClassifier",
     "NearestMeanClassifier",
@@ -71,7 +89,10 @@ __all__ = [
     "SteinRidgeClassifier",
     "TangentSpace",
     "TilePipeline",
+    "TimeDelayCovariances",
     "Whitening",
+    "Xdawn",
+    "XdawnCovariances",
     "__version__",
     "baselines",
     "class_divergences",

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 
 def to_matrices(rows):
@@ -15,6 +15,13 @@ def to_matrices(rows):
     return factors @ factors.swapaxes(1, 2)
 
 
+def to_trials(rows):
+    """Map each row, one to one, to a trial whose covariance is that of `to_matrices`."""
+    factors = np.linalg.cholesky(to_matrices(rows))
+    waves = np.cos(np.outer(np.arange(1, factors.shape[1] + 1), np.arange(64) + 0.5) * np.pi / 64)
+    return factors @ waves
+
+
 def inner_has(name):
     return available_if(lambda self: hasattr(self.estimator, name))
 
@@ -22,16 +29,18 @@ def inner_has(name):
 class OnRows(BaseEstimator):
     """`estimator` with the rows of a table as its matrices. Labels and weights pass unchecked."""
 
-    def __init__(self, estimator):
+    def __init__(self, estimator, convert=to_matrices):
         self.estimator = estimator
+        self.convert = convert
 
     def __sklearn_tags__(self):
         tags = get_tags(self.estimator)
+        tags.requires_fit = True
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = True, False
         return tags
 
     def _start(self, X, sample_weight):
-        matrices = to_matrices(validate_data(self, X))
+        matrices = self.convert(validate_data(self, X))
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return clone(self.estimator), matrices, weights
 
@@ -44,7 +53,7 @@ class OnRows(BaseEstimator):
 
     def _call(self, method, X):
         check_is_fitted(self, "estimator_")
-        return getattr(self.estimator_, method)(to_matrices(validate_data(self, X, reset=False)))
+        return getattr(self.estimator_, method)(self.convert(validate_data(self, X, reset=False)))
 
     def fit(self, X, y=None, sample_weight=None):
         estimator, matrices, weights = self._start(X, sample_weight)
@@ -84,13 +93,24 @@ class OnRows(BaseEstimator):
     @inner_has("score")
     def score(self, X, y=None):
         check_is_fitted(self, "estimator_")
-        return self.estimator_.score(to_matrices(validate_data(self, X, reset=False)), y)
+        return self.estimator_.score(self.convert(validate_data(self, X, reset=False)), y)
 
 
-def check_all(estimator, expected_failures=None):
+class Unweighted(OnRows):
+    """The same, for an estimator whose `fit` takes no weights."""
+
+    def fit(self, X, y=None):
+        return super().fit(X, y)
+
+
+def check_all(estimator, expected_failures=None, convert=to_matrices):
     """Run the full suite. `expected_failures` maps the name of a check to the reason."""
+    adapter = OnRows if has_fit_parameter(estimator, "sample_weight") else Unweighted
     results = estimator_checks.check_estimator(
-        OnRows(estimator), expected_failed_checks=expected_failures, on_skip=None, on_fail=None
+        adapter(estimator, convert),
+        expected_failed_checks=expected_failures,
+        on_skip=None,
+        on_fail=None,
     )
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert not failed, failed

@@ -7,13 +7,14 @@ import numpy as np
 
 from .._core import native
 from .._core.arrays import Array, as_numbers
+from .._core.parallel import slices
 
 SWAP_AXES = "If the samples come first, pass {name}.swapaxes(-1, -2)."
 
 
 def as_signals(signals: Any, name: str) -> Array:
     """An array of shape (..., channels, samples), in any layout."""
-    array = as_numbers(_from_mne(signals), name)
+    array = as_numbers(_samples(signals), name)
     if array.shape == (0,):
         return np.empty((0, 1, 2))
     if array.ndim < 2:
@@ -35,42 +36,68 @@ def as_signals(signals: Any, name: str) -> Array:
     return array
 
 
-def _is_recording(value: object) -> bool:
-    return hasattr(value, "get_data") and hasattr(value, "ch_names")
+def check_finite(trials: Array) -> None:
+    """Raise, in the core's words, if a sample of (n, channels, samples) is NaN or infinite."""
+    for block in slices(len(trials), trials.shape[1] * trials.shape[2]):
+        finite = np.isfinite(trials[block])
+        if not finite.all():
+            index, channel, sample = np.unravel_index(np.argmin(finite), finite.shape)
+            raise ValueError(
+                f"signal {block.start + index} has a NaN or infinite value in channel {channel}, "
+                f"at sample {sample}"
+            )
 
 
-def _from_mne(signals: Any) -> Any:
+def channel_names(signals: Any) -> Array | None:
+    """The names of the channels that `as_signals` takes from MNE's objects."""
+    parts = _recordings(signals)
+    return np.array(parts[0].ch_names)[_picks(parts[0])] if parts else None
+
+
+def sampling_rate(signals: Any) -> float | None:
+    """The samples a second of MNE's objects."""
+    parts = _recordings(signals)
+    return float(parts[0].info["sfreq"]) if parts else None
+
+
+def _recordings(signals: Any) -> list[Any]:
+    """MNE's objects. scikit-learn splits Epochs into a list of Epochs, of one trial each."""
+    parts = signals if isinstance(signals, list | tuple) else [signals]
+    return list(parts) if all(hasattr(part, "ch_names") for part in parts) else []
+
+
+def _samples(signals: Any) -> Any:
     """The samples of MNE's Epochs, Raw or Evoked, or of a list of them; anything else as it is."""
-    if _is_recording(signals):
-        return _samples(signals)
-    if not (isinstance(signals, list | tuple) and signals and all(map(_is_recording, signals))):
+    parts = _recordings(signals)
+    if not parts:
         return signals
-    if any(part.ch_names != signals[0].ch_names for part in signals):
-        raise ValueError("the recordings must all have the same channels, in the same order")
-    # scikit-learn splits Epochs into a list of Epochs, of one trial each.
-    parts = [_samples(part) for part in signals]
-    return [trial for part in parts for trial in (part if part.ndim == 3 else [part])]
-
-
-def _samples(recording: Any) -> Array:
-    """The good data channels, as MNE's own covariances take them.
-
-    A stimulus channel would give the labels away, and a bad one is marked to be left out.
-    """
-    if not hasattr(recording, "times") or hasattr(recording, "freqs"):
+    first = parts[0]
+    if not hasattr(first, "times") or hasattr(first, "freqs"):
         raise TypeError(
-            f"{type(recording).__name__} holds no signals in time; pass Epochs, Raw or Evoked, or "
-            "an array of shape (n, channels, samples)"
+            f"MNE's {type(first).__name__} holds no signals in time; pass Epochs, Raw or Evoked, "
+            "or an array of shape (n, channels, samples)"
         )
+    if len({(tuple(p.ch_names), frozenset(p.info["bads"]), p.info["sfreq"]) for p in parts}) > 1:
+        raise ValueError("the recordings must have the same channels, bad channels and rate")
+    picks = _picks(first)
+    arrays = [part.get_data(picks=picks) for part in parts]
+    if first is signals:
+        return arrays[0]
+    return [trial for array in arrays for trial in (array if array.ndim == 3 else [array])]
+
+
+def _picks(recording: Any) -> list[int]:
+    """The good data channels. A stimulus channel would give the labels away."""
+    types, bad = recording.get_channel_types(), recording.info["bads"]
     try:
         kinds = set(recording.get_channel_types(only_data_chs=True))
     except ValueError:
         kinds = set()
     # MNE calls channels "misc" unless it is told their type.
-    kinds = kinds or set(recording.get_channel_types()) - {"stim"}
-    channels = zip(recording.ch_names, recording.get_channel_types(), strict=True)
-    bad = recording.info["bads"]
-    picks = [at for at, (name, kind) in enumerate(channels) if kind in kinds and name not in bad]
+    kinds = kinds or set(types) - {"stim"}
+    picks = [
+        i for i, name in enumerate(recording.ch_names) if types[i] in kinds and name not in bad
+    ]
     if not picks:
         raise ValueError("the recording has no channel but bad ones and stimulus channels")
-    return np.asarray(recording.get_data(picks=picks))
+    return picks

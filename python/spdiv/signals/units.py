@@ -11,15 +11,20 @@ _WIDEST_RATIO = 1000.0
 _TRIALS_SEEN = 9
 
 
+def few_trials(trials: Array) -> Array:
+    """A view of a few trials, evenly spread."""
+    return trials[:: max(1, len(trials) // _TRIALS_SEEN)][:_TRIALS_SEEN]
+
+
 def channel_units(trials: Array) -> Indices:
     """A label for each channel of (n, channels, samples). Channels of like variance share one."""
-    n, d, _ = trials.shape
+    d = trials.shape[1]
     if not trials.size:
         return np.zeros(d, np.intp)
-    seen = np.linspace(0, n - 1, min(n, _TRIALS_SEEN)).astype(np.intp)
+    seen = few_trials(trials)
     # The core reports samples that are not finite, with their place.
     with np.errstate(all="ignore"):
-        levels = np.sort(np.log([_scatters(trials[i]) for i in seen]), axis=0)[len(seen) // 2]
+        levels = np.sort(np.log([_scatters(trial) for trial in seen]), axis=0)[len(seen) // 2]
     live = np.flatnonzero(np.isfinite(levels))
     if not live.size:
         return np.zeros(d, np.intp)

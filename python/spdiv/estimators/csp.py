@@ -1,0 +1,159 @@
+"""Common spatial patterns."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import eigh
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from .._core.arrays import Array, check_definite
+from .._core.parallel import interruptible
+from .._core.runtime import positive_integer
+from ..geometry.linalg import congruence
+from ..geometry.means import mean
+from ..learning import state
+from ..learning.centring import CentredEstimator
+from ..learning.joint_diagonal import joint_diagonaliser
+from ..learning.namesake import NamesakeMixin, metrics_for
+from ..learning.training import class_labels, training_stack
+
+
+class CSP(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredEstimator):
+    """Common spatial patterns: the spatial filters whose power differs most between the classes.
+
+    For two classes with the mean matrices A and B, they are the v with ``v' (A + B) v = 1`` whose
+    ``v' B v`` is furthest from 1/2. For more, they diagonalise all the means as nearly as can be,
+    and are ranked by their information about the class (Grosse-Wentrup and Buss, 2008).
+
+    Parameters
+    ----------
+    nfilter : int, default=4
+        The number k of filters. There are no more than the matrices have dimensions.
+    metric : str, default="euclid"
+        The metric of the class means, as for `mean`.
+    log : bool, default=True
+        If True, `transform` gives the logarithm of each filter's power, (n, k). If False, it gives
+        the filtered matrices, (n, k, k).
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    filters_ : ndarray of shape (k, d)
+        If the training matrices share a null space, they give no weight to the dropped channels.
+    patterns_ : ndarray of shape (k, d)
+        How the source behind each filter shows in the channels.
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> X = [np.diag([1, 1, 2]), np.diag([1, 3, 2])]
+    >>> np.exp(spdiv.CSP(1).fit_transform(X, ["left", "right"])).round(9)
+    array([[0.25],
+           [0.75]])
+    """
+
+    _stored: ClassVar = {"filters_": state.numbers("k d"), "patterns_": state.numbers("k d")}
+
+    def __init__(
+        self,
+        nfilter: int = 4,
+        metric: str = "euclid",
+        log: bool = True,
+        *,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.nfilter = nfilter
+        self.metric = metric
+        self.log = log
+        self.n_threads = n_threads
+        self.progress = progress
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn the filters from the matrices X (n, d, d) and their labels y."""
+        with self._fitting():
+            k, (metric,) = (
+                positive_integer(self.nfilter, "nfilter"),
+                metrics_for(self.metric, "mean"),
+            )
+            self._settle_output()
+            stack = training_stack(X)
+            classes, codes = class_labels(y, len(stack))
+            if len(classes) < 2:
+                raise ValueError("y has only one class, but CSP needs two or more")
+            matrices = self._fit_channels(stack, np.arange(len(stack)))
+            means = np.array(
+                [mean(matrices[codes == c], metric, **self._options()) for c in range(len(classes))]
+            )
+            if len(classes) == 2:
+                filters = interruptible(lambda: _two_class_filters(*means), self.rank_)
+            else:
+                shares = np.bincount(codes) / len(codes)
+                filters = _informative_filters(
+                    means, shares, mean(means, metric, **self._options())
+                )
+            self.filters_ = np.zeros((min(k, self.rank_), stack.shape[1]), filters.dtype)
+            self.filters_[:, self.channels_] = filters[:k]
+            # Inverted at a unit scale, so that no channel's unit costs digits.
+            deviations = np.sqrt(means[0].diagonal().real)
+            patterns = deviations[:, None] * np.linalg.inv(filters * deviations)[:, :k]
+            self.patterns_ = (self._spanning() @ patterns).T
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        """The log powers (..., k) of X (..., d, d) under the filters, or the filtered matrices."""
+
+        def filtered(stack: Array) -> Array:
+            check_definite(stack, n_threads=self.n_threads)
+            filters = self.filters_[:, self.channels_]
+            matrices = congruence(stack, filters, **self._options())
+            return np.log(np.einsum("nii->ni", matrices).real) if self.log else matrices
+
+        return self._query(X, filtered)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the kind of table for the log powers. Matrices stay an array."""
+        super().set_output(transform=transform if self.log else "default")
+        return self
+
+    def _settle_output(self) -> None:
+        if self.log not in (True, False):
+            raise ValueError(f"log must be True or False, not {self.log!r}")
+        # Matrices must not follow scikit-learn's global choice of table either.
+        self.set_output()
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.filters_)
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        self._settle_output()
+
+
+def _two_class_filters(first: Array, second: Array) -> Array:
+    # LAPACK whitens by a Cholesky factor, which keeps its digits in mixed units.
+    shares, vectors = eigh(second, first + second)
+    filters: Array = vectors.conj().T[np.argsort(-np.abs(shares - 0.5), kind="stable")]
+    return filters
+
+
+def _informative_filters(means: Array, shares: Array, centre: Array) -> Array:
+    """The joint diagonaliser's rows, of unit power at `centre`, the most informative first."""
+    filters = joint_diagonaliser(means)
+    powers = ((filters @ np.array([centre, *means])) * filters.conj()).real.sum(axis=2)
+    filters, powers = filters / np.sqrt(powers[0, :, None]), powers[1:] / powers[0]
+    # The entropy of a mixture of Gaussians, approximated by its kurtosis, less their own.
+    information = -shares @ np.log(powers) / 2 - 3 / 16 * (shares @ powers**2 - 1) ** 2
+    ranked: Array = filters[np.argsort(-information, kind="stable")]
+    return ranked
