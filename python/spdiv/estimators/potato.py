@@ -181,14 +181,16 @@ class Potato(
             # A plain average, until it would move less than alpha does.
             self.n_streamed_ += count
             rate = max(alpha, count / self.n_streamed_)
-        centre = self._moved(self.covmean_, target, rate, mean_metric)
+        centre, gap = self._moved(self.covmean_, target, rate, mean_metric)
         # pyRiemann measures from the moved centre. That shortens each distance by the share alpha,
         # so it is done only where pyRiemann has a result to agree with.
-        origin = centre if self.n_streamed_ is None else self.covmean_
-        if (rate < 1 or origin is not centre) and not np.array_equal(target, self.covmean_):
+        origin, left = (centre, 1 - rate) if self.n_streamed_ is None else (self.covmean_, 1.0)
+        if gap is not None and distance_metric == mean_metric:
+            gap *= left
+        else:
             gap = float(distance(target, origin, distance_metric, **self._options()))
-            if gap > 0:
-                self._follow(math.log(gap), rate, alpha)
+        if left > 0 and gap > 0 and not np.array_equal(target, self.covmean_):
+            self._follow(math.log(gap), rate, alpha)
         self.covmean_ = centre
         return self
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.lapack import dsygv
 
 from .._core.arrays import Array, as_stack, check_definite, check_symmetric
 from .._core.errors import NotPositiveDefiniteError
@@ -14,7 +15,21 @@ from ..geometry.functions import geodesic
 from ..geometry.means import mean
 from ..geometry.tangent import GEOMETRIES
 from .base import RangeEstimator
+from .null_space import hermitian_part
 from .training import positive_weights, training_stack
+
+# The core works on several matrices at once. On one small matrix LAPACK's eigenvectors take half
+# its time (benches/compare/online.py), but lose as many digits as the condition number has.
+LAPACK_SIZE = 32
+LAPACK_CONDITION = 1e6
+
+
+class Step(NamedTuple):
+    """Where an update takes the mean."""
+
+    centre: Array
+    length: float | None = None
+    """The distance from the old mean to the target, if that came at no cost."""
 
 
 class CentredEstimator(RangeEstimator):
@@ -79,11 +94,15 @@ class CentredEstimator(RangeEstimator):
             return stack.take(self.channels_, 1).take(self.channels_, 2)
         return None
 
-    def _moved(self, centre: Array, towards: Array, rate: float, metric: str) -> Array:
+    def _moved(self, centre: Array, towards: Array, rate: float, metric: str) -> Step:
         """The mean of the two, with weights 1 - rate and rate."""
+        if metric == "euclid":
+            return Step((1 - rate) * centre + rate * hermitian_part(towards))
+        if metric == "riemann" and (step := _small_step(centre, towards, rate)) is not None:
+            return step
         if metric in GEOMETRIES:
-            return geodesic(centre, towards, rate, metric, **self._options())
-        return mean(np.stack([centre, towards]), metric, [1 - rate, rate], **self._options())
+            return Step(geodesic(centre, towards, rate, metric, **self._options()))
+        return Step(mean(np.stack([centre, towards]), metric, [1 - rate, rate], **self._options()))
 
     def _spanning(self) -> Array:
         """The L (d, rank_) for which L C L' is the whole matrix, if C is its cut to `channels_`."""
@@ -94,6 +113,21 @@ class CentredEstimator(RangeEstimator):
         lost = np.setdiff1d(np.flatnonzero(null.any(axis=0)), self.channels_)
         span[lost] = np.linalg.solve(null[:, lost], -null[:, self.channels_])
         return span
+
+
+def _small_step(A: Array, B: Array, t: float) -> Step | None:
+    """The Riemannian geodesic by LAPACK, where that is faster and as good.
+
+    With B V = A V D and V' A V = I, the point at t is (A V) D^t (A V)'.
+    """
+    if len(A) > LAPACK_SIZE or A.dtype != np.float64 or B.dtype != np.float64:
+        return None
+    values, vectors, failed = dsygv(B, A)
+    if failed or not values[0] > values[-1] / LAPACK_CONDITION > 1e-300:
+        return None
+    logs = np.log(values)
+    factor = A @ vectors * np.exp(t / 2 * logs)
+    return Step(factor @ factor.T, float(logs @ logs) ** 0.5)
 
 
 def check_rate(alpha: object) -> float:

@@ -310,7 +310,7 @@ def test_whitening_one_by_one_is_a_fit(C):
 
 
 @each(ONLINE)
-@pytest.mark.parametrize("product", [cov])
+@pytest.mark.parametrize("product", [spdiv.covariances, cov])
 def test_one_trial_in_single_precision_shows_the_null_space(name, product):
     single = (x + 5 * signals(d=3, seed=1)[0][:, :1]).astype(np.float32)
     model = clone(MODELS[name])
@@ -341,6 +341,19 @@ def test_a_potato_grows_from_one_trial(metric, reference):
         model.partial_fit(matrix)
     assert model.predict(C[30:]).all()
     assert not model.predict(5 * C[30:]).any()
+
+
+@pytest.mark.parametrize(
+    "C",
+    [X, in_units(X), X * 1e290, X * 1e-290, COMPLEX, X.astype("f4"), [X[0], in_units(X[1])]],
+    ids=["plain", "units", "huge", "tiny", "complex", "single", "far apart"],
+)
+def test_an_update_follows_the_geodesic(C):
+    potato = spdiv.Potato().partial_fit(C[0]).partial_fit(C[1])
+    whitening = spdiv.Whitening("riemann").partial_fit(C[0]).partial_fit(C[1])
+    for centre in (potato.covmean_, whitening.mean_):
+        assert_same_matrices(centre, spdiv.geodesic(C[0], C[1], 0.5))
+    assert_allclose(np.exp(potato.log_mean_), spdiv.distance(C[0], C[1], "riemann"))
 
 
 def test_a_streamed_potato_does_not_close_up():
