@@ -31,8 +31,11 @@ def fisher_basis(vectors: Floats, codes: Indices, n_classes: int) -> Floats:
         means[code] = own.mean(axis=0)
         own -= means[code]
         variances = np.einsum("ij,ij->j", own, own) / len(rows)
-        amount = _shrinkage(own / np.sqrt(np.where(variances > 0, variances, 1)))
-        ridge += len(rows) / n * amount * variances
+        # A constant feature, as in an ERP's prototype, seems to vary by the rounding of its mean.
+        varies = variances > (len(rows) * EPSILON * means[code]) ** 2
+        amount = _shrinkage(own / np.sqrt(np.where(varies, variances, np.inf)))
+        # The target is the standardised features' mean variance, to which a constant one adds 0.
+        ridge += len(rows) / n * amount * varies.mean() * variances
         own *= np.sqrt((1 - amount) / n)
         vectors[rows] = own
     targets = means[1:] - means[:1] if n_classes == 2 else means

@@ -269,6 +269,15 @@ def test_the_discriminant_is_scikit_learns(n, classes):
     assert_allclose(basis.T @ basis, np.linalg.pinv(W) @ W, atol=1e-10)
 
 
+def test_the_discriminant_ignores_constant_features():
+    rng, codes = np.random.default_rng(0), np.arange(30) % 2
+    vectors = rng.normal(size=(30, 20)) @ rng.normal(size=(20, 20)) + codes[:, None]
+    vectors[:, :5] = 1e-15 * rng.normal(size=5)
+    W = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto").fit(vectors, codes).coef_
+    basis = fisher_basis(vectors, codes, 2)
+    assert_allclose(basis.T @ basis, np.linalg.pinv(W) @ W, atol=1e-8)
+
+
 @pytest.mark.parametrize("n", [3, 6, 7])
 def test_fgmdm_fits_classes_of_one_or_two(n):
     C, labels = labelled(gain=5)
