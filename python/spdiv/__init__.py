@@ -15,6 +15,7 @@ from .signals.covariances import covariances
 
 if TYPE_CHECKING:
     from . import baselines
+    from .estimators.auto import AutoClassifier
     from .estimators.csp import CSP
     from .estimators.fgmdm import FgMDM
     from .estimators.kmeans import KMeans
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from .estimators.rdc import RDC
     from .estimators.shrinkage import Shrinkage
     from .estimators.stein_ridge import SteinRidgeClassifier
+    from .estimators.tangent import TangentClassifier
     from .estimators.tangent_space import TangentSpace
     from .estimators.whitening import Whitening
     from .images.descriptors import describe
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 
 # These need scikit-learn, SciPy or Pillow, which take far longer to import than NumPy.
 _LAZY = {
+    "AutoClassifier": ".estimators.auto",
     "BlockCovariances": ".signals.estimation",
     "CSP": ".estimators.csp",
     "Covariances": ".signals.estimation",
@@ -56,6 +59,7 @@ _LAZY = {
     "RegionCovariance": ".images.region_covariance",
     "Shrinkage": ".estimators.shrinkage",
     "SteinRidgeClassifier": ".estimators.stein_ridge",
+    "TangentClassifier": ".estimators.tangent",
     "TangentSpace": ".estimators.tangent_space",
     "TilePipeline": ".images.voting",
     "TimeDelayCovariances": ".signals.estimation",
@@ -74,6 +78,7 @@ __all__ = [
     "CSP",
     "MDM",
     "RDC",
+    "AutoClassifier",
     "BlockCovariances",
     "Covariances",
     "ERPCovariances",
@@ -87,6 +92,7 @@ __all__ = [
     "RegionCovariance",
     "Shrinkage",
     "SteinRidgeClassifier",
+    "TangentClassifier",
     "TangentSpace",
     "TilePipeline",
     "TimeDelayCovariances",

@@ -13,6 +13,8 @@ CLASSIFIERS = {
     "prototypes": lambda: spdiv.RDC(n_prototypes=3),
     "ridge": lambda: spdiv.SteinRidgeClassifier(),
     "landmarks": lambda: spdiv.SteinRidgeClassifier(n_landmarks=16),
+    "tangent": lambda: spdiv.TangentClassifier(),
+    "auto": lambda: spdiv.AutoClassifier(),
     "mean": lambda: spdiv.NearestMeanClassifier(),
     "1nn": lambda: spdiv.KNeighborsClassifier(),
     "3nn": lambda: spdiv.KNeighborsClassifier(3),
@@ -34,6 +36,16 @@ def signals(n=45, d=6, samples=60, classes=3, gain=2.0, seed=0):
 def labelled(**options):
     x, y = signals(**options)
     return cov(x), y
+
+
+def sees_sensors(model):
+    """Whether the model adds to each channel's own variance, so that mixing channels matters."""
+    return isinstance(model, spdiv.TangentClassifier | spdiv.AutoClassifier)
+
+
+def one_dropped(model, C):
+    """The matrices without their first channel, or, where it matters, the one the model dropped."""
+    return C[:, model.channels_][:, :, model.channels_] if sees_sensors(model) else C[:, 1:, 1:]
 
 
 def output(model, X):

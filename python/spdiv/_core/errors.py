@@ -25,8 +25,9 @@ _MESSAGES = {
     ),
     "singular": (
         "is not positive definite: it is singular, with rank {rank} of {size}. With fewer samples "
-        f"than channels, {_SHRINK}. After an average reference or ICA, drop a channel for each "
-        "lost dimension; spdiv's estimators do that if all training matrices lost the same ones."
+        f"than channels, or an interpolated channel, {_SHRINK}. After an average reference or ICA, "
+        "drop a channel for each lost dimension; spdiv's estimators do that if all training "
+        "matrices lost the same ones."
     ),
 }
 
@@ -87,11 +88,13 @@ class NotPositiveDefiniteError(ValueError):
 
     def __str__(self) -> str:
         reason = _MESSAGES[self.cause].format(*self.channels, rank=self.rank, size=self.size)
+        if self.cause == "singular" and self.rank is not None and 2 * self.rank < self.size:
+            reason += " If the signals were (n, samples, channels), use their swapaxes(-1, -2)."
         failures = "1 matrix fails" if self.count == 1 else f"{self.count:,} matrices fail"
         return (
             f"matrix {self.index} of {self.name} {reason} "
             f"{'At least' if self.partial else 'In all,'} {failures}; "
-            f"spdiv.is_spd gives a mask of the valid ones."
+            "spdiv.is_spd gives a mask of the valid ones."
         )
 
     def relocated(

@@ -20,20 +20,6 @@ def transposed(A: Array) -> Array:
     return A.swapaxes(-1, -2).conj()
 
 
-def half_vectorize(A: Array) -> Floats:
-    """Real vectors with the inner products of the symmetric or Hermitian matrices A.
-
-    They list the upper triangle's real part, then its imaginary part if A is complex.
-    """
-    d = A.shape[-1]
-    rows, columns = np.triu_indices(d)
-    vectors: Array = A.reshape(*A.shape[:-2], d * d).take(rows * d + columns, axis=-1)
-    vectors *= np.where(rows == columns, 1.0, 2**0.5)
-    if np.iscomplexobj(A):
-        return np.concatenate([vectors.real, vectors.imag[..., rows != columns]], axis=-1)
-    return vectors
-
-
 def log_deviations(X: Array) -> Floats:
     """The logarithm of each channel's standard deviation, shape (n, d)."""
     logs: Floats = np.log(np.einsum("nii->ni", X).real, dtype=np.float64) / 2

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.arrays import Array, Floats
-from ._common import half_vectorize, transposed
+from ..geometry.triangles import half_vectorize
+from ._common import transposed
 
 # The duality gap to reach. Much below it, rounding spoils the Newton steps.
 GAP = 1e-4

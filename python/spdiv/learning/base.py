@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from .._core.arrays import Array, Indices, as_matrices, contiguous
+from .._core.arrays import Array, Indices, as_matrices, check_definite, contiguous
 from .._core.blas import serial_blas
 from .._core.errors import NotPositiveDefiniteError
 from .._core.positions import part_of
@@ -122,14 +122,33 @@ class RangeEstimator(MatrixEstimator):
     def _query(self, X: ArrayLike, function: Callable[[Array], Array]) -> Array:
         """Call `function` on X as a stack cut to `channels_`. It must validate what it is given."""
 
+        def counted(queries: Array) -> Array:
+            try:
+                return function(queries)
+            except NotPositiveDefiniteError as error:
+                # It may have stopped at the first block of queries with a fault.
+                if error.partial:
+                    check_definite(queries, n_threads=self.n_threads)
+                raise
+
         def in_range(queries: Array) -> Array:
             found = Range(self.channels_, self.null_space_, self.null_tolerance_)
             queries = into_range(queries, found, self.n_threads)
             with part_of(channels=self.channels_):
-                return function(queries)
+                return counted(queries)
 
         self._check_fitted()
-        return self._flattened(X, function if self.rank_ == self.n_features_in_ else in_range)
+        return self._flattened(X, counted if self.rank_ == self.n_features_in_ else in_range)
+
+    def _spanning(self) -> Array:
+        """The L (d, rank_) for which L C L' is the whole matrix, if C is its cut to `channels_`."""
+        span = np.zeros((self.n_features_in_, self.rank_), self.null_space_.dtype)
+        span[self.channels_] = np.eye(self.rank_)
+        # Each null vector v has v' L = 0. A flat channel is in none of them, and stays 0.
+        null = self.null_space_.conj()
+        lost = np.setdiff1d(np.flatnonzero(null.any(axis=0)), self.channels_)
+        span[lost] = np.linalg.solve(null[:, lost], -null[:, self.channels_])
+        return span
 
     def _check_loaded(self) -> None:
         if self.rank_ == 0 or (np.diff(self.channels_) <= 0).any():

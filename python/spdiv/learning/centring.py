@@ -104,16 +104,6 @@ class CentredEstimator(RangeEstimator):
             return Step(geodesic(centre, towards, rate, metric, **self._options()))
         return Step(mean(np.stack([centre, towards]), metric, [1 - rate, rate], **self._options()))
 
-    def _spanning(self) -> Array:
-        """The L (d, rank_) for which L C L' is the whole matrix, if C is its cut to `channels_`."""
-        span = np.zeros((self.n_features_in_, self.rank_), self.null_space_.dtype)
-        span[self.channels_] = np.eye(self.rank_)
-        # Each null vector v has v' L = 0. A flat channel is in none of them, and stays 0.
-        null = self.null_space_.conj()
-        lost = np.setdiff1d(np.flatnonzero(null.any(axis=0)), self.channels_)
-        span[lost] = np.linalg.solve(null[:, lost], -null[:, self.channels_])
-        return span
-
 
 def _small_step(A: Array, B: Array, t: float) -> Step | None:
     """The Riemannian geodesic by LAPACK, where that is faster and as good.

@@ -71,9 +71,9 @@ def common_range(matrices: Array, n_threads: int | None) -> tuple[Array, Range]:
     if len(live) > 0:
         matrices, found = cut(matrices, live), found._replace(channels=live)
     # A trial with a flat channel hides a shared null space, so it is named before the others.
-    flat = np.flatnonzero((_variances(matrices) == 0).any(axis=1))
-    with part_of(flat, found.channels):
-        check_definite(matrices[flat], n_threads=n_threads)
+    for first in np.flatnonzero((_variances(matrices) == 0).any(axis=1))[:1].tolist():
+        with part_of(slice(first, first + 1), found.channels):
+            check_definite(matrices[first : first + 1], n_threads=n_threads)
     try:
         check_definite(matrices, n_threads=n_threads)
     except NotPositiveDefiniteError:
@@ -93,11 +93,16 @@ def _null_directions(matrices: Array) -> Range:
     values, vectors = np.linalg.eigh(mean)
     # Products taken in single precision leave about half the matrices indefinite, which shows even
     # after a cast to double. One matrix that is so shows nothing.
-    witnesses = _correlations(matrices[:: 1 + n // _WITNESSES])[0]
-    least = np.quantile(np.linalg.eigvalsh(witnesses)[:, 0], 0.1, method="lower")
+    spectra = np.linalg.eigvalsh(_correlations(matrices[:: 1 + n // _WITNESSES])[0])
+    least = np.quantile(spectra[:, 0], 0.1, method="lower")
     single = matrices.real.dtype == np.float32 or least < -DOUBLE_NULL * d**0.5
     threshold = (SINGLE_NULL if single else DOUBLE_NULL) * d**0.5
-    nullity = np.count_nonzero(values <= threshold)
+    nullity = int(np.count_nonzero(values <= threshold))
+    # Signals in single precision leave each matrix singular in a slightly different direction. So
+    # if all have lost k dimensions, k weak directions of the mean that stand apart are null too.
+    lost = int(np.count_nonzero(spectra <= threshold, axis=1).min())
+    if nullity < lost and values[lost - 1] <= min(SINGLE_NULL * d**0.5, values[lost] / 100):
+        nullity, threshold = lost, values[lost - 1] * 3
     # Every first pivot is 1. The tilt lets the order of the channels break ties, not rounding.
     tilt = 1 - 1e-4 * np.arange(d) / d
     pivots: Indices = get_lapack_funcs("pstrf", (mean,))(mean * tilt[:, None] * tilt)[1] - 1

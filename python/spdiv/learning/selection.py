@@ -23,9 +23,10 @@ def first_best(losses: Sequence[float]) -> int:
     return int(np.argmax(np.asarray(losses) <= min(losses) + 1e-6))
 
 
-def blend(losses: Sequence[float], n: int) -> Floats:
+def blend(losses: Sequence[float], n: int, prior: Floats | float = 1.0) -> Floats:
     """Shares that sum to 1, for the settings that n held-out rows cannot tell from the best."""
-    shares = np.exp(-2 * np.sqrt(n) * (np.asarray(losses) - min(losses)))
+    shares = prior * np.exp(-2 * np.sqrt(n) * (np.asarray(losses) - min(losses)))
+    shares /= shares.max()
     # Subtracted, not used as a threshold, so that the blend is continuous in the data.
     kept: Floats = np.maximum(shares - 0.1, 0.0)
     kept /= kept.sum()

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import spdiv
-from estimator_cases import CLASSIFIERS, every_model, output, plain_patterns
+from estimator_cases import CLASSIFIERS, every_model, one_dropped, output, plain_patterns
 from tasks import TASKS
 
 # Percent right from independent NumPy versions, in the order of TASKS.
@@ -35,7 +35,13 @@ def test_tuned_rdc(data):
 
 
 def test_ridge(data):
-    assert accuracies("ridge", data).mean() >= 91.8
+    assert accuracies("ridge", data).mean() >= 93.4
+
+
+def test_auto(data):
+    found = accuracies("auto", data)
+    assert found.mean() >= 93.7
+    assert (found >= accuracies("ridge", data) - 0.5).all()
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -62,5 +68,6 @@ def test_average_reference_in_single_precision(data, make):
     C = spdiv.covariances(trials - trials.mean(axis=1, keepdims=True))
     model = make().fit(C[::2], y[::2])
     assert model.rank_ == 7
-    expected = output(make().fit(C[::2, 1:, 1:], y[::2]), C[1::2, 1:, 1:])
+    kept = one_dropped(model, C)
+    expected = output(make().fit(kept[::2], y[::2]), kept[1::2])
     assert_allclose(output(model, C[1::2]), expected, atol=1e-3)

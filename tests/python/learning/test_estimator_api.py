@@ -32,6 +32,8 @@ RDC_FAILURES = HELD_OUT | {
 EXPECTED_FAILURES = {
     "RDC": RDC_FAILURES,
     "SteinRidgeClassifier": HELD_OUT,
+    "TangentClassifier": HELD_OUT,
+    "AutoClassifier": HELD_OUT,
     "NearestMeanClassifier": HELD_OUT,
     "KNeighborsClassifier": HELD_OUT,
     "KMeans": {REPEATS: "the seeds are drawn by row"},

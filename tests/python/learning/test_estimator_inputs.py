@@ -8,7 +8,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import spdiv
-from estimator_cases import every_classifier, every_model, labelled, output, signals
+from estimator_cases import (
+    every_classifier,
+    every_model,
+    labelled,
+    one_dropped,
+    output,
+    sees_sensors,
+    signals,
+)
 from oracle import cov
 
 X, y = labelled(gain=1.5)
@@ -31,6 +39,8 @@ CHANGES = {
 def test_results_ignore_units_mixing_and_layout(make):
     expected = output(make().fit(X, y), Q)
     for name, change in CHANGES.items():
+        if name == "mixed channels" and sees_sensors(make()):
+            continue
         found = output(make().fit(change(X), y), change(Q))
         assert_allclose(found, expected, atol=1e-6, err_msg=name)
 
@@ -71,7 +81,8 @@ def test_average_reference_is_as_if_a_channel_were_dropped(make, dtype):
     C = cov((x - x.mean(axis=1, keepdims=True)).astype(dtype))
     model = make().fit(C[:33], y[:33])
     assert model.rank_ == len(model.channels_) == 5
-    expected = output(make().fit(C[:33, 1:, 1:], y[:33]), C[33:, 1:, 1:])
+    kept = one_dropped(model, C)
+    expected = output(make().fit(kept[:33], y[:33]), kept[33:])
     assert_allclose(output(model, C[33:]), expected, atol=1e-6 if dtype is np.float64 else 2e-3)
 
 
@@ -85,7 +96,7 @@ def test_flat_channel_and_removed_components_in_mixed_units(make):
     model = make().fit(C, y)
     assert model.rank_ == 3
     assert_array_equal(model.channels_, make().fit(cov(x), y).channels_)
-    sources = cov(signals()[0][:, :3])
+    sources = cov(x[:, model.channels_] if sees_sensors(model) else signals()[0][:, :3])
     assert_allclose(output(model, C), output(make().fit(sources, y), sources), atol=1e-6)
 
 
@@ -144,9 +155,10 @@ def test_too_few_samples_need_shrinkage(make, d):
 def test_a_bad_query_is_found_in_any_block(make):
     queries = np.tile(Q, (1500, 1, 1))
     queries[17_001] = 1
+    queries[[17_002, -1]] *= -1
     with pytest.raises(spdiv.NotPositiveDefiniteError) as caught:
         output(make().fit(X, y), queries)
-    assert caught.value.index == 17_001
+    assert (caught.value.index, caught.value.count) == (17_001, 3)
 
 
 @every_model
@@ -315,3 +327,12 @@ def test_queries_keep_their_leading_axes(make):
 def test_a_wrong_shape_is_told_its_mend(shape, mend):
     with pytest.raises(ValueError, match=mend):
         spdiv.RDC().fit(np.ones(shape), np.arange(shape[0]) % 2)
+
+
+def test_a_singular_matrix_is_told_its_mend():
+    x, _ = signals()
+    with pytest.raises(spdiv.NotPositiveDefiniteError, match="swapaxes"):
+        spdiv.RDC().fit(cov(x.swapaxes(1, 2)), y)
+    x[:, 2] = (x[:, 1] + x[:, 3]) / 2
+    with pytest.raises(spdiv.NotPositiveDefiniteError, match=r"interpolated .*Shrinkage"):
+        spdiv.RDC().fit(X, y).predict(cov(x))

@@ -10,12 +10,12 @@ from ..._core.parallel import by_blocks, each, in_threads, interruptible, slices
 from ..._core.references import References
 from ..._core.results import allocate
 from ..._core.runtime import positive_integer, progress_bar, thread_count
-from ...geometry.means import harmonic_mean
 from ...learning import state
-from ...learning.classifier import MatrixClassifier
+from ...learning.classifier import HeldOut, MatrixClassifier
 from ...learning.null_space import hermitian_part
 from ...learning.sampling import members, stratified_folds, stratified_subset
 from ...learning.selection import blend, first_best, widen
+from ...learning.smoothing import artefact_limit, has_headroom, noise_floor
 from ...learning.training import ClassWeight, TrainingSet
 from .landmarks import Landmarks, Sums
 from .path import Path, exact_path, least_loss
@@ -28,12 +28,6 @@ BETAS = (1 / 16, 1 / 4, 1.0, 4.0)
 PILOT = 1 / 4
 # Among matrices this close J is a quadratic form, which smoothing would only rescale.
 QUADRATIC = 1e-3
-NEAR_OVERFLOW = 1e300
-# Keeps the harmonic mean valid when a matrix is at the edge of validity.
-MARGIN = 1e-11
-# A matrix this many times farther from the rest than 19 in 20 are is taken for an artefact. It
-# would be all that a harmonic mean, or a mean loss, could see, so it has no say in the choices.
-ARTEFACT = 3.0
 # The search takes six eigen-decompositions, so it sees no more rows than this.
 SEARCH_ROWS = 1000
 # With landmarks: the rows whose leave-one-out scores choose the ridge, and the rows in a block.
@@ -132,7 +126,7 @@ class SteinRidgeClassifier(MatrixClassifier):
     def _fit(self, training: TrainingSet) -> None:
         self._learn(training)
 
-    def _learn(self, training: TrainingSet) -> tuple[Indices, Floats]:
+    def _learn(self, training: TrainingSet) -> HeldOut:
         """Fit, and return some of the rows with their held-out log odds."""
         codes, m = training.codes, training.n_classes
         # A class with no landmark could hardly be predicted.
@@ -171,7 +165,7 @@ class SteinRidgeClassifier(MatrixClassifier):
             self.dual_coef_[position] += share / temperature * candidate.coefficients
             self.intercept_ += share * (candidate.intercept / temperature + offsets)
             held_out += share * (candidate.held_out / temperature + offsets)
-        return rows, held_out
+        return HeldOut(rows, held_out)
 
     def _compared(self, matrices: Array, offset: Array) -> tuple[References, Floats]:
         references = References(_shifted(matrices, offset), n_threads=self.n_threads)
@@ -193,20 +187,12 @@ class SteinRidgeClassifier(MatrixClassifier):
         """The sample under each smoothing that suits all the `matrices`; and its usual rows."""
         plain = self._view(sample, 0.0, np.zeros(sample.matrices.shape[1:]))
         remoteness = np.median(plain.divergences[:, :: 1 + len(sample.codes) // 100], axis=1)
-        limit = ARTEFACT * max(np.quantile(remoteness, 0.95, method="lower"), 1.0)
-        usual = np.flatnonzero(remoteness <= limit)
-        harmonic = harmonic_mean(
-            sample.matrices[usual],
-            sample.weights[usual],
-            margin=MARGIN,
-            n_threads=self.n_threads,
-            progress=False,
-        )
-        largest = float(np.einsum("nii->ni", matrices).real.max())
+        usual = np.flatnonzero(remoteness <= artefact_limit(remoteness))
+        harmonic = noise_floor(sample.matrices[usual], sample.weights[usual], self.n_threads)
         return [plain] + [
             self._view(sample, smoothing, smoothing * harmonic)
             for smoothing in SMOOTHINGS
-            if plain.median > QUADRATIC * (1 + smoothing) ** 2 and largest < NEAR_OVERFLOW
+            if plain.median > QUADRATIC * (1 + smoothing) ** 2 and has_headroom(matrices)
         ], usual
 
     def _search(self, sample: TrainingSet, matrices: Array) -> tuple[_View, dict[float, Path]]:

@@ -1,0 +1,165 @@
+"""The classifier to start with: a linear model and a kernel, mixed by their held-out loss."""
+
+from typing import ClassVar, TypeVar
+
+import numpy as np
+from scipy.special import log_softmax
+
+from .._core.arrays import Array, Floats
+from ..learning import state
+from ..learning.base import RangeEstimator
+from ..learning.calibration import calibrate
+from ..learning.classifier import HeldOut, MatrixClassifier
+from ..learning.training import ClassWeight, TrainingSet
+from .stein_ridge import SteinRidgeClassifier
+from .tangent import TangentClassifier
+
+Part = TypeVar("Part", bound=MatrixClassifier)
+
+# The kernel first gets this many landmarks. It gets its usual number, at about ten times the cost,
+# only if it then clearly beats the linear model: the classes have a shape that more could resolve.
+FIRST_LANDMARKS = 500
+# The shares of the tangent model that are weighed, and the least that repays its cost in `predict`.
+_SHARES = np.linspace(0, 1, 21)
+_LEAST_SHARE = 0.03
+
+
+class AutoClassifier(MatrixClassifier):
+    """`TangentClassifier` and `SteinRidgeClassifier`, mixed by their out-of-fold log loss.
+
+    The first is best where there are many channels and few trials, as in motor imagery; the second
+    where classes are many or curved, as in textures. There is nothing to tune. The scores are the
+    classes' log odds.
+
+    Parameters
+    ----------
+    class_weight : dict or "balanced", optional
+        As in scikit-learn: a factor for the weight of each class's matrices.
+    n_threads : int, optional
+        The most threads to use; by default, every core. Results do not depend on it.
+    progress : bool, optional
+        False hides the bar that a long call shows on a terminal.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    tangent_ : TangentClassifier
+    ridge_ : SteinRidgeClassifier
+    coef_ : ndarray of shape (2,)
+        The factors of their log odds, in that order. One may be 0.
+    intercept_ : ndarray of shape (n_classes,)
+    filters_, patterns_ : ndarrays of shape (rank_, d)
+        Those of `tangent_`.
+    channels_ : ndarray of shape (rank_,)
+        The channels in use: all of them, unless the training matrices share a null space.
+    rank_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> signals = np.random.default_rng(0).normal(size=(60, 4, 100))
+    >>> y = np.arange(60) % 3
+    >>> signals[np.arange(60), y] *= 2
+    >>> X = spdiv.covariances(signals)
+    >>> spdiv.AutoClassifier().fit(X[:45], y[:45]).score(X[45:], y[45:])
+    1.0
+    """
+
+    _stored: ClassVar = {
+        "tangent_": state.estimator(TangentClassifier),
+        "ridge_": state.estimator(SteinRidgeClassifier),
+        "coef_": state.floats("2"),
+        "intercept_": state.floats("m"),
+    }
+    tangent_: TangentClassifier
+
+    def __init__(
+        self,
+        *,
+        class_weight: ClassWeight = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.class_weight = class_weight
+        self.n_threads = n_threads
+        self.progress = progress
+
+    @property
+    def filters_(self) -> Array:
+        return self.tangent_.filters_
+
+    @property
+    def patterns_(self) -> Array:
+        return self.tangent_.patterns_
+
+    def _part(self, part: Part) -> Part:
+        """An estimator that is ready to learn from this one's training set."""
+        names = [*state.declared(RangeEstimator), "classes_", "n_threads", "progress"]
+        for name in names:
+            setattr(part, name, getattr(self, name))
+        return part
+
+    def _fit(self, training: TrainingSet) -> None:
+        self.tangent_ = self._part(TangentClassifier())
+        self.ridge_ = self._part(SteinRidgeClassifier(n_landmarks=FIRST_LANDMARKS))
+        kernel = self.ridge_._learn(training)
+        linear = self.tangent_._learn(training, kernel.rows)
+        rows, odds, losses = _mixtures(linear, kernel, training)
+        n = len(np.unique(training.groups[rows]))
+        if len(self.ridge_.references_) < len(training.codes) and _clear(losses[-1] - losses[0], n):
+            self.ridge_ = self._part(SteinRidgeClassifier())
+            rows, odds, losses = _mixtures(linear, self.ridge_._learn(training), training)
+            n = len(np.unique(training.groups[rows]))
+
+        # The mean share, by its likelihood. Held-out scores are not independent, since their fits
+        # overlap, so the evidence counts half.
+        likelihoods = np.exp(-n / 2 * (losses - losses.min()))
+        share = _SHARES @ likelihoods / likelihoods.sum() if n > 0 else 0.0
+        share = np.clip((share - _LEAST_SHARE) / (1 - 2 * _LEAST_SHARE), 0, 1)
+        self.coef_ = np.array([share, 1 - share])
+        self.intercept_, self.temperature_ = np.zeros(training.n_classes), 1.0
+        if 0 < share < 1:
+            # A mean of two opinions is less sure than it may be.
+            log_prior = np.log(training.prior / training.prior.max())
+            evidence = np.tensordot(self.coef_, odds, 1) - log_prior
+            temperature, offsets, _ = calibrate(evidence, training, rows)
+            self.coef_ /= temperature
+            self.intercept_ = offsets - log_prior / temperature
+
+    def _scores(self, queries: Array) -> Floats:
+        scores = np.tile(self.intercept_, (len(queries), 1))
+        for factor, part in zip(self.coef_, (self.tangent_, self.ridge_), strict=True):
+            if factor != 0:
+                part.n_threads, part.progress = self.n_threads, self.progress
+                scores += factor * part._scores(queries)
+        return scores
+
+    def _check_loaded(self) -> None:
+        for part in (self.tangent_, self.ridge_):
+            if part.rank_ != self.rank_ or len(part.classes_) != len(self.classes_):
+                raise ValueError("its parts do not fit each other")
+        if not self.coef_.any():
+            raise ValueError("it uses neither of its parts")
+        super()._check_loaded()
+
+
+def _clear(lead: float, n: int) -> bool:
+    """Whether a lead in the mean log loss of n rows is beyond its error, about 1 / sqrt(n)."""
+    return bool(lead * np.sqrt(n) > 1)
+
+
+def _mixtures(
+    linear: HeldOut, kernel: HeldOut, training: TrainingSet
+) -> tuple[Array, Floats, Floats]:
+    """The rows that both have scored, their two tables of log odds, and the loss of each share."""
+    rows, first, second = np.intersect1d(linear.rows, kernel.rows, return_indices=True)
+    odds = np.stack([linear.scores[first], kernel.scores[second]])
+    if len(rows) == 0:
+        return rows, odds, np.zeros(len(_SHARES))
+    own, shares = (
+        (training.codes[rows], np.arange(len(rows))),
+        training.weights_of(rows) / len(rows),
+    )
+    tables = odds.swapaxes(1, 2).copy()
+    mixed = (log_softmax(share * tables[0] + (1 - share) * tables[1], axis=0) for share in _SHARES)
+    return rows, odds, np.array([-table[own] @ shares for table in mixed])

@@ -1,0 +1,51 @@
+"""The spatial filters and patterns behind a linear rule in the tangent space."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.arrays import Array, Floats
+from ..._core.parallel import interruptible
+from ...geometry.triangles import from_half_vectors
+from .charts import Chart
+
+
+class Sources(NamedTuple):
+    """One source a row, the most telling first."""
+
+    filters: Array
+    patterns: Array
+    weights: Floats
+    """What the source's log power adds to each class's score."""
+
+
+def sources(atlas: list[Chart], coefficients: Floats, covariances: Floats) -> Sources:
+    """The sources of a rule with `coefficients` (charts, n_classes, entries).
+
+    `covariances` (n_classes, entries) are those of each class's score with the first chart's
+    vectors. The sources are their eigenvectors. The weights' own would be tilted by entries that
+    only cancel noise.
+    """
+    whitener = atlas[0].whitener
+    d = len(whitener)
+    # The columns' sizes follow the channels' units, which must not choose the pivots.
+    units = np.abs(whitener).max(axis=0)
+    colouring = np.linalg.inv(whitener / units) / units[:, None]
+    # Each score's gradient at the mean, where that is the identity.
+    gradients = np.zeros((len(covariances), d, d), whitener.dtype)
+    for chart, vectors in zip(atlas, coefficients, strict=True):
+        change = chart.whitener @ colouring
+        gradients += change.conj().T @ from_half_vectors(vectors, d) @ change
+    # The scores of two classes differ only in sign.
+    distinct = slice(int(len(covariances) == 2), None)
+    forward = from_half_vectors(covariances[distinct], d)
+    values, vectors = interruptible(lambda: np.linalg.eigh(forward), d * len(forward))
+    # Weight times covariance is a source's share of the score's variance.
+    shares = values * np.einsum("cij,cij->cj", vectors.conj(), gradients[distinct] @ vectors).real
+    axes = vectors.swapaxes(1, 2).reshape(-1, d)[np.argsort(-shares.ravel(), kind="stable")[:d]]
+    # An eigenvector has no sign of its own: make each pattern's strongest channel positive.
+    patterns = axes @ colouring.T
+    peaks = patterns[np.arange(d), np.abs(patterns * units).argmax(axis=1)]
+    axes *= (np.abs(peaks) / peaks)[:, None]
+    weights = np.einsum("cfj,fj->fc", axes.conj() @ gradients, axes).real
+    return Sources(axes.conj() @ whitener, axes @ colouring.T, weights)

@@ -1,0 +1,43 @@
+"""Symmetric or Hermitian matrices as real vectors with the same inner products, and back.
+
+The order is that of the tangent vectors: the upper triangle's real part, row by row, then its
+imaginary part off the diagonal if the matrices are complex.
+"""
+
+import numpy as np
+
+from .._core.arrays import Array, Floats, Indices
+
+
+def cells(d: int, length: int) -> tuple[Indices, Indices]:
+    """The row and the column of each entry of a vector of that length."""
+    rows, columns = np.triu_indices(d)
+    listed = np.concatenate([np.arange(len(rows)), np.flatnonzero(rows != columns)])[:length]
+    return rows[listed], columns[listed]
+
+
+def half_vectorize(A: Array) -> Floats:
+    """The vector of each matrix (..., d, d)."""
+    d = A.shape[-1]
+    rows, columns = np.triu_indices(d)
+    vectors: Array = A.reshape(*A.shape[:-2], d * d).take(rows * d + columns, axis=-1)
+    vectors *= np.where(rows == columns, 1.0, 2**0.5)
+    if np.iscomplexobj(A):
+        return np.concatenate([vectors.real, vectors.imag[..., rows != columns]], axis=-1)
+    return vectors
+
+
+def from_half_vectors(vectors: Floats, d: int) -> Array:
+    """The d x d matrix of each vector."""
+    rows, columns = np.triu_indices(d)
+    entries: Array = vectors[..., : len(rows)]
+    if vectors.shape[-1] > len(rows):
+        entries = entries.astype(np.complex128)
+        entries.imag[..., rows != columns] = vectors[..., len(rows) :]
+    entries = entries * np.where(rows == columns, 1.0, 0.5**0.5)
+    sources = np.empty((d, d), np.intp)
+    sources[columns, rows], sources[rows, columns] = (np.arange(len(rows)),) * 2
+    matrices: Array = entries[..., sources]
+    if np.iscomplexobj(matrices):
+        matrices.imag *= np.where(np.tri(d), -1, 1)
+    return matrices

@@ -1,0 +1,146 @@
+"""TangentClassifier and AutoClassifier."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import Ridge
+from sklearn.metrics import roc_auc_score
+
+import spdiv
+from estimator_cases import labelled
+from oracle import adjoint, cov, logm, random_stack
+from spdiv.estimators import auto
+from spdiv.estimators.tangent import candidates, regression
+from spdiv.geometry.triangles import from_half_vectors, half_vectorize
+
+
+def mixed_sources(n, d, gain, samples=150, classes=2, complex_=False):
+    """Trials whose class c > 0 has source c louder, and the mixing matrix."""
+    rng, y = np.random.default_rng(0), np.arange(n) % classes
+    sources, mixing = rng.normal(size=(2, n, d, samples)), rng.normal(size=(2, d, d))
+    sources, mixing = (a[0] + 1j * a[1] if complex_ else a[0] for a in (sources, mixing))
+    sources[y > 0, y[y > 0]] *= gain
+    return mixing @ sources, y, mixing
+
+
+def cosine(a, b):
+    return abs(np.vdot(a, b)) / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+@pytest.mark.parametrize("complex_", [False, True])
+def test_vectors_keep_inner_products_and_come_back(complex_):
+    A = random_stack(3, 4, complex_=complex_)
+    vectors = half_vectorize(A)
+    assert_allclose(vectors @ vectors.T, np.einsum("aij,bji->ab", A, A).real)
+    assert_allclose(from_half_vectors(vectors, 4), A, atol=1e-15)
+
+
+@pytest.mark.parametrize("features", [5, 50], ids=["primal", "dual"])
+def test_the_regression_is_scikit_learns(features):
+    rng = np.random.default_rng(0)
+    vectors, weights, y = (
+        rng.normal(size=(30, features)),
+        rng.uniform(0.2, 3, 30),
+        np.arange(30) % 3,
+    )
+    vectors -= np.average(vectors, axis=0, weights=weights)
+    fit, inside = regression.Regression(vectors, y, weights, 1), np.arange(30) % 4 > 0
+    # The dual's ridge follows the share of the weight that is inside.
+    scatter = fit.scatter * (np.average(inside, weights=weights) if features > 30 else 1)
+    for ridge, found in zip(regression.RIDGES, fit.solve(inside, 3), strict=True):
+        peer = Ridge(ridge * scatter).fit(vectors[inside], np.eye(3)[y[inside]], weights[inside])
+        scale = np.linalg.norm(found) / np.linalg.norm(peer.coef_)
+        assert_allclose(found / scale, peer.coef_, atol=1e-9)
+
+
+def test_many_classes_get_plain_discriminant_analysis(monkeypatch):
+    monkeypatch.setattr(candidates, "_SHRINKAGE", 0.0)
+    rng, y = np.random.default_rng(0), np.arange(200) % 5
+    vectors = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 3)) + rng.normal(size=(5, 3))[y]
+    rules = candidates.Candidates(regression.Regression(vectors, y, np.ones(200), 1), 2, 5)
+    (coefficients,), (intercepts,) = rules.fit(np.ones(200, bool))
+    expected = LinearDiscriminantAnalysis().fit(vectors, y).decision_function(vectors)
+    expected -= expected.mean(axis=1, keepdims=True)
+    assert_allclose(
+        vectors @ coefficients.T + intercepts,
+        expected / expected.var(axis=0).mean() ** 0.5,
+        atol=1e-9,
+    )
+
+
+@pytest.mark.parametrize("complex_", [False, True])
+def test_scores_follow_the_documented_formula(complex_):
+    x, y, _ = mixed_sources(60, 4, 1.3, classes=3, complex_=complex_)
+    X = cov(x)
+    model = spdiv.TangentClassifier().fit(X[:45], y[:45])
+    expected = model.intercept_ + sum(
+        np.einsum("cij,nji->nc", from_half_vectors(W, 4), logm(F @ (X + S) @ adjoint(F))).real
+        for S, F, W in zip(model.offsets_, model.whiteners_, model.coef_, strict=True)
+    )
+    assert_allclose(model.decision_function(X), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("form", ["plain", "complex", "referenced", "mixed units"])
+@pytest.mark.parametrize("make", [spdiv.TangentClassifier, spdiv.AutoClassifier])
+def test_the_leading_pattern_is_the_sources_mixing_vector(make, form):
+    x, y, mixing = mixed_sources(80, 10, 1.5, complex_=form == "complex")
+    units = np.array([1e-5, 1e-13] * 5 if form == "mixed units" else [1] * 10)
+    if form == "referenced":
+        x, mixing = x - x.mean(axis=1, keepdims=True), mixing - mixing.mean(axis=0)
+    model = make().fit(cov(units[:, None] * x), y)
+    assert model.patterns_.shape == model.filters_.shape == (model.rank_, 10)
+    assert cosine(model.patterns_[0] / units, mixing[:, 1]) > 0.98
+    assert_allclose(model.filters_ @ model.patterns_.T, np.eye(model.rank_), atol=1e-8)
+    assert roc_auc_score(y, (model.filters_[0] * units @ x).var(axis=1)) > 0.95
+
+
+def test_each_class_shows_its_own_source():
+    x, y, mixing = mixed_sources(120, 8, 1.6, classes=3)
+    model = spdiv.TangentClassifier().fit(cov(x), y)
+    for code in (1, 2):
+        best = model.filter_weights_[:, code].argmax()
+        assert cosine(model.patterns_[best], mixing[:, code]) > 0.97
+
+
+def test_sharpening_wins_with_many_channels_and_few_trials(monkeypatch):
+    x, y, _ = mixed_sources(236, 32, 1.25)
+    X = cov(x)
+
+    def accuracy(make):
+        return make().fit(X[:36], y[:36]).score(X[36:], y[36:])
+
+    sharp, both = accuracy(spdiv.TangentClassifier), accuracy(spdiv.AutoClassifier)
+    monkeypatch.setattr(candidates, "POWERS", (1,))
+    assert min(sharp, both) > accuracy(spdiv.TangentClassifier) + 0.1
+
+
+def test_parts_lose_little_to_one_regression(monkeypatch):
+    x, y, _ = mixed_sources(600, 16, 1.2)
+    X = cov(x)
+    whole = spdiv.TangentClassifier().fit(X[:300], y[:300]).score(X[300:], y[300:])
+    monkeypatch.setattr(regression, "MOST_UNKNOWNS", 100)
+    assert spdiv.TangentClassifier().fit(X[:300], y[:300]).score(X[300:], y[300:]) > whole - 0.03
+
+
+def test_an_artefact_does_not_bend_the_regression():
+    X, y = labelled(n=440, classes=2, gain=1.4)
+    spoilt = X[:40] * np.r_[1e8, np.ones(39)][:, None, None]
+    found, clean = (spdiv.TangentClassifier().fit(C, y[:40]) for C in (spoilt, X[:40]))
+    assert found.score(X[40:], y[40:]) > clean.score(X[40:], y[40:]) - 0.03
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_the_kernel_gets_the_weight_and_the_landmarks_where_classes_are_curved(curved, monkeypatch):
+    monkeypatch.setattr(auto, "FIRST_LANDMARKS", 50)
+    rng = np.random.default_rng(0)
+    x, loud = rng.normal(size=(400, 3, 100)), rng.integers(2, size=(400, 2))
+    x[:, :2] *= 1 + loud[:, :, None]
+    X, y = cov(x), loud[:, 0] ^ loud[:, 1] * curved
+    model = spdiv.AutoClassifier().fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > 0.98
+    assert len(model.ridge_.references_) == (200 if curved else 50)
+    assert (model.coef_[1] > 4 * model.coef_[0]) == curved
+    parts = [part.decision_function(X) for part in (model.tangent_, model.ridge_)]
+    assert_allclose(model.decision_function(X), model.coef_ @ parts + np.diff(model.intercept_))
+    assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
