@@ -40,7 +40,7 @@ compare: build .venv/group-bench
 accuracy: build .venv/group-bench
 	$(BENCH) -m accuracy $(ARGS)
 
-paper: build
+paper: build .venv/group-paper
 	$(BENCH) -m paper $(ARGS)
 
 bench-check:

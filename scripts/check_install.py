@@ -43,9 +43,10 @@ def check(way: str, folder: Path) -> None:
     install = ["-m", "pip", "install", "--quiet", *wanted]
     if way == "oldest":
         run("python", *install, *oldest(), "pytest", "hypothesis", "mpmath", "pandas")
-        # pyRiemann needs newer versions than we do.
+        # pyRiemann and the paper's experiments need newer versions than we do.
         tests = ROOT / "tests" / "python"
-        run("python", "-m", "pytest", "-q", tests, "--ignore-glob", "*pyriemann*")
+        skipped = ["--ignore-glob", "*pyriemann*", "--ignore", tests / "paper_experiments"]
+        run("python", "-m", "pytest", "-q", tests, *skipped)
     else:
         run("python", *install)
         run("spdiv", "demo")

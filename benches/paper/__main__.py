@@ -6,7 +6,7 @@ from pathlib import Path
 
 from report import replace_block
 
-from . import experiments, folders, timing
+from . import experiments, folders, timing, viper
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "paper.md"
@@ -14,6 +14,8 @@ EXPERIMENTS = {
     "textures": experiments.textures,
     "faces": experiments.faces,
     "people": experiments.people,
+    "cameras": experiments.cameras,
+    "viper": viper.table,
     "times": timing.times,
 }
 
@@ -27,9 +29,9 @@ def count(text: str) -> int:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m paper", description=__doc__)
     add = parser.add_argument
-    add("experiment", nargs="?", choices=EXPERIMENTS, help="default: all four")
+    add("experiment", nargs="?", choices=EXPERIMENTS, help="default: all of them")
     add("--folder", type=Path, help="your own textures, FERET faces, or one sub-folder a person")
-    add("--train", type=count, metavar="K", help="training matrices a class")
+    add("--train", type=count, metavar="K", help="training matrices or pictures a class")
     add("--repeats", type=count, metavar="N", help="random splits")
     add("--poses", nargs="+", metavar="CODE", help="FERET's training poses; default: ba bk bf")
     add("--full", action="store_true", help="run the slow methods on everything, not on a sample")
@@ -37,12 +39,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     args = parser.parse_args(arguments)
 
     is_feret = args.folder and args.experiment == "faces"
-    if args.folder and args.experiment in (None, "times"):
-        parser.error("--folder goes with one of textures, faces and people")
+    if args.folder and args.experiment in (None, "viper", "times"):
+        parser.error("--folder goes with one of textures, faces, people and cameras")
     if args.poses and not is_feret:
         parser.error("--poses goes with faces --folder")
     if is_feret and (args.train or args.repeats):
         parser.error("FERET's split is fixed by its poses: use --poses, not --train or --repeats")
+    if args.experiment == "viper" and (args.train or args.repeats):
+        parser.error("VIPeR's splits are fixed: they take neither --train nor --repeats")
     settings = experiments.Settings(
         args.charts or ROOT / "build" / "paper",
         args.folder,
@@ -57,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for name in [args.experiment] if args.experiment else EXPERIMENTS:
             table = EXPERIMENTS[name](settings)
             print(f"## {name}\n\n{table}\n", flush=True)
-            if name in ("textures", "people"):
+            if name in ("textures", "people", "cameras"):
                 print(f"Chart: {settings.charts / name}.png\n")
             if is_default:
                 replace_block(PAGE, name, table)

@@ -11,7 +11,14 @@ from .protocol import METHODS, Result
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLORS = ("#999999", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#0072B2")
-_MARKERS = "v^Dos*"
+_STYLES = {
+    method: {"color": color, "marker": marker}
+    for method, color, marker in zip(METHODS, _COLORS, "v^Dos*", strict=True)
+} | {
+    "PLS": {"color": "#000000", "marker": "x", "linestyle": "--"},
+    "SDALF": {"color": "#CC79A7", "marker": "P", "linestyle": "--"},
+    "HPE": {"color": "#000000", "marker": ".", "linestyle": ":"},
+}
 _LAST_RANK = 10
 
 
@@ -41,10 +48,10 @@ def match_curves(path: Path, results: Mapping[str, Result], title: str) -> None:
     """The first ranks of each method's cumulative match curve."""
     figure = Figure(figsize=(7, 5), layout="constrained")
     axes = figure.subplots()
-    for (method, result), color, marker in zip(results.items(), _COLORS, _MARKERS, strict=True):
+    for method, result in results.items():
         curve = result.curve[:_LAST_RANK]
         ranks = np.arange(1, len(curve) + 1)
-        axes.plot(ranks, curve, color=color, marker=marker, label=_label(method, result.sampled))
+        axes.plot(ranks, curve, label=_label(method, result.sampled), **_STYLES[method])
         axes.set_xticks(ranks)
     axes.set(xlabel="rank", ylabel="matched within the rank (%)", title=title)
     _save(figure, axes, path)

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 import tasks
 
-from . import charts, folders, tables
+from . import charts, folders, pedestrians, tables
 from .protocol import Result, Sample, compare
 
 TABLE_1 = {"FERET bd, in the paper": (35, 36, 47, 59), "FERET bg, in the paper": (47, 45, 58, 71)}
@@ -74,9 +76,31 @@ def faces(settings: Settings) -> str:
 
 def people(settings: Settings) -> str:
     """10 pictures of each person train, 20 times over."""
-    data = folders.people(settings.folder) if settings.folder else tasks.ward(data_folder())
-    samples = {"logE-SR": Sample(splits=20, queries=200), "TSC": Sample(splits=3, queries=80)}
-    results = settings.compare("people", settings.splits(data, 10, 20), samples)
-    title = "Person re-identification" + ("" if settings.folder else " on WARD")
-    charts.match_curves(settings.charts / "people.png", results, title)
+    crops = pedestrians.load(settings.folder or data_folder() / "ward")
+    splits = settings.splits((np.arange(len(crops.people)), crops.people), 10, 20)
+    return _reidentify(settings, "people", "Person re-identification", crops, splits)
+
+
+def cameras(settings: Settings) -> str:
+    """10 pictures of each person from one camera train, and all from another test."""
+    crops = pedestrians.load(settings.folder or data_folder() / "ward")
+    splits = pedestrians.camera_splits(crops, settings.train or 10, settings.repeats or 1)
+    return _reidentify(settings, "cameras", "Re-identification across cameras", crops, splits)
+
+
+def _reidentify(
+    settings: Settings,
+    name: str,
+    title: str,
+    crops: pedestrians.Crops,
+    splits: Sequence[tasks.Split],
+) -> str:
+    """The splits hold positions among the crops."""
+    X = crops.descriptors
+    matrices = [(X[train], y_train, X[test], y_test) for train, y_train, test, y_test in splits]
+    samples = {"logE-SR": Sample(splits=20, queries=200), "TSC": Sample(splits=6, queries=40)}
+    results = settings.compare(name, matrices, samples)
+    results = pedestrians.compare(name, crops, splits) | results
+    title += "" if settings.folder else " on WARD"
+    charts.match_curves(settings.charts / f"{name}.png", results, title)
     return tables.rank_table(results)

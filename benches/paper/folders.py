@@ -1,4 +1,4 @@
-"""Descriptors of a user's own textures, pedestrians and FERET faces."""
+"""Descriptors of a user's own textures and FERET faces."""
 
 import re
 from collections.abc import Sequence
@@ -21,12 +21,6 @@ def textures(folder: Path) -> Labelled:
     paths, labels = labelled_pictures(folder)
     tiles, owners = spdiv.RegionCovariance(size=(256, 256), tile=32).transform_tiles(paths)
     return tiles, np.array(labels)[owners]
-
-
-def people(folder: Path) -> Labelled:
-    """One sub-folder a person, as ETHZ comes."""
-    paths, labels = labelled_pictures(folder)
-    return spdiv.RegionCovariance("person", size=(64, 32)).transform(paths), np.array(labels)
 
 
 def feret(folder: Path, train: Sequence[str] = FERET_TRAIN) -> dict[str, Split]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from tqdm import tqdm
@@ -35,6 +35,13 @@ class Result:
     n_queries: int
     sampled: bool
 
+    @classmethod
+    def of(cls, curves: Sequence[Array], n_queries: int, sampled: bool) -> Self:
+        """Splits may differ in their classes. Past a split's last rank, all is matched."""
+        length = max(map(len, curves))
+        padded = [np.pad(curve, (0, length - len(curve)), mode="edge") for curve in curves]
+        return cls(np.array(padded), n_queries, sampled)
+
     @property
     def curve(self) -> Array:
         mean: Array = self.curves.mean(axis=0)
@@ -66,7 +73,7 @@ def score(method: str, splits: Sequence[Split], sample: Sample | None = None) ->
         scores = model.decision_function(X_test[rows])
         curves.append(100 * spdiv.cmc(scores, y_test[rows], model.classes_))
         n_queries += len(rows)
-    return Result(np.array(curves), n_queries, sampled=n_queries < available)
+    return Result.of(curves, n_queries, sampled=n_queries < available)
 
 
 def compare(name: str, splits: Sequence[Split], samples: Mapping[str, Sample]) -> dict[str, Result]:

@@ -41,4 +41,4 @@ def rank_table(results: Mapping[str, Result]) -> str:
     """One row a rank of the cumulative match curve."""
     n_classes = min(len(result.curve) for result in results.values())
     rows = [[str(rank), *_cells(results, rank)] for rank in RANKS if rank <= n_classes]
-    return markdown(["Rank", *METHODS], rows) + _footnote([results])
+    return markdown(["Rank", *results], rows) + _footnote([results])

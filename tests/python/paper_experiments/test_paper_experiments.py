@@ -9,7 +9,8 @@ from PIL import Image
 import spdiv
 import tasks
 from paper import __main__ as command
-from paper import folders, protocol
+from paper import folders, pedestrians, protocol
+from pedestrian_pictures import OUTFITS, pedestrian
 from report import replace_block
 
 POSES = ("ba", "bk", "bf", "bd", "bg", "bj")
@@ -95,8 +96,78 @@ def test_people_command_with_fewer_pictures_than_the_protocol(tmp_path, capsys):
             stripes(path, person, seed, shape=(64 + seed, 32, 3))
     rows = run(capsys, "people", "--folder", path.parents[1], "--repeats", 2, "--charts", tmp_path)
     assert rows["1"][-1] == "100.0 ± 0.0"
-    assert rows["3"] == ["100.0 ± 0.0"] * 6
+    assert rows["3"] == ["100.0 ± 0.0"] * 9
+    assert rows["Rank"] == ["PLS", "SDALF", "HPE", *protocol.METHODS]
     assert (tmp_path / "people.png").stat().st_size > 0
+
+
+@pytest.fixture
+def street(tmp_path):
+    """Three people before two cameras. The second misses one of them."""
+    for person, camera, frame in np.ndindex(3, 2, 3):
+        if (person, camera) != (2, 1):
+            path = tmp_path / "street" / f"p{person}" / f"cam{camera + 1}_{frame}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pedestrian(*OUTFITS[person], seed=3 * camera + frame)[0]).save(path)
+    return tmp_path / "street"
+
+
+def test_one_camera_trains_and_another_tests(street):
+    crops = pedestrians.load(street)
+
+    def seen(rows):
+        return [f"{crops.paths[i].parent.name} {crops.paths[i].name[:4]}" for i in sorted(rows)]
+
+    forth, back = pedestrians.camera_splits(crops, 2, 1)
+    assert seen(forth[0]) == sorted(["p0 cam1", "p1 cam1", "p2 cam1"] * 2)
+    assert seen(forth[2]) == sorted(["p0 cam2", "p1 cam2"] * 3)
+    assert seen(back[0]) == sorted(["p0 cam2", "p1 cam2"] * 2)
+    assert seen(back[2]) == sorted(["p0 cam1", "p1 cam1"] * 3)
+
+
+def test_cameras_command(street, tmp_path, capsys):
+    rows = run(capsys, "cameras", "--folder", street, "--charts", tmp_path)
+    assert rows["1"][:3] == ["100.0 ± 0.0"] * 3
+    assert rows["3"] == ["100.0 ± 0.0"] * 9
+    assert (tmp_path / "cameras.png").stat().st_size > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("frame", "does not start with its camera"), ("cam1_", "nothing to test")]
+)
+def test_cameras_must_be_named_and_differ(name, message, street, capsys):
+    for i, path in enumerate(sorted(street.glob("*/cam2_*"))):
+        path.rename(path.with_name(f"{name}9{i}.png"))
+    with pytest.raises(SystemExit):
+        command.main(["cameras", "--folder", str(street)])
+    assert message in capsys.readouterr().err
+
+
+def test_a_crop_is_the_same_in_any_depth():
+    picture = pedestrian(*OUTFITS[0])[0]
+    for pixels in (picture, picture * np.uint16(257), picture / np.float32(255)):
+        np.testing.assert_array_equal(pedestrians.shrunk(pixels), picture)
+    np.testing.assert_array_equal(pedestrians.shrunk(picture[..., 0]), picture[..., [0, 0, 0]])
+    with pytest.raises(ValueError, match=r"lie in \[0, 1\]"):
+        pedestrians.shrunk(picture.astype(float))
+
+
+def test_viper_command(tmp_path, monkeypatch, capsys):
+    shots = [[pedestrian(*outfit, seed) for outfit in OUTFITS] for seed in range(2)]
+    pictures, masks = (np.array([[shot[i] for shot in camera] for camera in shots]) for i in (0, 1))
+    # Two probes of the second split are then the same picture, so one of them must miss.
+    pictures[1, 3] = pictures[1, 0]
+    folder = tmp_path / "viper"
+    folder.mkdir()
+    np.savez(folder / "sdalf.npz", masks=masks, splits=[[2, 0, 1], [0, 3, 2]])
+    for name, camera in zip("ab", pictures, strict=True):
+        Image.fromarray(np.vstack(camera)).save(folder / f"camera_{name}.png")
+    monkeypatch.setenv("SPDIV_DATA", str(tmp_path))
+    rows = run(capsys, "viper", "--charts", tmp_path)
+    assert rows["Method"] == ["Rank 1", "Rank 5", "Rank 10", "Rank 20"]
+    assert rows["Published curve"] == ["19.87", "38.89", "49.37", "65.73"]
+    for method in ("SDALF", "PLS", "HPE", "Nearest under J, whole picture"):
+        assert rows[method] == ["83.3", "100.0", "100.0", "100.0"]
 
 
 def test_a_score_is_the_mean_accuracy_over_splits():
@@ -138,6 +209,9 @@ def test_a_default_run_replaces_only_its_own_table(name, tmp_path, monkeypatch):
         ("people --folder .", "no pictures"),
         ("people --folder missing", "missing"),
         ("times --folder .", "--folder goes with"),
+        ("viper", "SPDIV_DATA"),
+        ("viper --folder .", "--folder goes with"),
+        ("viper --repeats 2", "splits are fixed"),
         ("people --repeats 0", "at least 1"),
     ],
 )
