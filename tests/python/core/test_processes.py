@@ -118,6 +118,7 @@ def test_a_forked_child_can_use_threads():
         "spdiv.class_divergences(X, np.arange(len(X)) % 2, n_threads=1)",
         "spdiv.kneighbors(X, X, 1, 'riemann', n_threads=2)",
         "spdiv.pairwise(big, metric='logeuclid')",
+        "spdiv.geodesic(big[0], 2 * big[0], np.linspace(0, 1, 24))",
     ],
 )
 def test_ctrl_c_stops_a_call_that_would_take_many_minutes(call):
@@ -167,7 +168,7 @@ CAP = """
 import resource
 def cap(megabytes):
     used = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_DATA, (used + megabytes * 2**20, -1))
+    resource.setrlimit(resource.RLIMIT_DATA, (used + int(megabytes * 2**20), -1))
 """
 
 
@@ -203,5 +204,27 @@ def test_results_and_reductions_need_no_n_by_n_memory(tmp_path):
         patterns = spdiv.class_divergences(X, np.zeros(6000), n_threads=2)
         values, _ = spdiv.kneighbors(X, X, 2, n_threads=2)
         print(np.isclose(patterns[7, 0], out[7].sum() / 5999), values[7, 1] == np.sort(out[7])[1])
+    """
+    assert run(CAP + textwrap.dedent(code)) == "True True\n"
+
+
+@linux
+@pytest.mark.parametrize("metric", ["stein", "riemann", "wasserstein"])
+def test_a_mean_never_aborts_under_a_memory_cap(metric):
+    """The cap rises by half a matrix at a time, so each allocation in turn is the one refused."""
+    code = f"""
+        X, refusals = stack(2, 180), 0
+        while True:
+            cap(0.5 + refusals / 8)
+            try:
+                M = spdiv.mean(X, "{metric}", tol=1e-3, n_threads=1)
+                break
+            except MemoryError:
+                refusals += 1
+            except RuntimeError as error:
+                refusals += 1
+                assert "cannot start worker threads" in str(error)
+        cap(1000)
+        print(refusals > 8, (M == spdiv.mean(X, "{metric}", tol=1e-3)).all())
     """
     assert run(CAP + textwrap.dedent(code)) == "True True\n"
