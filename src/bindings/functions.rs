@@ -44,7 +44,7 @@ pub(super) fn apply(
         _ => Function::Power(exponent),
     };
     let (stack, _) = matrices.stack()?;
-    let needs = if matches!(function, Function::Exp) { Needs::Symmetric } else { Needs::Definite };
+    let needs = if matches!(function, Function::Exp) { Needs::Logarithm } else { Needs::Definite };
     fill(out, (stack, needs), &call, |out, executor| crate::apply(function, stack, out, executor))
 }
 

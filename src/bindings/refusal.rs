@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 
 use super::call::Call;
-use crate::spd::is_symmetric;
+use crate::spd::{Kind, is_symmetric};
 use crate::{Cause, Error, Executor, Stack, is_spd};
 
 pyo3::import_exception!(spdiv._core.errors, NotPositiveDefiniteError);
@@ -12,13 +12,16 @@ pyo3::import_exception!(spdiv._core.errors, NotPositiveDefiniteError);
 #[derive(Clone, Copy)]
 pub(super) enum Needs {
     Symmetric,
+    /// The same, with any sign on the diagonal.
+    Logarithm,
     Definite,
 }
 
 impl Needs {
     fn met(self, stack: Stack<'_>, executor: &Executor<'_>) -> crate::Result<Vec<bool>> {
         match self {
-            Self::Symmetric => is_symmetric(stack, executor),
+            Self::Symmetric => is_symmetric(stack, Kind::Covariance, executor),
+            Self::Logarithm => is_symmetric(stack, Kind::Logarithm, executor),
             Self::Definite => is_spd(stack, executor),
         }
     }

@@ -7,7 +7,9 @@ use super::prepared::Batch;
 use super::recompute::recompute;
 use super::{Definition, Kernels, Mean, Pairs, Rules, Selection, riemann};
 use crate::error::Result;
-use crate::function::{Eigen, Geometry, Pooled, Workspace, diagonal_range, nearest_factor, unpack};
+use crate::function::{
+    Eigen, Geometry, Pooled, Workspace, diagonal_range, matrix, nearest_factor, unpack,
+};
 use crate::kernel::tridiagonal::{Reducer, diagonalise};
 use crate::kernel::{Lanes, Layout, Shape, Square, vectorized};
 use crate::memory::filled;
@@ -42,6 +44,9 @@ const TOLERANCE: f64 = 1e-7;
 /// Factors whose squared distance is under this share of the trace differ in their last twelve
 /// digits only, and the distance is corrected from `Y - X`.
 const CLOSE: f64 = 1e-8;
+/// An entry of `D` under this share of its channel's deviation may be all rounding. It is left out
+/// of the correction, where even its square could drown the channels in far smaller units.
+const NOISE: f64 = 1e-13;
 
 fn compute<V: Lanes>(
     zero: V,
@@ -147,7 +152,14 @@ fn careful<V: Lanes>(work: &Workspace<V>, x: Pooled<'_, V>, y: Pooled<'_, V>) ->
         if V::any(close) {
             // D = E F for the symmetric E with E X + X E = Y - X - D D', where the rounding of D
             // hardly matters. In the basis U, that equation is solved entry by entry.
-            let second_order = work.gram(&*work.transposed(&step)?)?;
+            let noise: Vec<V> =
+                (0..x.size().0).map(|i| x[(i, i)].sqrt() * zero.splat(NOISE)).collect();
+            let rows = matrix!(work, x.size(), |k, i| V::select(
+                step[(i, k)].abs().lt(noise[i]),
+                zero,
+                step[(i, k)]
+            ))?;
+            let second_order = work.gram(&rows)?;
             let change = work.sum(&*work.sum(&y, -1.0, &x)?, -1.0, &second_order)?;
             let (change, mut sum) = (work.congruence(&change, &eigen.vectors)?, zero);
             for (j, &a) in eigen.roots.iter().enumerate() {

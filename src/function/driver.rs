@@ -1,17 +1,19 @@
 //! Runs a function of a batch over a whole stack, with threads, progress and cancellation.
 //!
-//! The function reads its own batch from a [`Source`](super::Source), so each batch is validated,
-//! transformed and written while it is in cache, and no copy of the stack is made.
+//! Each batch is validated, transformed and written while it is in cache, so no copy of the stack
+//! is made.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use nalgebra::DMatrix;
 
-use super::streams::Sink;
+use super::streams::{Sink, Source};
 use super::workspace::{Pooled, Workspace};
 use crate::error::{Result, require};
-use crate::executor::{Executor, Job};
+use crate::executor::{Executor, Job, lock};
 use crate::kernel::{Lanes, vectorized};
+use crate::memory::filled;
 use crate::stack::Stack;
 
 /// A function of the batch at some position.
@@ -31,8 +33,16 @@ impl Cost {
     pub const SPECTRAL: Self = Self(1.5);
 }
 
-/// A job on `len` matrices of `size` rows.
-#[derive(Clone, Copy)]
+/// A function of the batch at some position, of each of `N` sources.
+type Map<'a, V, const N: usize> = &'a (
+        dyn for<'w> Fn(&'w Workspace<V>, usize, [Pooled<'w, V>; N]) -> Result<Pooled<'w, V>> + Sync
+    );
+/// The same, but it writes its results itself.
+type Write<'a, V, const N: usize> = &'a (
+        dyn for<'w> Fn(&'w Workspace<V>, usize, [Pooled<'w, V>; N], &mut [f64]) -> Result<()> + Sync
+    );
+
+/// Jobs on `len` matrices of `size` rows.
 pub(crate) struct Driver<'a, V> {
     pub zero: V,
     pub executor: &'a Executor<'a>,
@@ -40,37 +50,65 @@ pub(crate) struct Driver<'a, V> {
     pub len: usize,
     pub size: usize,
     pub cost: Cost,
+    pub workspaces: Workspaces<V>,
+}
+
+/// The workspaces of finished tasks, for later ones. New memory costs as much as a logarithm.
+pub(crate) struct Workspaces<V>(Mutex<Vec<Workspace<V>>>);
+
+impl<V: Lanes> Workspaces<V> {
+    pub fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn lend<T>(&self, zero: V, task: impl FnOnce(&Workspace<V>) -> T) -> T {
+        let work = lock(&self.0).pop().unwrap_or_else(|| Workspace::new(zero));
+        let result = task(&work);
+        lock(&self.0).push(work);
+        result
+    }
 }
 
 impl<'a, V: Lanes> Driver<'a, V> {
-    /// A job on each matrix of a stack.
+    /// For jobs on each matrix of a stack.
     pub fn over(zero: V, stack: &Stack<'_>, cost: Cost, executor: &'a Executor<'a>) -> Self {
-        Self { zero, executor, stage: "transforming", len: stack.len(), size: stack.size(), cost }
+        let (len, size, workspaces) = (stack.len(), stack.size(), Workspaces::new());
+        Self { zero, executor, stage: "transforming", len, size, cost, workspaces }
     }
 
     /// Writes the function of every batch.
-    pub fn map(&self, sink: Sink, out: &mut [f64], function: OfBatch<'_, V>) -> Result<()> {
-        self.write(sink.stride(), out, &|work, batch, out| {
-            sink.write(&*function(work, batch)?, batch, out)
+    pub fn map<const N: usize>(
+        &self,
+        sources: [&Source<'_>; N],
+        sink: Sink,
+        out: &mut [f64],
+        function: Map<'_, V, N>,
+    ) -> Result<()> {
+        self.write(sources, sink.stride(), out, &|work, batch, inputs, out| {
+            sink.write(&*function(work, batch, inputs)?, batch, out)
         })
     }
 
     /// Calls `function` for every batch, with `stride` floats of `out` for each of its matrices.
-    #[expect(clippy::type_complexity, reason = "a name for the closure would be used once")]
-    pub fn write(
+    pub fn write<const N: usize>(
         &self,
+        sources: [&Source<'_>; N],
         stride: usize,
         out: &mut [f64],
-        function: &(dyn Fn(&Workspace<V>, usize, &mut [f64]) -> Result<()> + Sync),
+        function: Write<'_, V, N>,
     ) -> Result<()> {
         let wanted = self.len * stride;
         require!(out.len() == wanted, "the result has {wanted} numbers, not {}", out.len());
-        let ((job, tasks), zero) = (self.tasks(), self.zero);
+        let ((job, tasks), zero, workspaces) = (self.tasks(), self.zero, &self.workspaces);
         let parts = out.chunks_mut(self.per_task() * V::WIDTH * stride);
         self.executor.run(job, tasks.zip(parts), |(batches, out)| {
-            let work = Workspace::new(zero);
-            let mut parts = batches.zip(out.chunks_mut(V::WIDTH * stride));
-            parts.try_for_each(|(batch, out)| function(&work, batch, out))
+            let mut readers = all(sources.map(|source| source.reader(zero)))?;
+            workspaces.lend(zero, |work| {
+                batches.zip(out.chunks_mut(V::WIDTH * stride)).try_for_each(|(batch, out)| {
+                    let inputs = all(readers.each_mut().map(|reader| reader.read(work, batch)))?;
+                    function(work, batch, inputs, out)
+                })
+            })
         })
     }
 
@@ -84,23 +122,28 @@ impl<'a, V: Lanes> Driver<'a, V> {
     ) -> Result<DMatrix<f64>> {
         let ((job, tasks), zero, d) = (self.tasks(), self.zero, self.size);
         let rows = move |j: usize| if symmetric { j + 1 } else { d };
+        let workspaces = &self.workspaces;
         let task = |batches: Range<usize>| {
-            let work = &Workspace::new(zero);
-            let mut sums = work.take((d, d))?.keep();
-            vectorized!(zero, {
-                for batch in batches {
-                    let weights = zero.load(&weights[batch * V::WIDTH..]);
-                    sums.add_scaled(&*function(work, batch)?, weights, symmetric);
-                }
-                Ok(sums)
+            workspaces.lend(zero, |work| {
+                let mut sums = work.take((d, d))?;
+                let mut part = filled(0.0, d * d)?;
+                vectorized!(zero, {
+                    sums.clear();
+                    for batch in batches {
+                        let weights = zero.load(&weights[batch * V::WIDTH..]);
+                        sums.add_scaled(&*function(work, batch)?, weights, symmetric);
+                    }
+                    for (j, column) in part.chunks_exact_mut(d).enumerate() {
+                        for (i, entry) in column[..rows(j)].iter_mut().enumerate() {
+                            *entry = sums[(i, j)].total();
+                        }
+                    }
+                    Ok(DMatrix::from_vec(d, d, part))
+                })
             })
         };
-        let mut total = DMatrix::zeros(d, d);
-        self.executor.fold(job, tasks, task, |sums| {
-            for (i, j) in (0..d).flat_map(|j| (0..rows(j)).map(move |i| (i, j))) {
-                total[(i, j)] += sums[(i, j)].lanes().iter().sum::<f64>();
-            }
-        })?;
+        let mut total = DMatrix::from_vec(d, d, filled(0.0, d * d)?);
+        self.executor.fold(job, tasks, task, |part| total += part)?;
         if symmetric {
             total.fill_lower_triangle_with_upper_triangle();
         }
@@ -110,8 +153,8 @@ impl<'a, V: Lanes> Driver<'a, V> {
     /// Does the work of one batch, so that it too can be cancelled.
     pub fn once<T: Send>(&self, function: impl Fn(&Workspace<V>) -> Result<T> + Sync) -> Result<T> {
         let job = Job { stage: self.stage, tasks: 1, cost: self.batch_cost() };
-        let (zero, mut result) = (self.zero, None);
-        let task = |()| function(&Workspace::new(zero));
+        let (zero, workspaces, mut result) = (self.zero, &self.workspaces, None);
+        let task = |()| workspaces.lend(zero, &function);
         self.executor.fold(job, std::iter::once(()), task, |value| result = Some(value))?;
         Ok(result.expect("the one task has run"))
     }
@@ -120,8 +163,8 @@ impl<'a, V: Lanes> Driver<'a, V> {
         self.cost.0 * (self.size as f64 + 8.0).powi(3)
     }
 
-    /// Setting up a workspace costs about as much as a batch, so a task takes several batches where
-    /// that leaves enough tasks to share.
+    /// A task's readers and partial sum are new memory, so it takes several batches where that
+    /// leaves enough tasks to share.
     fn per_task(&self) -> usize {
         let batches = self.len.div_ceil(V::WIDTH);
         Job::split(self.stage, batches, self.batch_cost()).1.max((batches / 4).min(8))
@@ -132,5 +175,13 @@ impl<'a, V: Lanes> Driver<'a, V> {
         let cost = batches as f64 * self.batch_cost();
         let job = Job { stage: self.stage, tasks: batches.div_ceil(per_task), cost };
         (job, (0..batches).step_by(per_task).map(move |at| at..batches.min(at + per_task)))
+    }
+}
+
+/// Every value, or the first error.
+fn all<T, const N: usize>(results: [Result<T>; N]) -> Result<[T; N]> {
+    match results.iter().find_map(|result| result.as_ref().err()) {
+        Some(error) => Err(error.clone()),
+        None => Ok(results.map(|result| result.expect("no error is left"))),
     }
 }

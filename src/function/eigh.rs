@@ -17,8 +17,8 @@ pub fn eigh(stack: Stack<'_>, out: &mut [f64], executor: &Executor<'_>) -> Resul
     let stride = d * stack.size() + d;
     dispatch!(level, |zero| {
         let driver = Driver::over(zero, &stack, Cost::SPECTRAL, executor);
-        driver.write(stride, out, &|work, batch, out| {
-            let eigen = Eigen::of_matrix(work, &*source.read(work, batch)?)?;
+        driver.write([&source], stride, out, &|work, _, [x], out| {
+            let eigen = Eigen::of_matrix(work, &x)?;
             let mut results = out.chunks_exact_mut(stride).enumerate();
             results.try_for_each(|(lane, out)| write(&eigen, lane, d, out))
         })

@@ -2,7 +2,7 @@
 //!
 //! Products alone keep the small entries of a result whose channels are in very different units.
 
-use super::workspace::{Pooled, Workspace, diagonal_range, lanewise, matrix};
+use super::workspace::{Pooled, Workspace, add_to_diagonal, diagonal_range, entrywise, lanewise};
 use crate::error::Result;
 use crate::kernel::{Lanes, Square, vectorized};
 
@@ -17,33 +17,39 @@ pub(crate) fn half_exponential<'w, V: Lanes>(
     s: &Square<V>,
 ) -> Result<Pooled<'w, V>> {
     vectorized!(work.zero, {
-        let (zero, half, size) = (work.zero, work.zero.splat(0.5), s.size());
+        let (zero, half) = (work.zero, work.zero.splat(0.5));
         // A common scale would only add halvings.
         let (least, most) = diagonal_range(s);
         let middle = least.mul_add(half, most * half);
-        let x =
-            matrix!(work, size, |i, j| half * if i == j { s[(i, i)] - middle } else { s[(i, j)] })?;
+        let mut x = entrywise!(work, |s| s * half)?;
+        add_to_diagonal(&mut x, -middle * half);
         let x2 = work.gram(&x)?;
         let (x3, x4) = (work.symmetric_product(&x, &x2)?, work.gram(&x2)?);
 
         // The eighth root of the sum of the eigenvalues' eighth powers is a close bound on the norm.
-        let norm = x4.squared_norm().sqrt().sqrt().sqrt() * zero.splat(1.0 / RADIUS);
-        let halvings = lanewise(norm, |norm| norm.log2().ceil()).max(zero);
+        let norm = x4.squared_norm().sqrt().sqrt().sqrt();
+        let halvings = lanewise(norm, |norm| (norm / RADIUS).log2().ceil()).max(zero);
         let in_range = halvings.le(zero.splat(MOST_HALVINGS));
         let halvings = V::select(in_range, halvings, zero);
-        let mut terms = [zero.splat(1.0); 17];
+        // The coefficients, or zero from where a lane's terms are under a rounding of its first.
+        let (mut terms, mut coefficient, mut share) =
+            ([zero.splat(1.0); 17], zero.splat(1.0), zero.splat(1.0));
+        let mut degree = 0;
         for k in 1..terms.len() {
-            terms[k] = terms[k - 1] * (-halvings).exp2() * zero.splat(1.0 / k as f64);
+            let step = (-halvings).exp2() * zero.splat(1.0 / k as f64);
+            let needed = zero.splat(1e-17).lt(share);
+            (coefficient, share) = (coefficient * step, share * step * norm);
+            terms[k] = V::select(needed, coefficient, zero);
+            degree += usize::from(V::any(needed));
         }
 
         // Horner's rule in x⁴, whose coefficients are cubics in x (Paterson and Stockmeyer).
-        let mut sum = matrix!(work, size, |i, j| x4[(i, j)] * terms[16])?;
-        for (block, c) in terms.chunks_exact(4).enumerate().rev() {
-            sum = matrix!(work, size, |i, j| {
-                let high = c[3].mul_add(x3[(i, j)], sum[(i, j)]);
-                let entry = c[1].mul_add(x[(i, j)], c[2].mul_add(x2[(i, j)], high));
-                if i == j { entry + c[0] } else { entry }
-            })?;
+        let blocks = (degree / 4 + 1).min(4);
+        let mut sum = entrywise!(work, |x4| x4 * terms[4 * blocks])?;
+        for (block, &[c0, c1, c2, c3]) in terms.as_chunks().0[..blocks].iter().enumerate().rev() {
+            sum = entrywise!(work, |x, x2, x3, sum| c1
+                .mul_add(x, c2.mul_add(x2, c3.mul_add(x3, sum))))?;
+            add_to_diagonal(&mut sum, c0);
             if block > 0 {
                 sum = work.symmetric_product(&x4, &sum)?;
             }
@@ -54,7 +60,7 @@ pub(crate) fn half_exponential<'w, V: Lanes>(
             done = done + zero.splat(1.0);
         }
         let scale = V::select(in_range, lanewise(middle * half, f64::exp), zero.splat(f64::NAN));
-        matrix!(work, size, |i, j| sum[(i, j)] * scale)
+        entrywise!(work, |sum| sum * scale)
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::spectral::Power;
 use super::{Cost, Driver, Form, Pooled, Sink, Source, Spectral, Workspace};
-use super::{exponential, matrix, nearest_factor, target_factor};
+use super::{entrywise, exponential, nearest_factor, target_factor};
 use crate::error::{Result, require};
 use crate::executor::Executor;
 use crate::kernel::{Lanes, Shape, Square, dispatch, vectorized};
@@ -44,8 +44,7 @@ pub fn geodesic(
     let power = (t.len() == 1).then(|| Power::new(t[0].min(1.0 - t[0]) / 2.0));
     dispatch!(level, |zero| {
         let driver = Driver { len, ..Driver::over(zero, &a, Cost::SPECTRAL, executor) };
-        driver.map(Sink::like(&a, form), out, &|work, batch| {
-            let (a, b) = (starts.read(work, batch)?, ends.read(work, batch)?);
+        driver.map([&starts, &ends], Sink::like(&a, form), out, &|work, batch, [a, b]| {
             between(work, geometry, [&a, &b], t, batch, power.as_ref())
         })
     })
@@ -102,5 +101,5 @@ fn blend<'w, V: Lanes>(
     b: &Square<V>,
     t: V,
 ) -> Result<Pooled<'w, V>> {
-    matrix!(work, a.size(), |i, j| t.mul_add(b[(i, j)], t.neg_mul_add(a[(i, j)], a[(i, j)])))
+    entrywise!(work, |a, b| t.mul_add(b, t.neg_mul_add(a, a)))
 }

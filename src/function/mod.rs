@@ -18,7 +18,7 @@ mod tangent;
 mod unary;
 mod workspace;
 
-pub(crate) use driver::{Cost, Driver, OfBatch};
+pub(crate) use driver::{Cost, Driver, OfBatch, Workspaces};
 pub(crate) use eigen::Eigen;
 pub use eigh::eigh;
 pub(crate) use exponential::{exponential, half_exponential};
@@ -28,4 +28,4 @@ pub(crate) use spectral::Spectral;
 pub(crate) use streams::{Form, Sink, Source, unpack};
 pub use tangent::{from_tangent_vectors, log_vectors, tangent_vectors};
 pub use unary::{Function, apply, congruence};
-pub(crate) use workspace::{Pooled, Workspace, diagonal_range, matrix};
+pub(crate) use workspace::{Pooled, Workspace, diagonal_range, entrywise, matrix};

@@ -5,7 +5,7 @@
 
 use super::eigen::{Eigen, checked_root, middle_scale};
 use super::spectral::{Spectral, complete, variances_alike};
-use super::workspace::{Pooled, Workspace, matrix};
+use super::workspace::{Pooled, Workspace, add_to_diagonal, entrywise, matrix};
 use crate::error::Result;
 use crate::kernel::{Lanes, Shape, Square, jacobi, vectorized};
 use crate::memory::filled;
@@ -35,16 +35,13 @@ pub(crate) fn nearest_factor<'w, V: Lanes>(
     let target = normalised(work, target)?;
     let lower = work.cholesky(x)?;
     let c = normalised(work, &*work.product(&target, &lower, Shape::Lower)?)?;
-    let copy = matrix!(work, c.size(), |i, j| c[(i, j)])?;
-    let fast = match Spectral::InverseRoot.of_product(work, copy, CONDITION)? {
+    let fast = match Spectral::InverseRoot.of_product(work, work.copy(&c)?, CONDITION)? {
         Some((root, done)) if V::any(done) => {
             // One step of Newton and Schulz's iteration makes Q orthogonal to rounding.
             let (q, zero) = (work.product(&root, &c, Shape::Full)?, work.zero);
             let gram = work.gram(&q)?;
-            let step = matrix!(work, q.size(), |i, j| {
-                zero.splat(0.5)
-                    .neg_mul_add(gram[(i, j)], zero.splat(if i == j { 1.5 } else { 0.0 }))
-            })?;
+            let mut step = entrywise!(work, |gram| gram * zero.splat(-0.5))?;
+            add_to_diagonal(&mut step, zero.splat(1.5));
             let turn = work.product(&step, &*work.transposed(&q)?, Shape::Full)?;
             Some((work.product(&*work.transposed(&lower)?, &turn, Shape::Full)?, done))
         }
@@ -83,6 +80,6 @@ fn by_rotations<'w, V: Lanes>(
 fn normalised<'w, V: Lanes>(work: &'w Workspace<V>, b: &Square<V>) -> Result<Pooled<'w, V>> {
     vectorized!(work.zero, {
         let scale = middle_scale(b).recip();
-        matrix!(work, b.size(), |i, j| b[(i, j)] * scale)
+        entrywise!(work, |b| b * scale)
     })
 }

@@ -43,8 +43,8 @@ impl Rules {
     }
 
     /// The rule with this many blocks. It holds from `1/√κ` to `√κ`: see [`blocks_needed`].
-    pub fn get(&self, blocks: usize) -> &[Node] {
-        self.rules[blocks - 1].get_or_init(|| rule(self.exponent, blocks * BLOCK))
+    pub fn get(&self, blocks: usize) -> &[[Node; BLOCK]] {
+        self.rules[blocks - 1].get_or_init(|| rule(self.exponent, blocks * BLOCK)).as_chunks().0
     }
 }
 
@@ -111,7 +111,7 @@ mod tests {
                     let term = |node: &Node| {
                         node.weight * log.exp_m1() / ((1.0 + node.shift) * (log.exp() + node.shift))
                     };
-                    let found: f64 = nodes.iter().map(term).sum();
+                    let found: f64 = nodes.as_flattened().iter().map(term).sum();
                     let exact = if p == 0.0 { log } else { (p * log).exp_m1() / p };
                     let error = (found - exact).abs();
                     assert!(error <= 2e-14 * exact.abs(), "{error:e} at {p}, {log}");

@@ -12,9 +12,12 @@ use super::quadrature::{BLOCK, Node, Rules, blocks_needed};
 use super::workspace::{Pooled, Workspace, lanewise};
 use crate::error::Result;
 use crate::interrupt;
-use crate::kernel::MAX_WIDTH;
-use crate::kernel::tridiagonal::Row;
-use crate::kernel::{Lanes, Square, triangle, vectorized};
+use crate::kernel::tridiagonal::{Reducer, Row};
+use crate::kernel::{Lanes, MAX_WIDTH, Square, triangle, vectorized};
+use crate::memory::filled;
+
+/// A lane whose rule has ended adds exact zeros, so lanes do not affect each other.
+const NO_NODES: [Node; BLOCK] = [Node { shift: 1.0, weight: 0.0 }; BLOCK];
 
 /// The matrix `4^exponent (centre I + E)`, whose largest entries are near `4^exponent`. The centre
 /// lies among the eigenvalues.
@@ -23,6 +26,32 @@ pub(super) struct Centred<'a, V> {
     pub deviation: &'a Square<V>,
     pub centre: V,
     pub exponent: V,
+}
+
+/// Scratch for matrices of one size.
+pub(super) struct Scratch<V> {
+    reducer: Reducer<V>,
+    /// `T`. Here the second entry of a row is not squared.
+    rows: Vec<Row<V>>,
+    /// What the factorisations of a block of nodes keep for each row.
+    factors: Vec<[[V; BLOCK]; 3]>,
+    /// The lower triangle of the result, row by row.
+    sums: Vec<V>,
+}
+
+impl<V: Lanes> Scratch<V> {
+    pub fn new(zero: V, d: usize) -> Result<Self> {
+        Ok(Self {
+            reducer: Reducer::new(zero, d)?,
+            rows: filled([zero; 2], d)?,
+            factors: filled([[zero; BLOCK]; 3], d)?,
+            sums: filled(zero, triangle(d))?,
+        })
+    }
+
+    pub fn d(&self) -> usize {
+        self.rows.len()
+    }
 }
 
 /// The function that `rules` stand for, and the lanes in which it was computed: those whose
@@ -35,20 +64,19 @@ pub(super) fn evaluate<'w, V: Lanes>(
 ) -> Result<(Pooled<'w, V>, V::Mask)> {
     let (zero, d, p) = (work.zero, deviation.size().0, rules.exponent);
     let mut result = work.take((d, d))?;
-    let (reducer, sums) = &mut *work.reducer(d)?;
+    let Scratch { reducer, rows, factors, sums } = &mut *work.tridiagonal(d)?;
     vectorized!(zero, {
         let size = deviation.largest_upper().max(zero.splat(1e-300)).split().1;
-        let mut rows = vec![[zero; 2]; d];
-        reducer.reduce(deviation, (-size).exp2(), &mut rows);
+        reducer.reduce(deviation, (-size).exp2(), rows);
         for (i, row) in rows.iter_mut().enumerate() {
             let beside = if i + 1 < d { reducer.subdiagonal(i + 1) } else { zero };
             *row = [row[0] * size.exp2(), beside * size.exp2()];
         }
 
-        let mut scratch = vec![[[zero; BLOCK]; 3]; d];
-        let (least, most) = spectrum_bounds(&rows, centre, scratch.as_flattened_mut());
+        let (least, most) = spectrum_bounds(rows, centre, factors.as_flattened_mut());
         let done = zero.lt(least) & most.lt(least * zero.splat(limit));
-        let (logs, mut nodes) = ((most / least).ln_scaled(zero), [&[] as &[Node]; MAX_WIDTH]);
+        let (logs, mut nodes) =
+            ((most / least).ln_scaled(zero), [&[] as &[[Node; BLOCK]]; MAX_WIDTH]);
         for lane in (0..V::WIDTH).filter(|lane| V::bits(done) >> lane & 1 == 1) {
             nodes[lane] = blocks_needed(logs.lanes()[lane]).map_or(&[], |count| rules.get(count));
         }
@@ -64,16 +92,17 @@ pub(super) fn evaluate<'w, V: Lanes>(
             false => (power(centre, p), power(middle, p) * middle * zero.splat(p)),
         };
         sums.fill(zero);
-        for first in (0..count).step_by(BLOCK).take_while(|_| !interrupt::requested_within(d)) {
+        for block in (0..count).take_while(|_| !interrupt::requested_within(d)) {
             let (mut shifts, mut weights) = ([zero; BLOCK], [zero; BLOCK]);
-            for k in 0..BLOCK {
-                // A lane whose rule has ended adds exact zeros, so lanes do not affect each other.
-                let spare = Node { shift: 1.0, weight: 0.0 };
-                let node = |lane: usize| *nodes[lane].get(first + k).unwrap_or(&spare);
-                shifts[k] = zero.gather(|lane| node(lane).shift).mul_add(middle, centre);
-                weights[k] = zero.gather(|lane| node(lane).weight) * factor;
+            let mut blocks = [&NO_NODES; MAX_WIDTH];
+            for lane in 0..V::WIDTH {
+                blocks[lane] = nodes[lane].get(block).unwrap_or(&NO_NODES);
             }
-            add_inverses(&rows, shifts, weights, &mut scratch, sums);
+            for k in 0..BLOCK {
+                shifts[k] = zero.gather(|lane| blocks[lane][k].shift).mul_add(middle, centre);
+                weights[k] = zero.gather(|lane| blocks[lane][k].weight) * factor;
+            }
+            add_inverses(rows, shifts, weights, factors, sums);
         }
         reducer.restore(sums);
 
@@ -92,7 +121,13 @@ pub(super) fn evaluate<'w, V: Lanes>(
 
 #[inline(always)]
 fn power<V: Lanes>(x: V, p: f64) -> V {
-    lanewise(x, |x| x.powf(p))
+    if p == 0.5 {
+        x.sqrt()
+    } else if p == -0.5 {
+        x.sqrt().recip()
+    } else {
+        lanewise(x, |x| x.powf(p))
+    }
 }
 
 /// Bounds on the eigenvalues of `centre I + T`: the maximum row sums of it and of its inverse. The

@@ -6,7 +6,7 @@
 use super::eigen::Eigen;
 use super::quadrature::Rules;
 use super::resolvent::{self, Centred};
-use super::workspace::{Pooled, Workspace, diagonal_range, matrix};
+use super::workspace::{Pooled, Workspace, add_to_diagonal, diagonal_range, matrix};
 use crate::error::Result;
 use crate::kernel::{Lanes, Shape, Square, vectorized};
 
@@ -120,9 +120,7 @@ impl<'a, V: Lanes> Spectral<'a, V> {
         vectorized!(work.zero, {
             let d = a.size().0;
             let centre = a.trace() / exponent.splat(d as f64);
-            for i in 0..d {
-                a[(i, i)] = a[(i, i)] - centre;
-            }
+            add_to_diagonal(&mut a, -centre);
             self.of_centred(work, Centred { deviation: &a, centre, exponent }, limit)
         })
     }
@@ -192,10 +190,7 @@ fn logarithm<'w, V: Lanes>(work: &'w Workspace<V>, eigen: &Eigen<'w, V>) -> Resu
         *log = V::select(zero.lt(*log), log.ln_scaled(zero) * zero.splat(2.0), *log);
     }
     let mut result = eigen.compose(work, &logs)?;
-    let common = eigen.scale.ln_scaled(zero) * zero.splat(2.0);
-    for i in 0..logs.len() {
-        result[(i, i)] = result[(i, i)] + common;
-    }
+    add_to_diagonal(&mut result, eigen.scale.ln_scaled(zero) * zero.splat(2.0));
     Ok(result)
 }
 

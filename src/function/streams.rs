@@ -8,9 +8,9 @@ use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use super::workspace::{Pooled, Workspace, matrix};
 use crate::error::{Error, Result};
-use crate::kernel::{Lanes, Layout, Level, Square, triangle, vectorized};
-use crate::memory::{filled, grow};
-use crate::spd::{SUMMARY_LEN, pack};
+use crate::kernel::{Lanes, Layout, Level, Square, deinterleave, interleave, triangle, vectorized};
+use crate::memory::{filled, reserved};
+use crate::spd::{Packer, SUMMARY_LEN};
 use crate::stack::Stack;
 
 /// Matrices to read. A source of one matrix gives it for every batch.
@@ -26,36 +26,48 @@ impl<'a> Source<'a> {
         Ok(Self::Definite(stack, Layout::new(stack.size(), stack.is_complex(), level)?))
     }
 
+    pub fn reader<V: Lanes>(&self, zero: V) -> Result<Reader<'_, V>> {
+        Ok(match self {
+            Self::Definite(stack, layout) => Reader {
+                stack: *stack,
+                packer: Some((Packer::new(zero, *stack, layout)?, layout)),
+                numbers: filled(zero, layout.len() + SUMMARY_LEN)?,
+                widened: Vec::new(),
+            },
+            Self::Symmetric(stack) => Reader {
+                stack: *stack,
+                packer: None,
+                numbers: filled(zero, stack.size() * stack.size())?,
+                widened: filled(0.0, stack.scratch_len() * V::WIDTH.min(stack.len()))?,
+            },
+        })
+    }
+}
+
+/// A source, with one task's scratch.
+pub(crate) struct Reader<'a, V> {
+    stack: Stack<'a>,
+    packer: Option<(Packer<'a, V>, &'a Layout)>,
+    /// The latest batch: packed, or else row by row.
+    numbers: Vec<V>,
+    widened: Vec<f64>,
+}
+
+impl<V: Lanes> Reader<'_, V> {
     /// A batch. Spare lanes repeat the last matrix.
-    pub fn read<'w, V: Lanes>(
-        &self,
-        work: &'w Workspace<V>,
-        batch: usize,
-    ) -> Result<Pooled<'w, V>> {
-        let (Self::Definite(stack, _) | Self::Symmetric(stack)) = self;
-        let (zero, d) = (work.zero, stack.size());
-        let first = if stack.len() == 1 { 0 } else { batch * V::WIDTH };
-        if let Self::Definite(_, layout) = self {
-            let mut packed = work.packed.borrow_mut();
-            let record = grow(&mut packed, (layout.len() + SUMMARY_LEN) * V::WIDTH)?;
-            pack(zero, stack, layout, first, record)?;
-            return unpack(work, layout, zero.view(record));
+    pub fn read<'w>(&mut self, work: &'w Workspace<V>, batch: usize) -> Result<Pooled<'w, V>> {
+        let (zero, d, len) = (work.zero, self.stack.size(), self.stack.len());
+        let (first, numbers) = (if len == 1 { 0 } else { batch * V::WIDTH }, &mut self.numbers[..]);
+        if let Some((packer, layout)) = &mut self.packer {
+            packer.pack(first, numbers)?;
+            return unpack(work, layout, numbers);
         }
-        let count = V::WIDTH.min(stack.len() - first);
-        let mut wide = filled(0.0, stack.scratch_len() * count)?;
-        let all = stack.matrices(first..first + count, &mut wide);
-        let mut result = matrix!(work, (d, d), |i, j| {
-            zero.gather(|lane| all[(lane.min(count - 1) * d + i) * d + j])
-        })?;
-        let square = &mut *result;
+        let given = self.stack.matrices(first..len.min(first + V::WIDTH), &mut self.widened);
         vectorized!(zero, {
-            for (i, j) in (0..d).flat_map(|i| (0..i).map(move |j| (i, j))) {
-                let mean =
-                    (square[(j, i)] - square[(i, j)]).mul_add(zero.splat(0.5), square[(i, j)]);
-                (square[(i, j)], square[(j, i)]) = (mean, mean);
-            }
-        });
-        Ok(result)
+            interleave(given, numbers);
+            let half = zero.splat(0.5);
+            matrix!(work, (d, d), |i, j| numbers[i * d + j] * half + numbers[j * d + i] * half)
+        })
     }
 }
 
@@ -142,62 +154,71 @@ impl Sink {
 
     /// Writes as many of a batch's results as `out` has room for.
     pub fn write<V: Lanes>(self, x: &Square<V>, batch: usize, out: &mut [f64]) -> Result<()> {
-        let (d, stride, zero) = (self.channels, self.stride(), x[(0, 0)].splat(0.0));
+        let (d, zero) = (self.channels, x[(0, 0)].splat(0.0));
+        let (stride, staged) = (self.stride(), reserved(STAGED + 2 * d)?);
         vectorized!(zero, {
             let (half, root) = (zero.splat(0.5), zero.splat(SQRT_2));
-            let (mut real, mut imaginary) = (vec![zero; d], vec![zero; self.size() - d]);
-            let (mut in_range, mut pairs) = (zero.le(zero), vec![[zero; 2]; imaginary.len()]);
+            let mut writer = Writer { out, stride, staged, written: 0, in_range: zero.le(zero) };
+            let imaginary = {
+                #[inline(always)]
+                |i: usize, j: usize| x[(d + i, j)] * half - x[(i, d + j)] * half
+            };
             for i in 0..d {
-                let from = if self.form == Form::Vectors { i } else { 0 };
-                for j in from..d {
-                    real[j] = x[(i, j)];
-                }
-                for j in from..imaginary.len() {
-                    imaginary[j] = x[(d + i, j)] * half - x[(i, d + j)] * half;
-                }
                 if self.form == Form::Definite {
-                    in_range = in_range & zero.lt(real[i]);
+                    writer.in_range = writer.in_range & zero.lt(x[(i, i)]);
                 }
-                let written = if self.form == Form::Vectors {
-                    for entry in real.iter_mut().skip(i + 1).chain(imaginary.iter_mut().skip(i + 1))
-                    {
-                        *entry = *entry * root;
+                if self.form == Form::Vectors {
+                    writer.staged.push(x[(i, i)]);
+                    for j in i + 1..d {
+                        writer.staged.push(x[(i, j)] * root);
                     }
-                    let (at, rest) = (triangle(d) - triangle(d - i), imaginary.get(i + 1..));
-                    if let Some(rest) = rest {
-                        in_range =
-                            in_range & scatter(rest, out, stride, triangle(d) + at - i, zero);
-                    }
-                    scatter(&real[i..], out, stride, at, zero)
                 } else if self.complex {
                     for j in 0..d {
-                        pairs[j] = [real[j], imaginary[j]];
+                        writer.staged.extend([x[(i, j)], imaginary(i, j)]);
                     }
-                    scatter(pairs.as_flattened(), out, stride, 2 * d * i, zero)
                 } else {
-                    scatter(&real, out, stride, d * i, zero)
-                };
-                in_range = in_range & written;
+                    writer.staged.extend((0..d).map(|j| x[(i, j)]));
+                }
+                writer.flush_if_due();
             }
-            match V::bits(!in_range).trailing_zeros() as usize {
-                lane if lane >= out.len() / stride => Ok(()),
+            for i in 0..if self.form == Form::Vectors && self.complex { d - 1 } else { 0 } {
+                for j in i + 1..d {
+                    writer.staged.push(imaginary(i, j) * root);
+                }
+                writer.flush_if_due();
+            }
+            match V::bits(!writer.in_range).trailing_zeros() as usize {
+                lane if lane >= writer.out.len() / stride => Ok(()),
                 lane => Err(Error::Range(format!("result {}", batch * V::WIDTH + lane))),
             }
         })
     }
 }
 
-/// Writes each lane of `entries` to its own result, from `at` on. Returns the finite lanes.
-#[inline(always)]
-fn scatter<V: Lanes>(entries: &[V], out: &mut [f64], stride: usize, at: usize, zero: V) -> V::Mask {
-    for (lane, result) in (0..V::WIDTH).zip(out.chunks_exact_mut(stride)) {
-        for (out, entry) in result[at..][..entries.len()].iter_mut().zip(entries) {
-            *out = entry.lanes()[lane];
+/// The entries that are written at a time: enough to fill vectors, few enough to stay in cache.
+const STAGED: usize = 64;
+
+/// Deals a batch's entries, in order, to the results that lie `stride` apart in `out`.
+struct Writer<'a, V: Lanes> {
+    out: &'a mut [f64],
+    stride: usize,
+    staged: Vec<V>,
+    written: usize,
+    /// The lanes whose entries have all been finite.
+    in_range: V::Mask,
+}
+
+impl<V: Lanes> Writer<'_, V> {
+    #[inline(always)]
+    fn flush_if_due(&mut self) {
+        let len = self.staged.len();
+        if len >= STAGED || self.written + len == self.stride {
+            for entry in &self.staged {
+                self.in_range = self.in_range & entry.abs().le(entry.splat(f64::MAX));
+            }
+            deinterleave(&self.staged, &mut self.out[self.written..], self.stride);
+            self.written += len;
+            self.staged.clear();
         }
     }
-    let mut finite = zero.le(zero);
-    for entry in entries {
-        finite = finite & entry.abs().le(zero.splat(f64::MAX));
-    }
-    finite
 }

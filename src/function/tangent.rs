@@ -8,7 +8,7 @@ use super::spectral::{complete, log_1p};
 use super::streams::read_vectors;
 use super::unary::Filters;
 use super::{Cost, Driver, Eigen, Form, Geometry, Pooled, Sink, Source, Spectral, Workspace};
-use super::{exponential, half_exponential, matrix, nearest_factor};
+use super::{entrywise, exponential, half_exponential, matrix, nearest_factor};
 use crate::error::{Result, require};
 use crate::executor::Executor;
 use crate::kernel::{Lanes, Shape, Square, dispatch};
@@ -36,8 +36,8 @@ pub fn tangent_vectors(
     dispatch!(level, |zero| {
         let driver = Driver::over(zero, &stack, Cost::SPECTRAL, executor);
         let chart = Chart::new(&driver, geometry, reference, Spectral::InverseRoot)?;
-        driver.map(Sink::like(&stack, Form::Vectors), out, &|work, batch| {
-            chart.logarithm(work, &*source.read(work, batch)?)
+        driver.map([&source], Sink::like(&stack, Form::Vectors), out, &|work, _, [x]| {
+            chart.logarithm(work, &x)
         })
     })
 }
@@ -60,7 +60,7 @@ pub fn from_tangent_vectors(
     dispatch!(level, |zero| {
         let driver = Driver { len, ..Driver::over(zero, &reference, Cost::SPECTRAL, executor) };
         let chart = Chart::new(&driver, geometry, reference, Spectral::Root)?;
-        driver.map(Sink::like(&reference, form), out, &|work, batch| {
+        driver.map([], Sink::like(&reference, form), out, &|work, batch, []| {
             chart.exponential(work, &*read_vectors(work, layout, vectors, batch)?)
         })
     })
@@ -91,10 +91,14 @@ pub fn log_vectors(
     dispatch!(level, |zero| {
         let work = Workspace::new(zero);
         let w = filters.as_ref().map(|w| w.transposed(&work).map(Pooled::keep)).transpose()?;
-        let read = |offset| Source::Symmetric(offset).read(&work, 0).map(Pooled::keep);
+        let read =
+            |offset| Source::Symmetric(offset).reader(zero)?.read(&work, 0).map(Pooled::keep);
         let offset = offset.map(read).transpose()?;
-        Driver::over(zero, &stack, Cost::SPECTRAL, executor).map(sink, out, &|work, batch| {
-            let mut x = source.read(work, batch)?;
+        Driver::over(zero, &stack, Cost::SPECTRAL, executor).map([&source], sink, out, &|work,
+                                                                                         _,
+                                                                                         [
+            mut x,
+        ]| {
             if let Some(offset) = &offset {
                 x = work.sum(&x, 1.0, offset)?;
             }
@@ -151,7 +155,7 @@ impl<V: Lanes> Chart<V> {
             driver.executor.level().for_matrices(driver.size, driver.len),
         )?;
         driver.once(|work| {
-            let r = source.read(work, 0)?;
+            let r = source.reader(work.zero)?.read(work, 0)?;
             let decompose = || {
                 let eigen = Eigen::of_matrix(work, &r)?;
                 let rows = work.transposed(&eigen.vectors)?.keep();
@@ -194,7 +198,7 @@ impl<V: Lanes> Chart<V> {
             Self::LogEuclid { log, basis, slopes } => {
                 let step = work.sum(&*Spectral::Log.of_matrix(work, x)?, -1.0, log)?;
                 let step = work.congruence(&step, &basis.columns)?;
-                let velocity = matrix!(work, x.size(), |i, j| step[(i, j)] * slopes[(i, j)])?;
+                let velocity = entrywise!(work, |step, slopes| step * slopes)?;
                 work.congruence(&velocity, &basis.rows)
             }
             Self::Euclid { reference } => work.sum(x, -1.0, reference),
@@ -215,7 +219,7 @@ impl<V: Lanes> Chart<V> {
             }
             Self::LogEuclid { log, basis, slopes } => {
                 let velocity = work.congruence(s, &basis.columns)?;
-                let step = matrix!(work, s.size(), |i, j| velocity[(i, j)] / slopes[(i, j)])?;
+                let step = entrywise!(work, |velocity, slopes| velocity / slopes)?;
                 exponential(work, &*work.sum(log, 1.0, &*work.congruence(&step, &basis.rows)?)?)
             }
             Self::Euclid { reference } => work.sum(reference, 1.0, s),

@@ -2,11 +2,10 @@
 
 use super::spectral::Power;
 use super::{Cost, Driver, Form, Pooled, Sink, Source, Spectral, Workspace, exponential, matrix};
-use crate::error::{Cause, Error, Result, require};
-use crate::executor::{Executor, Job};
+use crate::error::{Result, require};
+use crate::executor::Executor;
 use crate::kernel::{Lanes, Square, dispatch};
-use crate::memory::filled;
-use crate::spd::{ASYMMETRY, check_symmetric};
+use crate::spd::{Kind, check_entries, check_symmetric};
 use crate::stack::{MAX_SIZE, Stack};
 
 /// A function of one matrix, which must be positive definite for all but [`Function::Exp`].
@@ -44,7 +43,9 @@ pub fn apply(
     }
     let level = executor.level().for_matrices(stack.size(), stack.len());
     let source = match function {
-        Function::Exp => check_logarithms(stack, executor).map(|()| Source::Symmetric(stack))?,
+        Function::Exp => {
+            check_entries(stack, Kind::Logarithm, executor).map(|()| Source::Symmetric(stack))?
+        }
         _ => Source::definite(stack, level)?,
     };
     let power = Power::new(if let Function::Power(p) = function { p } else { 0.0 });
@@ -55,21 +56,18 @@ pub fn apply(
     };
     dispatch!(level, |zero| {
         let driver = Driver::over(zero, &stack, cost, executor);
-        driver.map(Sink::like(&stack, form), out, &|work, batch| {
-            let x = source.read(work, batch)?;
-            match function {
-                Function::Log => Spectral::Log.of_matrix(work, &x),
-                Function::Exp => exponential(work, &x),
-                Function::Power(-1.0) => work.inverse(&x, |_| 1.0),
-                Function::Power(-0.5) => Spectral::InverseRoot.of_matrix(work, &x),
-                Function::Power(0.0) => work.identity(stack.size()),
-                Function::Power(0.5) => Spectral::Root.of_matrix(work, &x),
-                Function::Power(1.0) => Ok(x),
-                Function::Power(2.0) => work.gram(&x),
-                Function::Power(_) => Spectral::Power(&power).of_matrix(work, &x),
-                Function::Cholesky if stack.is_complex() => complex_cholesky(work, &x),
-                Function::Cholesky => work.cholesky(&x),
-            }
+        driver.map([&source], Sink::like(&stack, form), out, &|work, _, [x]| match function {
+            Function::Log => Spectral::Log.of_matrix(work, &x),
+            Function::Exp => exponential(work, &x),
+            Function::Power(-1.0) => work.inverse(&x, |_| 1.0),
+            Function::Power(-0.5) => Spectral::InverseRoot.of_matrix(work, &x),
+            Function::Power(0.0) => work.identity(stack.size()),
+            Function::Power(0.5) => Spectral::Root.of_matrix(work, &x),
+            Function::Power(1.0) => Ok(x),
+            Function::Power(2.0) => work.gram(&x),
+            Function::Power(_) => Spectral::Power(&power).of_matrix(work, &x),
+            Function::Cholesky if stack.is_complex() => complex_cholesky(work, &x),
+            Function::Cholesky => work.cholesky(&x),
         })
     })
 }
@@ -82,30 +80,6 @@ fn complex_cholesky<'w, V: Lanes>(work: &'w Workspace<V>, x: &Square<V>) -> Resu
     matrix!(work, x.size(), |i, j| match i.abs_diff(j) == d {
         true => zero,
         false => lower[(together(i), together(j))],
-    })
-}
-
-/// Checks that matrices of any sign are finite and symmetric. Their diagonal gives no scale, so
-/// asymmetry is judged against the largest entry, or against the rounding of a logarithm.
-fn check_logarithms(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> {
-    let (n, d, channels) = (stack.len(), stack.size(), stack.channels());
-    let (job, per_task) = Job::split("validating", n, 20.0 + (d * d) as f64);
-    executor.run(job, (0..n).step_by(per_task), |first| {
-        let mut scratch = filled(0.0, stack.scratch_len())?;
-        for index in first..n.min(first + per_task) {
-            let s = stack.matrices(index..index + 1, &mut scratch);
-            let fail = |cause| Err(Error::Matrix { index, cause });
-            if let Some(at) = s.iter().position(|entry| !entry.is_finite()) {
-                return fail(Cause::NotFinite(at / d % channels, at % channels));
-            }
-            let slack = ASYMMETRY * s.iter().fold(1e-8, |most, entry| entry.abs().max(most));
-            for i in 0..d {
-                if let Some(j) = (0..i).find(|j| (s[i * d + j] - s[j * d + i]).abs() > slack) {
-                    return fail(Cause::Asymmetric(i % channels, j % channels));
-                }
-            }
-        }
-        Ok(())
     })
 }
 
@@ -124,8 +98,8 @@ pub fn congruence(
     dispatch!(executor.level().for_matrices(stack.size(), stack.len()), |zero| {
         let w = filters.transposed(&Workspace::new(zero))?.keep();
         let driver = Driver::over(zero, &stack, Cost::PRODUCTS, executor);
-        driver.map(filters.sink(Form::Matrices), out, &|work, batch| {
-            work.congruence(&*source.read(work, batch)?, &w)
+        driver.map([&source], filters.sink(Form::Matrices), out, &|work, _, [x]| {
+            work.congruence(&x, &w)
         })
     })
 }

@@ -1,21 +1,19 @@
-//! Matrix algebra on a batch, in storage that one task reuses from batch to batch.
+//! Matrix algebra on a batch, in storage that one thread reuses from batch to batch.
 //!
 //! Every result is written whole: a symmetric one has both triangles, and a triangular one its zeros.
 
 use std::cell::{RefCell, RefMut};
 use std::ops::{Deref, DerefMut};
 
+use super::resolvent;
 use crate::error::Result;
-use crate::kernel::tridiagonal::Reducer;
 use crate::kernel::{Lanes, Shape, Square, vectorized};
 
-/// The scratch of one task.
+/// The scratch of one thread.
 pub(crate) struct Workspace<V> {
     pub zero: V,
     spare: RefCell<Vec<Square<V>>>,
-    reducer: RefCell<Option<(Reducer<V>, Vec<V>)>>,
-    /// Room for a batch as [`crate::spd`] packs it.
-    pub(super) packed: RefCell<Vec<f64>>,
+    tridiagonal: RefCell<Option<resolvent::Scratch<V>>>,
 }
 
 /// A matrix for each lane, whose storage goes back to the workspace when it is dropped.
@@ -65,9 +63,22 @@ macro_rules! matrix {
 }
 pub(crate) use matrix;
 
+/// A new matrix, from a formula in the same entry of each of the named ones. It is faster than
+/// [`matrix`], since it runs straight through their storage.
+macro_rules! entrywise {
+    ($work:expr, |$($name:ident),+| $entry:expr) => {
+        $work.combine(
+            [$(&$name),+],
+            #[inline(always)]
+            |[$($name),+]| $entry,
+        )
+    };
+}
+pub(crate) use entrywise;
+
 impl<V: Lanes> Workspace<V> {
     pub fn new(zero: V) -> Self {
-        Self { zero, spare: RefCell::default(), reducer: None.into(), packed: RefCell::default() }
+        Self { zero, spare: RefCell::default(), tridiagonal: None.into() }
     }
 
     /// A matrix that holds anything.
@@ -81,11 +92,11 @@ impl<V: Lanes> Workspace<V> {
         Ok(Pooled { square: Some(square), work: self })
     }
 
-    /// A reducer for `d` x `d` matrices, and room for a triangle of that size.
-    pub(super) fn reducer(&self, d: usize) -> Result<RefMut<'_, (Reducer<V>, Vec<V>)>> {
-        let (mut slot, len) = (self.reducer.borrow_mut(), crate::kernel::triangle(d));
-        if slot.as_ref().is_none_or(|(_, triangle)| triangle.len() != len) {
-            *slot = Some((Reducer::new(self.zero, d)?, crate::memory::filled(self.zero, len)?));
+    /// What the fast logarithm needs for `d` x `d` matrices.
+    pub(super) fn tridiagonal(&self, d: usize) -> Result<RefMut<'_, resolvent::Scratch<V>>> {
+        let mut slot = self.tridiagonal.borrow_mut();
+        if slot.as_ref().is_none_or(|scratch| scratch.d() != d) {
+            *slot = Some(resolvent::Scratch::new(self.zero, d)?);
         }
         Ok(RefMut::map(slot, |slot| slot.as_mut().expect("just filled")))
     }
@@ -103,6 +114,23 @@ impl<V: Lanes> Workspace<V> {
         Ok(result)
     }
 
+    /// See [`entrywise`].
+    #[inline(always)]
+    pub fn combine<const N: usize>(
+        &self,
+        others: [&Square<V>; N],
+        entry: impl Fn([V; N]) -> V,
+    ) -> Result<Pooled<'_, V>> {
+        let mut result = self.take(others[0].size())?;
+        let square = &mut *result;
+        vectorized!(self.zero, square.combine(others, entry));
+        Ok(result)
+    }
+
+    pub fn copy(&self, a: &Square<V>) -> Result<Pooled<'_, V>> {
+        entrywise!(self, |a| a)
+    }
+
     pub fn identity(&self, d: usize) -> Result<Pooled<'_, V>> {
         let zero = self.zero;
         matrix!(self, (d, d), |i, j| if i == j { zero.splat(1.0) } else { zero })
@@ -116,17 +144,17 @@ impl<V: Lanes> Workspace<V> {
     /// `a + share b`.
     pub fn sum(&self, a: &Square<V>, share: f64, b: &Square<V>) -> Result<Pooled<'_, V>> {
         let zero = self.zero;
-        matrix!(self, a.size(), |i, j| zero.splat(share).mul_add(b[(i, j)], a[(i, j)]))
+        entrywise!(self, |a, b| zero.splat(share).mul_add(b, a))
     }
 
     /// `root² a`, even where `root²` is out of range.
     pub fn scaled(&self, a: &Square<V>, root: V) -> Result<Pooled<'_, V>> {
-        matrix!(self, a.size(), |i, j| a[(i, j)] * root * root)
+        entrywise!(self, |a| a * root * root)
     }
 
     /// `yes` in the lanes of the mask, and `no` in the others.
     pub fn select(&self, mask: V::Mask, yes: &Square<V>, no: &Square<V>) -> Result<Pooled<'_, V>> {
-        matrix!(self, yes.size(), |i, j| V::select(mask, yes[(i, j)], no[(i, j)]))
+        entrywise!(self, |yes, no| V::select(mask, yes, no))
     }
 
     /// `a' b`, where `b` has the given shape.
@@ -192,7 +220,7 @@ impl<V: Lanes> Workspace<V> {
     pub fn solve(&self, lower: &Square<V>, b: &Square<V>, shape: Shape) -> Result<Pooled<'_, V>> {
         let mut factor = self.transposed(lower)?;
         factor.pad_factor();
-        let mut result = matrix!(self, b.size(), |i, j| b[(i, j)])?;
+        let mut result = self.copy(b)?;
         result.solve(&factor, shape);
         Ok(result)
     }
@@ -227,4 +255,12 @@ pub(crate) fn diagonal_range<V: Lanes>(x: &Square<V>) -> (V, V) {
         (least, most) = (least.min(x[(i, i)]), most.max(x[(i, i)]));
     }
     (least, most)
+}
+
+/// Adds a multiple of the identity.
+#[inline(always)]
+pub(crate) fn add_to_diagonal<V: Lanes>(x: &mut Square<V>, amount: V) {
+    for i in 0..x.size().0 {
+        x[(i, i)] = x[(i, i)] + amount;
+    }
 }

@@ -25,6 +25,6 @@ pub(crate) use layout::{Layout, triangle};
 pub use level::Level;
 pub(crate) use level::dispatch;
 pub(crate) use prefetch::Prefetcher;
-pub(crate) use shuffle::{MAX_WIDTH, gather_lanes, interleave};
+pub(crate) use shuffle::{MAX_WIDTH, deinterleave, gather_lanes, interleave};
 pub(crate) use square::{Shape, Square};
 pub(crate) use twice::Twice;

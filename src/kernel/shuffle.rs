@@ -27,15 +27,47 @@ pub(crate) fn interleave<V: Lanes>(rows: &[f64], out: &mut [V]) {
         for lane in 0..V::WIDTH {
             square[lane] = zero.load(&lanes[lane][start..]);
         }
-        // Each perfect shuffle moves one bit of an entry's row number into its column number.
-        for _ in 0..V::WIDTH.ilog2() {
-            let before = square;
-            for k in 0..V::WIDTH / 2 {
-                (square[2 * k], square[2 * k + 1]) = before[k].zip(before[k + V::WIDTH / 2]);
-            }
-        }
+        let square = transposed(square);
         out[start..][..V::WIDTH].copy_from_slice(&square[..V::WIDTH]);
     }
+}
+
+/// Undoes [`interleave`], into rows that start `stride` apart. Lanes with no row are dropped.
+#[inline(always)]
+pub(crate) fn deinterleave<V: Lanes>(vectors: &[V], rows: &mut [f64], stride: usize) {
+    let (len, count) = (vectors.len(), rows.len().div_ceil(stride));
+    if len < V::WIDTH || V::WIDTH == 1 {
+        for (lane, row) in rows.chunks_mut(stride).enumerate() {
+            for (entry, vector) in row.iter_mut().zip(vectors) {
+                *entry = vector.lanes()[lane];
+            }
+        }
+        return;
+    }
+    for start in (0..len).step_by(V::WIDTH) {
+        let start = start.min(len - V::WIDTH);
+        let mut square = [vectors[0]; MAX_WIDTH];
+        square[..V::WIDTH].copy_from_slice(&vectors[start..][..V::WIDTH]);
+        let square = transposed(square);
+        for lane in 0..V::WIDTH {
+            if lane < count {
+                square[lane].store(&mut rows[lane * stride + start..]);
+            }
+        }
+    }
+}
+
+/// Swaps the lanes and the places of the first `WIDTH` vectors.
+#[inline(always)]
+fn transposed<V: Lanes>(mut square: [V; MAX_WIDTH]) -> [V; MAX_WIDTH] {
+    // Each perfect shuffle moves one bit of an entry's row number into its column number.
+    for _ in 0..V::WIDTH.ilog2() {
+        let before = square;
+        for k in 0..V::WIDTH / 2 {
+            (square[2 * k], square[2 * k + 1]) = before[k].zip(before[k + V::WIDTH / 2]);
+        }
+    }
+    square
 }
 
 /// Makes a batch of up to `WIDTH` chosen matrices, from batches that are each as long as `out`.

@@ -56,7 +56,7 @@ impl<V: Lanes> IndexMut<(usize, usize)> for Square<V> {
 }
 
 impl<V: Lanes> Square<V> {
-    /// A matrix of zeros. The padding stays zero through every operation but `cholesky`.
+    /// A matrix of zeros. Nothing in the padding ever reaches its own entries.
     pub fn new(zero: V, d: usize) -> Result<Self> {
         Self::rectangular(zero, d, d)
     }
@@ -91,6 +91,32 @@ impl<V: Lanes> Square<V> {
                     *slot = entry(i, j);
                 }
             }
+        }
+    }
+
+    /// Sets each entry from the same entry of other matrices of its size, and the padding likewise.
+    #[inline(always)]
+    pub fn combine<const N: usize>(&mut self, others: [&Self; N], entry: impl Fn([V; N]) -> V) {
+        let zero = self.zero();
+        let out = match V::WIDTH {
+            1 => zero.view_mut(self.dense.storage_mut()),
+            _ => self.panels.as_flattened_mut(),
+        };
+        let mut sources = [&[] as &[V]; N];
+        for (source, other) in sources.iter_mut().zip(others) {
+            let all = if V::WIDTH == 1 {
+                zero.view(other.dense.storage())
+            } else {
+                other.panels.as_flattened()
+            };
+            *source = &all[..out.len()];
+        }
+        for k in 0..out.len() {
+            let mut entries = [zero; N];
+            for n in 0..N {
+                entries[n] = sources[n][k];
+            }
+            out[k] = entry(entries);
         }
     }
 

@@ -1,21 +1,23 @@
 //! The means that have a closed form.
 
 use super::sample::{members, upper};
-use super::{Matrix, Sample, single};
+use super::{Matrix, Sample};
 use crate::error::Result;
 use crate::function::{Cost, Spectral, exponential};
 use crate::kernel::Lanes;
 
 pub(super) fn arithmetic<V: Lanes>(zero: V, sample: &Sample<'_>) -> Result<Matrix> {
-    sample.average(zero, Cost::ENTRIES, &|work, batch| upper(sample.set, work, batch, |_, _, x| x))
+    sample
+        .averager(zero, Cost::ENTRIES)
+        .symmetric(&|work, batch| upper(sample.set, work, batch, |_, _, x| x))
 }
 
 /// The exponential of the mean logarithm.
 pub(super) fn log_euclidean<V: Lanes>(zero: V, sample: &Sample<'_>) -> Result<Matrix> {
-    let log = sample.average(zero, Cost::SPECTRAL, &|work, batch| {
+    let log = sample.averager(zero, Cost::SPECTRAL).symmetric(&|work, batch| {
         Spectral::Log.of_matrix(work, &*members(sample.set, work, batch)?)
     })?;
-    single(&log, sample.executor, exponential)
+    sample.algebra.apply(&log, exponential)
 }
 
 /// See [`super::harmonic_mean`].
@@ -23,9 +25,9 @@ pub(super) fn harmonic<V: Lanes>(zero: V, sample: &Sample<'_>, margin: f64) -> R
     // In units of each channel's least deviation, no inverse overflows.
     let least = |channel| sample.variances(zero, channel).fold(f64::MAX, f64::min).sqrt();
     let units: Vec<f64> = (0..sample.set.layout().d()).map(least).collect();
-    let mut precision = sample.average(zero, Cost::PRODUCTS, &|work, batch| {
+    let mut precision = sample.averager(zero, Cost::PRODUCTS).symmetric(&|work, batch| {
         work.inverse(&*members(sample.set, work, batch)?, |i| units[i])
     })?;
     precision.set_diagonal(&(precision.diagonal() * (1.0 + margin)));
-    single(&precision, sample.executor, |work, x| work.inverse(x, |i| units[i]))
+    sample.algebra.apply(&precision, |work, x| work.inverse(x, |i| units[i]))
 }

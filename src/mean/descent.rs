@@ -6,9 +6,9 @@
 
 use std::collections::VecDeque;
 
-use super::{Matrix, single, too_spread};
+use super::algebra::Algebra;
+use super::{Matrix, too_spread};
 use crate::error::{Error, Result};
-use crate::executor::Executor;
 use crate::function::half_exponential;
 
 /// The steps remembered.
@@ -27,7 +27,7 @@ pub(super) fn minimise(
     mut frame: Matrix,
     tolerance: f64,
     noise: f64,
-    executor: &Executor<'_>,
+    algebra: &Algebra<'_>,
     mut negative_gradient: impl FnMut(&Matrix, Option<&Matrix>) -> Result<Matrix>,
 ) -> Result<Matrix> {
     let mut gradient = negative_gradient(&frame, None)?;
@@ -56,7 +56,7 @@ pub(super) fn minimise(
         let mut tries = 0;
         let next = loop {
             let part = &step * change;
-            frame *= single(&part, executor, half_exponential)?;
+            frame = algebra.product(&frame, &algebra.apply(&part, half_exponential)?)?;
             let next = negative_gradient(&frame, Some(&part))?;
             (length, tries) = (length + change, tries + 1);
             let now = next.dot(&step);

@@ -1,5 +1,6 @@
 //! Weighted means: the matrix with the least sum of divergences, or squared distances, to a set.
 
+mod algebra;
 mod closed;
 mod descent;
 mod riemann;
@@ -7,24 +8,19 @@ mod sample;
 mod stein;
 mod wasserstein;
 
-use std::hint::black_box;
-
 use nalgebra::DMatrix;
 
 use self::sample::Sample;
 use crate::divergence::{Mean, Metric};
 use crate::error::{Error, Result, require};
 use crate::executor::Executor;
-use crate::function::{Cost, Driver, Pooled, Workspace, matrix};
-use crate::kernel::{Lanes, Square, dispatch};
-use crate::memory::reserved;
-use crate::spd::SpdSet;
+use crate::kernel::dispatch;
+use crate::spd::{SpdSet, check_definite};
+use crate::stack::Stack;
 
 type Matrix = DMatrix<f64>;
 
 const STAGE: &str = "averaging";
-/// More matrices than an iteration holds at once, its history included.
-const DENSE_MATRICES: usize = 40;
 
 /// The mean under a metric that [has one](Metric::has_mean), laid out like one matrix of the stack.
 ///
@@ -71,7 +67,9 @@ pub fn harmonic_mean(
 
 /// Checks a mean, and undoes the complex embedding.
 fn entries(set: &SpdSet, mean: &Matrix, executor: &Executor<'_>) -> Result<Vec<f64>> {
-    factor(mean, executor)?;
+    check_definite(Stack::real(mean.as_slice(), mean.nrows())?, executor).map_err(|error| {
+        if matches!(error, Error::Matrix { .. }) { too_spread() } else { error }
+    })?;
     let d = set.channels();
     let entry = |i: usize, j: usize| mean[(i.max(j), i.min(j))];
     let cells = (0..d).flat_map(|i| (0..d).map(move |j| (i, j)));
@@ -83,39 +81,7 @@ fn entries(set: &SpdSet, mean: &Matrix, executor: &Executor<'_>) -> Result<Vec<f
     })
 }
 
-/// The lower Cholesky factor. Members that are hundreds of orders of magnitude apart can defeat the
-/// arithmetic, and leave a matrix that has none.
-fn factor(matrix: &Matrix, executor: &Executor<'_>) -> Result<Matrix> {
-    let lower = single(matrix, executor, Workspace::cholesky)?;
-    let valid = lower.iter().all(|entry| entry.is_finite()) && lower.diagonal().min() > 0.0;
-    valid.then_some(lower).ok_or_else(too_spread)
-}
-
+/// Members that are hundreds of orders of magnitude apart can defeat the arithmetic.
 fn too_spread() -> Error {
     Error::Range("the spread of the matrices".into())
-}
-
-/// A function of one matrix.
-fn single(
-    matrix: &Matrix,
-    executor: &Executor<'_>,
-    function: impl for<'w> Fn(&'w Workspace<f64>, &Square<f64>) -> Result<Pooled<'w, f64>> + Sync,
-) -> Result<Matrix> {
-    let (size, cost) = (matrix.nrows(), Cost::SPECTRAL);
-    Driver { zero: 0.0, executor, stage: STAGE, len: 1, size, cost }.once(|work| {
-        let result = function(work, &broadcast(0.0, matrix)?)?;
-        Ok(Matrix::from_fn(size, size, |i, j| result[(i, j)]))
-    })
-}
-
-/// One matrix in every lane.
-fn broadcast<V: Lanes>(zero: V, matrix: &Matrix) -> Result<Square<V>> {
-    Ok(matrix!(Workspace::new(zero), matrix.shape(), |i, j| zero.splat(matrix[(i, j)]))?.keep())
-}
-
-/// nalgebra aborts when it cannot allocate, so this asks first for as much as it will hold. Without
-/// `black_box` the optimiser may drop an allocation that nothing uses.
-fn require_room(d: usize) -> Result<()> {
-    drop(black_box(reserved::<f64>(DENSE_MATRICES * d * d)?));
-    Ok(())
 }

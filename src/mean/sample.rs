@@ -4,17 +4,19 @@ use std::f64::consts::LN_2;
 
 use nalgebra::DVector;
 
-use super::{Matrix, STAGE, factor, require_room};
+use super::algebra::{Algebra, with_room};
+use super::{Matrix, STAGE, too_spread};
 use crate::error::{Result, require};
 use crate::executor::Executor;
-use crate::function::{Cost, Driver, OfBatch, Pooled, Workspace, unpack};
+use crate::function::{Cost, Driver, OfBatch, Pooled, Workspace, Workspaces, unpack};
 use crate::kernel::{Lanes, vectorized};
 use crate::memory::filled;
 use crate::spd::SpdSet;
 
 pub(super) struct Sample<'a> {
     pub set: &'a SpdSet,
-    pub executor: &'a Executor<'a>,
+    pub algebra: Algebra<'a>,
+    executor: &'a Executor<'a>,
     /// They sum to 1, and are zero for the spare lanes.
     weights: Vec<f64>,
 }
@@ -22,7 +24,6 @@ pub(super) struct Sample<'a> {
 impl<'a> Sample<'a> {
     pub fn new(set: &'a SpdSet, given: Option<&[f64]>, executor: &'a Executor<'a>) -> Result<Self> {
         require!(!set.is_empty(), "there is no mean of no matrices");
-        require_room(set.layout().d())?;
         let mut weights = filled(0.0, set.batch_count() * set.level().width())?;
         weights[..set.len()].fill(1.0);
         if let Some(given) = given {
@@ -37,27 +38,15 @@ impl<'a> Sample<'a> {
         }
         let total: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= total);
-        Ok(Self { set, executor, weights })
+        Ok(Self { set, algebra: Algebra::new(set.layout().d(), executor), executor, weights })
     }
 
-    /// The weighted mean of a symmetric function of the members, from its upper triangle.
-    pub fn average<V: Lanes>(&self, zero: V, cost: Cost, term: OfBatch<'_, V>) -> Result<Matrix> {
-        self.driver(zero, cost).sum(&self.weights, true, term)
-    }
-
-    /// The same for a function that is not symmetric.
-    pub fn average_whole<V: Lanes>(
-        &self,
-        zero: V,
-        cost: Cost,
-        term: OfBatch<'_, V>,
-    ) -> Result<Matrix> {
-        self.driver(zero, cost).sum(&self.weights, false, term)
-    }
-
-    fn driver<V: Lanes>(&self, zero: V, cost: Cost) -> Driver<'a, V> {
-        let (len, size) = (self.set.len(), self.set.layout().d());
-        Driver { zero, executor: self.executor, stage: STAGE, len, size, cost }
+    /// Something to average functions of the members with, any number of times.
+    pub fn averager<V: Lanes>(&self, zero: V, cost: Cost) -> Averager<'_, V> {
+        let (len, size, executor) = (self.set.len(), self.set.layout().d(), self.executor);
+        let workspaces = Workspaces::new();
+        let driver = Driver { zero, executor, stage: STAGE, len, size, cost, workspaces };
+        Averager { driver, weights: &self.weights }
     }
 
     /// Each member's variance in one channel.
@@ -82,7 +71,7 @@ impl<'a> Sample<'a> {
         // For each member, the root of the number that gives it the guess's determinant.
         let resize: Vec<f64> = log_sizes.iter().map(|s| ((wanted - s) / 2.0).exp()).collect();
 
-        let sum = self.average(zero, Cost::ENTRIES, &|work, batch| {
+        let sum = self.averager(zero, Cost::ENTRIES).symmetric(&|work, batch| {
             let (resize, scales) = (zero.load(&resize[batch * V::WIDTH..]), scales.as_slice());
             upper(
                 set,
@@ -92,8 +81,11 @@ impl<'a> Sample<'a> {
                 |i, j, x| x * (resize * zero.splat(scales[i])) * (resize * zero.splat(scales[j])),
             )
         })?;
-        let frame = factor(&sum, self.executor)?;
+        let frame = self.algebra.apply(&sum, Workspace::cholesky)?;
         let found = 2.0 * frame.diagonal().map(f64::ln).mean();
+        if !found.is_finite() {
+            return Err(too_spread());
+        }
         Ok(Start { frame: frame * ((wanted - found) / 2.0).exp(), scales })
     }
 
@@ -101,6 +93,23 @@ impl<'a> Sample<'a> {
     pub fn noise(&self) -> f64 {
         let cutoffs = (0..self.set.len()).map(|i| self.set.summary(i).cutoff);
         1e-4 * cutoffs.fold(0.0, f64::max)
+    }
+}
+
+pub(super) struct Averager<'a, V> {
+    driver: Driver<'a, V>,
+    weights: &'a [f64],
+}
+
+impl<V: Lanes> Averager<'_, V> {
+    /// The weighted mean of a symmetric function of the members, from its upper triangle.
+    pub fn symmetric(&self, term: OfBatch<'_, V>) -> Result<Matrix> {
+        self.driver.sum(self.weights, true, term).and_then(with_room)
+    }
+
+    /// The same for a function that is not symmetric.
+    pub fn general(&self, term: OfBatch<'_, V>) -> Result<Matrix> {
+        self.driver.sum(self.weights, false, term).and_then(with_room)
     }
 }
 
@@ -142,10 +151,10 @@ pub(super) struct Start {
 
 impl Start {
     /// The matrix `F F'` in the caller's units.
-    pub fn restore(&self, mut frame: Matrix) -> Matrix {
+    pub fn restore(&self, mut frame: Matrix, algebra: &Algebra<'_>) -> Result<Matrix> {
         for (mut row, scale) in frame.row_iter_mut().zip(&self.scales) {
             row /= *scale;
         }
-        &frame * frame.transpose()
+        algebra.product(&frame, &frame.transpose())
     }
 }

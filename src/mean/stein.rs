@@ -8,11 +8,12 @@ use crate::kernel::Lanes;
 
 pub(super) fn mean<V: Lanes>(zero: V, sample: &Sample<'_>, tolerance: f64) -> Result<Matrix> {
     let (start, d) = (sample.start(zero)?, sample.set.layout().d());
-    let scales = start.scales.as_slice();
+    let (scales, algebra) = (start.scales.as_slice(), &sample.algebra);
+    let average = sample.averager(zero, Cost::PRODUCTS);
     let negative_gradient = |frame: &Matrix, _: Option<&Matrix>| {
         let transposed = frame.transpose();
-        let guess = frame * &transposed;
-        let inverses = sample.average(zero, Cost::PRODUCTS, &|work, batch| {
+        let guess = algebra.product(frame, &transposed)?;
+        let inverses = average.symmetric(&|work, batch| {
             let mut sum = upper(
                 sample.set,
                 work,
@@ -28,16 +29,11 @@ pub(super) fn mean<V: Lanes>(zero: V, sample: &Sample<'_>, tolerance: f64) -> Re
             Ok(sum)
         })?;
         // For X = M e^t this is 2 tanh(t/2).
-        let mut gradient = Matrix::identity(d, d) * 2.0 - transposed * inverses * frame * 4.0;
+        let whitened = algebra.product(&algebra.product(&transposed, &inverses)?, frame)?;
+        let mut gradient = Matrix::identity(d, d) * 2.0 - whitened * 4.0;
         gradient.fill_upper_triangle_with_lower_triangle();
         Ok(gradient)
     };
     let (frame, noise) = (start.frame.clone(), sample.noise());
-    Ok(start.restore(descent::minimise(
-        frame,
-        tolerance,
-        noise,
-        sample.executor,
-        negative_gradient,
-    )?))
+    start.restore(descent::minimise(frame, tolerance, noise, algebra, negative_gradient)?, algebra)
 }

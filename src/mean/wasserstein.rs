@@ -3,22 +3,25 @@
 //! Replacing `F` by that mean never raises the objective, and converges to the minimum
 //! (Álvarez-Esteban and others, 2016).
 
+use super::algebra::broadcast;
 use super::sample::members;
-use super::{Matrix, Sample, broadcast, closed, single, too_spread};
+use super::{Matrix, Sample, closed, too_spread};
 use crate::error::{Error, Result};
 use crate::function::{Cost, nearest_factor, target_factor};
-use crate::kernel::Lanes;
+use crate::kernel::{Lanes, Square};
 
 const MOST_STEPS: usize = 5000;
 /// After this many steps without a new best, a residual at the level of rounding is accepted.
 const PATIENCE: usize = 5;
 
 pub(super) fn mean<V: Lanes>(zero: V, sample: &Sample<'_>, tolerance: f64) -> Result<Matrix> {
-    let mut factor = single(&closed::arithmetic(zero, sample)?, sample.executor, target_factor)?;
+    let mut factor = sample.algebra.apply(&closed::arithmetic(zero, sample)?, target_factor)?;
     let (mut best, mut stale, noise) = (f64::INFINITY, 0, sample.noise());
+    let mut target = Square::new(zero, factor.nrows())?;
+    let average = sample.averager(zero, Cost::SPECTRAL);
     for _ in 0..MOST_STEPS {
-        let target = broadcast(zero, &factor)?;
-        let next = sample.average_whole(zero, Cost::SPECTRAL, &|work, batch| {
+        broadcast(zero, &factor, &mut target);
+        let next = average.general(&|work, batch| {
             nearest_factor(work, &*members(sample.set, work, batch)?, &target)
         })?;
         if !next.iter().all(|entry| entry.is_finite()) {
@@ -30,7 +33,7 @@ pub(super) fn mean<V: Lanes>(zero: V, sample: &Sample<'_>, tolerance: f64) -> Re
         factor = next;
         (best, stale) = if residual < best { (residual, 0) } else { (best, stale + 1) };
         if residual <= tolerance || (stale >= PATIENCE && residual <= noise) {
-            return Ok(&factor * factor.transpose());
+            return sample.algebra.product(&factor, &factor.transpose());
         }
     }
     Err(Error::Convergence(best))

@@ -9,13 +9,28 @@ use crate::stack::Stack;
 
 /// How far an entry may be from its mirror image, as a share of the two channels' scale. It is
 /// room for products taken in single precision, even if the result was then cast to double.
-pub(crate) const ASYMMETRY: f64 = 1e-4;
+pub(super) const ASYMMETRY: f64 = 1e-4;
 /// Scaled eigenvalues down to this are blamed on rounding, and the matrix is called singular.
 const NEGATIVE: f64 = -2e-5;
+
+/// What a symmetric matrix stands for, which sets the scale of its asymmetry.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    /// Each channel has its own scale, and no variance is negative.
+    Covariance,
+    /// The diagonal may have any sign, so the scale is the largest entry, or if that is tiny, enough
+    /// to allow for the rounding of a logarithm.
+    Logarithm,
+}
 
 /// Checks all that [`SpdSet::new`](super::SpdSet::new) does short of definiteness: that each
 /// matrix is finite and symmetric, with no negative variance.
 pub fn check_symmetric(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> {
+    check_entries(stack, Kind::Covariance, executor)
+}
+
+/// Checks that each matrix is finite, and symmetric for its kind.
+pub(crate) fn check_entries(stack: Stack<'_>, kind: Kind, executor: &Executor<'_>) -> Result<()> {
     let (n, d) = (stack.len(), stack.size());
     let (job, per_task) = symmetry_job(&stack);
     executor.run(job, (0..n).step_by(per_task), |first| {
@@ -23,22 +38,26 @@ pub fn check_symmetric(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> 
         let mut slack = vec![0.0; d];
         (first..n.min(first + per_task)).try_for_each(|index| {
             let matrix = stack.matrices(index..index + 1, &mut scratch);
-            bad_entry(&stack, matrix, &mut slack)
+            bad_entry(&stack, kind, matrix, &mut slack)
                 .map_or(Ok(()), |cause| Err(Error::Matrix { index, cause }))
         })
     })
 }
 
-/// Whether each matrix passes [`check_symmetric`].
+/// Whether each matrix passes [`check_entries`].
 #[cfg(feature = "python")]
-pub(crate) fn is_symmetric(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Vec<bool>> {
+pub(crate) fn is_symmetric(
+    stack: Stack<'_>,
+    kind: Kind,
+    executor: &Executor<'_>,
+) -> Result<Vec<bool>> {
     let (job, per_task) = symmetry_job(&stack);
     let mut passed = filled(false, stack.len())?;
     executor.run(job, passed.chunks_mut(per_task).enumerate(), |(task, passed)| {
         let (mut scratch, mut slack) = (filled(0.0, stack.scratch_len())?, vec![0.0; stack.size()]);
         for (index, passed) in (task * per_task..).zip(passed) {
             let matrix = stack.matrices(index..index + 1, &mut scratch);
-            *passed = bad_entry(&stack, matrix, &mut slack).is_none();
+            *passed = bad_entry(&stack, kind, matrix, &mut slack).is_none();
         }
         Ok(())
     })?;
@@ -54,22 +73,25 @@ fn symmetry_job(stack: &Stack<'_>) -> (Job, usize) {
 pub(super) fn diagnose(stack: &Stack<'_>, index: usize) -> Error {
     let cause = filled(0.0, stack.scratch_len()).and_then(|mut scratch| {
         let matrix = stack.matrices(index..index + 1, &mut scratch);
-        let cause = bad_entry(stack, matrix, &mut vec![0.0; stack.size()]);
+        let cause = bad_entry(stack, Kind::Covariance, matrix, &mut vec![0.0; stack.size()]);
         cause.map_or_else(|| bad_spectrum(stack, matrix), Ok)
     });
     cause.map_or_else(|error| error, |cause| Error::Matrix { index, cause })
 }
 
-fn bad_entry(stack: &Stack<'_>, matrix: &[f64], slack: &mut [f64]) -> Option<Cause> {
+fn bad_entry(stack: &Stack<'_>, kind: Kind, matrix: &[f64], slack: &mut [f64]) -> Option<Cause> {
     let (d, channels) = (stack.size(), stack.channels());
     if let Some(at) = matrix.iter().position(|entry| !entry.is_finite()) {
         return Some(Cause::NotFinite(at / d % channels, at % channels));
     }
-    if let Some(channel) = (0..d).find(|i| matrix[i * d + i] < 0.0) {
+    let largest =
+        (kind == Kind::Logarithm).then(|| matrix.iter().fold(1e-8, |most, e| e.abs().max(most)));
+    let scale = |i: usize| largest.unwrap_or(matrix[i * d + i]);
+    if let Some(channel) = (0..d).find(|&i| scale(i) < 0.0) {
         return Some(Cause::NegativeVariance(channel));
     }
     for i in 0..d {
-        slack[i] = matrix[i * d + i].sqrt() * ASYMMETRY.sqrt();
+        slack[i] = scale(i).sqrt() * ASYMMETRY.sqrt();
         let skewed =
             |&j: &usize| (matrix[j * d + i] - matrix[i * d + j]).abs() > slack[i] * slack[j];
         if let Some(j) = (0..i).find(skewed) {

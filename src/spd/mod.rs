@@ -4,11 +4,11 @@ mod diagnose;
 mod pack;
 mod summary;
 
-pub(crate) use diagnose::ASYMMETRY;
 pub use diagnose::check_symmetric;
 #[cfg(feature = "python")]
 pub(crate) use diagnose::is_symmetric;
-pub(crate) use pack::{Packer, pack, packing_cost};
+pub(crate) use diagnose::{Kind, check_entries};
+pub(crate) use pack::{Packer, packing_cost};
 pub(crate) use summary::{SUMMARY_LEN, Summary, max_cutoff};
 
 use std::f64::consts::LN_2;

@@ -90,6 +90,20 @@ impl Matrix {
         self.rows.chunks_exact_mut(self.stride).map(move |panel| &mut panel[own.clone()])
     }
 
+    /// Every float, the padding included.
+    #[inline(always)]
+    pub fn storage(&self) -> &[f64] {
+        // SAFETY: a `Row` is `PANEL` floats, which fill its 64 bytes.
+        unsafe { std::slice::from_raw_parts(self.rows.as_ptr().cast(), self.rows.len() * PANEL) }
+    }
+
+    #[inline(always)]
+    pub fn storage_mut(&mut self) -> &mut [f64] {
+        let len = self.rows.len() * PANEL;
+        // SAFETY: as in `storage`.
+        unsafe { std::slice::from_raw_parts_mut(self.rows.as_mut_ptr().cast(), len) }
+    }
+
     /// Sets each entry from its row and column.
     #[inline(always)]
     pub fn fill(&mut self, mut entry: impl FnMut(usize, usize) -> f64) {

@@ -189,3 +189,11 @@ def test_recentring_names_what_is_wrong():
     X[1, 2] = 0
     with pytest.raises(spdiv.NotPositiveDefiniteError, match=r"matrix \(1, 2\) "):
         spdiv.recenter(X, groups)
+
+
+def test_only_the_bad_logarithms_are_counted():
+    S = -random_stack(5, 3)
+    S[[1, 3], 0, 1] += 1
+    with pytest.raises(spdiv.NotPositiveDefiniteError) as caught:
+        spdiv.expm(S)
+    assert (caught.value.name, caught.value.index, caught.value.count) == ("S", 1, 2)

@@ -117,3 +117,11 @@ def test_the_log_euclidean_mean_keeps_small_eigenvalues():
     for seed in range(5):
         A = conditioned(2, 1e10, np.random.default_rng(seed))
         assert spdiv.distance(spdiv.mean([A, 4 * A], "logeuclid"), 2 * A, "riemann") < 1e-5
+
+
+def test_a_mean_that_is_singular_in_floats_is_an_error():
+    def matrix(variances, correlation):
+        return np.where(np.eye(4), 1, correlation) * np.outer(*[np.sqrt(variances)] * 2)
+
+    with pytest.raises(ValueError, match=r"beyond the range|nearly singular"):
+        spdiv.mean([matrix([1, 1e96, 1, 1], 0), matrix([1, 1, 1, 1e143], 0.625)], "riemann")
