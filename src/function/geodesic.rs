@@ -39,7 +39,7 @@ pub fn geodesic(
     require!(lengths.iter().all(|&n| n == 1 || n == len), "the lengths {lengths:?} do not match");
     require!(t.iter().all(|t| t.is_finite()), "t must be finite");
     let form = if geometry == Geometry::Euclid { Form::Matrices } else { Form::Definite };
-    let level = executor.level().for_matrices(a.size(), len);
+    let level = executor.level().for_stack(a.size(), len);
     let (starts, ends) = (Source::definite(a, level)?, Source::definite(b, level)?);
     let power = (t.len() == 1).then(|| Power::new(t[0].min(1.0 - t[0]) / 2.0));
     dispatch!(level, |zero| {
@@ -75,7 +75,10 @@ fn between<'w, V: Lanes>(
         let point = match geometry {
             Geometry::Riemann => {
                 let lower = work.cholesky(&a)?;
-                let power = power.map_or(Spectral::Powers(t * half), Spectral::Power);
+                // A batch of one has no other exponent to share its lanes with.
+                let own = (V::WIDTH == 1).then(|| Power::new(t.total() / 2.0));
+                let power =
+                    power.or(own.as_ref()).map_or(Spectral::Powers(t * half), Spectral::Power);
                 let root = power.of_whitened(work, &b, &|b, shape| work.solve(&lower, b, shape))?;
                 work.gram(&*work.product(&root, &*work.transposed(&lower)?, Shape::Full)?)?
             }

@@ -31,8 +31,8 @@ pub(crate) struct Power {
 
 impl Power {
     pub fn new(exponent: f64) -> Self {
-        // Squaring multiplies errors, so larger powers go by the eigenvalues.
-        let squarings = (0..=2).find(|k| exponent.abs() <= 0.5 * f64::from(1 << k));
+        // Each squaring doubles the error, as the power itself does. Past eight, eigenvalues are faster.
+        let squarings = (0..=8).find(|k| exponent.abs() <= 0.5 * f64::from(1 << k));
         let rules = squarings.map(|k| Rules::new(exponent / f64::from(1 << k)));
         Self { exponent, squarings: squarings.unwrap_or(0), rules }
     }

@@ -31,7 +31,7 @@ pub fn tangent_vectors(
     executor: &Executor<'_>,
 ) -> Result<()> {
     require_alike(&stack, &reference)?;
-    let level = executor.level().for_matrices(stack.size(), stack.len());
+    let level = executor.level().for_stack(stack.size(), stack.len());
     let source = Source::definite(stack, level)?;
     dispatch!(level, |zero| {
         let driver = Driver::over(zero, &stack, Cost::SPECTRAL, executor);
@@ -56,7 +56,7 @@ pub fn from_tangent_vectors(
     let bad = vectors.iter().position(|entry| !entry.is_finite());
     require!(bad.is_none(), "vector {} has a NaN or infinite entry", bad.unwrap_or(0) / stride);
     let form = if geometry == Geometry::Euclid { Form::Matrices } else { Form::Definite };
-    let level = executor.level().for_matrices(reference.size(), len);
+    let level = executor.level().for_stack(reference.size(), len);
     dispatch!(level, |zero| {
         let driver = Driver { len, ..Driver::over(zero, &reference, Cost::SPECTRAL, executor) };
         let chart = Chart::new(&driver, geometry, reference, Spectral::Root)?;
@@ -86,7 +86,7 @@ pub fn log_vectors(
         require!(offset.len() == 1, "the offset must be one matrix");
         check_symmetric(offset, executor)?;
     }
-    let level = executor.level().for_matrices(stack.size(), stack.len());
+    let level = executor.level().for_stack(stack.size(), stack.len());
     let source = Source::definite(stack, level)?;
     dispatch!(level, |zero| {
         let work = Workspace::new(zero);
@@ -152,7 +152,7 @@ impl<V: Lanes> Chart<V> {
         require!(reference.len() == 1, "the reference must be one matrix");
         let source = Source::definite(
             reference,
-            driver.executor.level().for_matrices(driver.size, driver.len),
+            driver.executor.level().for_stack(driver.size, driver.len),
         )?;
         driver.once(|work| {
             let r = source.reader(work.zero)?.read(work, 0)?;

@@ -41,7 +41,7 @@ pub fn apply(
     if let Function::Power(p) = function {
         require!(p.is_finite(), "the exponent must be finite, not {p}");
     }
-    let level = executor.level().for_matrices(stack.size(), stack.len());
+    let level = executor.level().for_stack(stack.size(), stack.len());
     let source = match function {
         Function::Exp => {
             check_entries(stack, Kind::Logarithm, executor).map(|()| Source::Symmetric(stack))?
@@ -95,7 +95,7 @@ pub fn congruence(
     let filters = Filters::new(w, &stack)?;
     check_symmetric(stack, executor)?;
     let source = Source::Symmetric(stack);
-    dispatch!(executor.level().for_matrices(stack.size(), stack.len()), |zero| {
+    dispatch!(executor.level().for_stack(stack.size(), stack.len()), |zero| {
         let w = filters.transposed(&Workspace::new(zero))?.keep();
         let driver = Driver::over(zero, &stack, Cost::PRODUCTS, executor);
         driver.map([&source], filters.sink(Form::Matrices), out, &|work, _, [x]| {

@@ -77,6 +77,17 @@ impl Level {
         Self { dense: size >= LARGE || (size >= LARGE_FOR_FEW && count <= FEW), ..self }
     }
 
+    /// The same, for a function of a stack. Where AVX2 holds all the matrices, it gives AVX-512's
+    /// very bits in less time, since it has fewer idle lanes to store.
+    pub(crate) fn for_stack(self, size: usize, count: usize) -> Self {
+        let level = self.for_matrices(size, count);
+        let narrow = self.name() == "avx512" && !level.dense && count <= 4;
+        narrow
+            .then(|| Self::available().find(|level| level.name() == "avx2"))
+            .flatten()
+            .unwrap_or(level)
+    }
+
     /// The level of the job that this thread works on. The lane type of large matrices is a plain
     /// float, which cannot carry it to their kernels.
     pub(crate) fn current() -> Self {

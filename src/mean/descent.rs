@@ -15,22 +15,25 @@ use crate::function::half_exponential;
 const MEMORY: usize = 6;
 /// No step changes an eigenvalue by more than this in the logarithm.
 const LONGEST_STEP: f64 = 6.0;
+/// Up to this size, three terms of the exponential series miss a step by a thousandth of it, which
+/// the next step makes good.
+const SHORT_STEP: f64 = 0.15;
 const MOST_STEPS: usize = 1000;
 /// After this many steps without a new best, a residual at the level of rounding is accepted.
 const PATIENCE: usize = 5;
 
 /// Returns the frame at the minimum.
 ///
-/// `negative_gradient(frame, step)` is written in `frame`, which `step` has just led to. It is
-/// scaled so that it is the right step for tightly clustered data.
+/// `negative_gradient(frame)` is written in that frame, and scaled so that it is the right step for
+/// tightly clustered data.
 pub(super) fn minimise(
     mut frame: Matrix,
     tolerance: f64,
     noise: f64,
     algebra: &Algebra<'_>,
-    mut negative_gradient: impl FnMut(&Matrix, Option<&Matrix>) -> Result<Matrix>,
+    mut negative_gradient: impl FnMut(&Matrix) -> Result<Matrix>,
 ) -> Result<Matrix> {
-    let mut gradient = negative_gradient(&frame, None)?;
+    let mut gradient = negative_gradient(&frame)?;
     let mut history = VecDeque::<(Matrix, Matrix)>::new();
     let (mut best, mut best_frame, mut stale, mut gain) = (f64::INFINITY, frame.clone(), 0, 1.0);
     for _ in 0..MOST_STEPS {
@@ -55,9 +58,8 @@ pub(super) fn minimise(
         let (slope, mut length, mut change) = (gradient.dot(&step), 0.0, 1.0);
         let mut tries = 0;
         let next = loop {
-            let part = &step * change;
-            frame = algebra.product(&frame, &algebra.apply(&part, half_exponential)?)?;
-            let next = negative_gradient(&frame, Some(&part))?;
+            frame = algebra.product(&frame, &movement(&step * change, algebra)?)?;
+            let next = negative_gradient(&frame)?;
             (length, tries) = (length + change, tries + 1);
             let now = next.dot(&step);
             if now >= -0.5 * slope || tries == 4 || residual <= noise || !now.is_finite() {
@@ -83,6 +85,16 @@ pub(super) fn minimise(
         true => Ok(best_frame),
         false => Err(Error::Convergence(best)),
     }
+}
+
+/// What a step multiplies the frame by: `exp(step/2)`, or near enough.
+fn movement(step: Matrix, algebra: &Algebra<'_>) -> Result<Matrix> {
+    if spectral_bound(&step) > SHORT_STEP {
+        return algebra.apply(&step, half_exponential);
+    }
+    let mut sum = algebra.product(&step, &step)? / 8.0 + step / 2.0;
+    sum.set_diagonal(&sum.diagonal().add_scalar(1.0));
+    Ok(sum)
 }
 
 /// The two-loop recursion, over (step, change in the gradient) from the newest to the oldest.

@@ -10,7 +10,7 @@ pub(super) fn mean<V: Lanes>(zero: V, sample: &Sample<'_>, tolerance: f64) -> Re
     let (start, d) = (sample.start(zero)?, sample.set.layout().d());
     let (scales, algebra) = (start.scales.as_slice(), &sample.algebra);
     let average = sample.averager(zero, Cost::PRODUCTS);
-    let negative_gradient = |frame: &Matrix, _: Option<&Matrix>| {
+    let negative_gradient = |frame: &Matrix| {
         let transposed = frame.transpose();
         let guess = algebra.product(frame, &transposed)?;
         let inverses = average.symmetric(&|work, batch| {

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import precise
 import spdiv
-from oracle import adjoint, conditioned, random_stack
+from oracle import adjoint, conditioned, random_stack, spectral
 from spdiv.geometry.linalg import cholesky, congruence, eigh, inverse
 
-POWERS = [-3.5, -2, -1, -0.7, -1e-9, 0, 0.3, 1, 1.5, 2]
+POWERS = [-3.5, -2, -1, -0.7, -1e-9, 0, 0.3, 1, 1.5, 2, 7]
 FUNCTIONS = {
     "logm": (spdiv.logm, np.log, mpmath.log),
     "sqrtm": (spdiv.sqrtm, np.sqrt, mpmath.sqrt),
@@ -25,23 +25,18 @@ UNITS = [
 ]
 
 
-def by_eigh(X, scalar):
-    values, vectors = np.linalg.eigh(X)
-    return vectors * scalar(values)[..., None, :] @ adjoint(vectors)
-
-
 def in_units(X, units):
     return X * np.outer(units, units)
 
 
 @pytest.mark.parametrize("complex_", [False, True])
-@pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 6, 7, 10, 23, 110])
+@pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 6, 7, 10, 23, 70])
 def test_values_are_lapacks(d, complex_):
-    X = random_stack(11 if d < 100 else 2, d, complex_=complex_)
+    X = random_stack(11 if d < 50 else 2, d, complex_=complex_)
     cases = [entry[:2] for entry in FUNCTIONS.values()] + [(spdiv.expm, np.exp)]
     cases += [(lambda X, p=p: spdiv.powm(X, p), lambda x, p=p: x**p) for p in POWERS]
     for function, scalar in cases:
-        found, expected = function(X), by_eigh(X, scalar)
+        found, expected = function(X), spectral(X, scalar)
         assert found.dtype == X.dtype
         assert_array_equal(found, adjoint(found))
         assert_allclose(found, expected, atol=2e-13 * abs(expected).max(), rtol=0)
@@ -95,7 +90,7 @@ def test_any_scale(scale):
 def test_repeated_eigenvalues_and_zero_blocks(complex_):
     block = np.kron(np.eye(3), [[2, 1j], [-1j, 2]] if complex_ else [[2, 1], [1, 2]])
     X = np.array([np.eye(6), 3 * np.eye(6), np.diag([1, 1, 2, 2, 5e4, 1]), block, block + 1])
-    assert_allclose(spdiv.logm(X), by_eigh(X, np.log), atol=1e-13)
+    assert_allclose(spdiv.logm(X), spectral(X, np.log), atol=1e-13)
     values, vectors = eigh(X)
     assert_allclose(values, np.linalg.eigvalsh(X), rtol=1e-13)
     assert_allclose(adjoint(vectors) @ vectors - np.eye(6), 0, atol=1e-14)
@@ -176,7 +171,7 @@ def test_recentring_takes_each_groups_mean_to_the_identity(metric):
         assert_array_equal(
             spdiv.recenter(X[groups == group], metric=metric), found[groups == group]
         )
-    whitener = by_eigh(spdiv.mean(X[::3], metric), lambda x: x**-0.5)
+    whitener = spectral(spdiv.mean(X[::3], metric), lambda x: x**-0.5)
     assert_allclose(found[::3], whitener @ X[::3] @ whitener, atol=1e-12)
 
 

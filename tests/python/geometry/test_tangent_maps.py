@@ -116,3 +116,17 @@ def test_geodesics_in_mixed_units(metric, t, first, second, error):
     A, B = A * first, B * second
     found = spdiv.geodesic(A, B, t, metric)
     assert precise.scaled_error(found, precise.geodesic(A, B, t, metric)) < error
+
+
+@pytest.mark.parametrize("metric", GEOMETRIES)
+def test_a_few_large_matrices_get_the_values_of_many(metric):
+    *X, reference = random_stack(6, 37)
+    X, t = np.array(X), np.linspace(0.1, 0.9, 5)
+    assert_allclose(
+        spdiv.geodesic(reference, X[:2], t[:2], metric),
+        spdiv.geodesic(reference, X, t, metric)[:2],
+        atol=1e-13,
+    )
+    few = tangent_vectors(X[:2], reference, metric)
+    assert_allclose(few, tangent_vectors(X, reference, metric)[:2], atol=1e-12)
+    assert_allclose(from_tangent_vectors(few, reference, metric), X[:2], atol=1e-12)
