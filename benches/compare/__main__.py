@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from report import processor, replace_block
 from spdiv._core.runtime import simd_level
 
-from . import digits, memory, online, others, peers, plot, stein
+from . import digits, functions, memory, online, others, peers, plot, stein
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
@@ -47,6 +47,8 @@ SECTIONS = {
     "descriptors": others.descriptors,
     "metrics": others.metrics,
     "means": others.means,
+    "functions": functions.stacks,
+    "large_functions": functions.large,
     "online": online.table,
 }
 
