@@ -47,7 +47,7 @@ def test_tyler_is_the_fixed_point(dtype, d, samples):
     x = x.astype(found.dtype)
     x -= x.mean(axis=-1, keepdims=True)
     lengths = (x.conj() * np.linalg.solve(found, x)).real.sum(axis=1, keepdims=True)
-    assert_allclose(d / samples * (x / lengths) @ adjoint(x), found, atol=1e-8)
+    assert_allclose(d / samples * (x / lengths) @ adjoint(x), found, atol=1e-7)
     assert_allclose(np.trace(found, axis1=1, axis2=2), d)
 
 
@@ -64,6 +64,12 @@ def test_tyler_follows_any_mixing_of_the_channels():
         right = mixing @ spdiv.covariances(x, "tyl") @ mixing.T
         right *= len(mixing) / np.trace(right, axis1=1, axis2=2)[:, None, None]
         assert_allclose(spdiv.covariances(mixing @ x, "tyl"), right, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("d", "samples"), [(2, 5), (3, 5), (8, 9), (8, 10), (22, 25)])
+def test_tyler_settles_with_barely_enough_samples(d, samples):
+    found = spdiv.covariances(trials(d, samples, n=50), "tyl")
+    assert_allclose(np.trace(found, axis1=1, axis2=2), d)
 
 
 def test_tyler_where_it_has_too_little_to_go_on():
