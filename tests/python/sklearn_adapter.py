@@ -103,7 +103,7 @@ class Unweighted(OnRows):
         return super().fit(X, y)
 
 
-def check_all(estimator, expected_failures=None, convert=to_matrices):
+def run_suite(estimator, expected_failures=None, convert=to_matrices):
     """Run the full suite. `expected_failures` maps the name of a check to the reason."""
     adapter = OnRows if has_fit_parameter(estimator, "sample_weight") else Unweighted
     results = estimator_checks.check_estimator(
@@ -117,7 +117,10 @@ def check_all(estimator, expected_failures=None, convert=to_matrices):
     # Given a 3-D estimator directly, the suite runs one check and reports success.
     assert sum(r["status"] == "passed" for r in results) >= 40
 
-    # These look at the constructor, which the adapter hides.
+
+def check_all(estimator, expected_failures=None, convert=to_matrices):
+    """The suite, and the checks of the constructor, which the adapter hides."""
+    run_suite(estimator, expected_failures, convert)
     name = type(estimator).__name__
     estimator_checks.check_no_attributes_set_in_init(name, estimator)
     estimator_checks.check_parameters_default_constructible(name, estimator)

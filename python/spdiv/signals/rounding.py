@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from .._core.arrays import Array
+from .._core.blas import serial_blas
 from ..learning.null_space import Range, common_range
 from .covariances import estimate
 from .trials import check_finite
@@ -21,6 +22,18 @@ def span(covariance: Array, n_threads: int | None) -> Range:
     return common_range(covariance[None], n_threads)[1]
 
 
+@serial_blas()
+def _make_dependent(trials: Array, covariance: Array, n_threads: int | None) -> None:
+    """Overwrite each dependent channel with its regression on the others."""
+    kept = span(covariance, n_threads).channels
+    rest = np.setdiff1d(np.arange(len(covariance)), kept)
+    if len(rest):
+        factor = cho_factor(covariance[np.ix_(kept, kept)])
+        weights = cho_solve(factor, covariance[np.ix_(kept, rest)]).conj().T
+        centre = trials.mean(axis=(0, 2))[:, None]
+        trials[:, rest] = weights @ (trials[:, kept] - centre[kept]) + centre[rest]
+
+
 def in_double(trials: Array, n_threads: int | None) -> Array:
     """Finite trials in double precision. Channels that others explain to rounding become exact.
 
@@ -35,13 +48,6 @@ def in_double(trials: Array, n_threads: int | None) -> Array:
     offsets = double.mean(axis=2, keepdims=True)
     levelled = (double - (offsets - offsets[0])).astype(trials.dtype)
     (covariance,) = estimate(joined(levelled), "scm", None, n_threads, False)
-    if not covariance.any():
-        return double
-    kept = span(covariance, n_threads).channels
-    rest = np.setdiff1d(np.arange(d), kept)
-    if len(rest):
-        factor = cho_factor(covariance[np.ix_(kept, kept)])
-        weights = cho_solve(factor, covariance[np.ix_(kept, rest)]).conj().T
-        centre = offsets.mean(axis=0)
-        double[:, rest] = weights @ (double[:, kept] - centre[kept]) + centre[rest]
+    if covariance.any():
+        _make_dependent(double, covariance, n_threads)
     return double

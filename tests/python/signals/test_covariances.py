@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import spdiv
 from oracle import adjoint
+from trial_cases import referenced
 
 
 def expected(x):
@@ -62,10 +63,6 @@ def test_a_bad_sample_is_located(value):
 def test_refusals(x, message):
     with pytest.raises(ValueError, match=message):
         spdiv.covariances(x)
-
-
-def referenced(x):
-    return x - x.mean(axis=1, keepdims=True)
 
 
 def noise(shape, dtype="f8", seed=0):
@@ -133,3 +130,16 @@ def test_real_trials_in_single_precision(data):
 def test_samples_before_channels_are_pointed_out():
     with pytest.warns(UserWarning, match="swapaxes"):
         spdiv.covariances(noise((2, 200, 8)), "oas")
+
+
+@pytest.mark.parametrize("d", [8, 64])
+@pytest.mark.parametrize(("common", "offset"), [(10, 0), (60, 0), (0, 1e3), (0, 1e4)])
+def test_estimators_drop_a_channel_after_a_reference_in_single_precision(d, common, offset):
+    y, x = np.arange(20) % 2, noise((20, d, 200))
+    x[y == 1, 0] *= 2
+    x += common * noise((20, 1, 200), seed=1) + offset * noise((d, 1), seed=2)
+    single, double = (spdiv.covariances(referenced(x.astype(dtype))) for dtype in ("f4", "f8"))
+    model = spdiv.MDM().fit(single[:10], y[:10])
+    assert model.rank_ == d - 1
+    right = spdiv.MDM().fit(double[:10], y[:10]).transform(double[10:])
+    assert_allclose(model.transform(single[10:]), right, rtol=1e-2)

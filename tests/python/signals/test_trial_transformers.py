@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 import spdiv
 from oracle import adjoint
-from sklearn_adapter import check_all, to_trials
+from sklearn_adapter import check_all, run_suite, to_trials
 from trial_cases import STEPS, VOLTS_AND_TESLA, cleaned, make_trials, referenced, with_signs_of
 
 X, Y = make_trials()
@@ -93,6 +93,11 @@ def test_complex_trials(name):
 )
 def test_scikit_learns_checks(step):
     check_all(step, convert=to_trials)
+
+
+def test_scikit_learns_checks_of_a_pipeline():
+    steps = spdiv.FilterBank([(0.1, 45)], 100), spdiv.Covariances(), spdiv.CSP(3, log=False)
+    run_suite(make_pipeline(*steps, spdiv.MDM()), convert=to_trials)
 
 
 def test_only_supervised_steps_need_a_fit():
