@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from report import processor, replace_block
 from spdiv._core.runtime import simd_level
 
-from . import digits, functions, memory, online, others, peers, plot, stein
+from . import digits, functions, large, memory, online, others, peers, plot, stein
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
@@ -41,6 +41,8 @@ def pairs() -> str:
 
 SECTIONS = {
     "pairs": pairs,
+    "large": large.stein,
+    "large-jobs": large.others,
     "threads": stein.threads,
     "memory": memory.table,
     "digits": digits.table,

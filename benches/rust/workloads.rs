@@ -140,6 +140,33 @@ fn descriptors(
     })
 }
 
+/// One pair, with its validation.
+fn single(metric: Metric, d: usize) -> Workload {
+    workload("single", format!("{}/{d}", metric.name()), 1, move || {
+        let [x, y] = [1, 2].map(|seed| matrices(1, d, seed));
+        move || {
+            let [x, y] = [&x, &y].map(|entries| Stack::real(&entries[..], d).unwrap());
+            spdiv::paired_stacks(x, y, metric, &mut [0.0], &Executor::serial()).unwrap();
+        }
+    })
+}
+
+/// Sizes that are worked on one matrix at a time.
+fn large() -> Vec<Workload> {
+    vec![
+        pairs("pairs", Metric::Stein, 8, 200),
+        pairs("pairs", Metric::Stein, 2, 512),
+        pairs("riemann", Metric::Riemann, 2, 200),
+        pairs("kullback", Metric::Kullback, 32, 200),
+        single(Metric::Stein, 64),
+        single(Metric::Stein, 400),
+        single(Metric::Riemann, 64),
+        function("log", Function::Log, 1, 200),
+        function("exp", Function::Exp, 1, 200),
+        function("power", Function::Power(129.0), 1, 200),
+    ]
+}
+
 pub fn all() -> Vec<Workload> {
     let sizes = [
         (512, 2),
@@ -187,5 +214,6 @@ pub fn all() -> Vec<Workload> {
         descriptors(Features::Texture, [128, 128], 16, 1),
         descriptors(Features::Texture, [176, 176], 64, 1),
     ]);
+    all.extend(large());
     all
 }

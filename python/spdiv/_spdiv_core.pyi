@@ -60,7 +60,9 @@ class Rules:
 
 @final
 class Set:
-    def __new__(cls, matrices: _Cube, metric: str, name: str, call: _Call) -> Self: ...
+    def __new__(
+        cls, matrices: _Cube, metric: str, name: str, call: _Call, only_queries: bool = False
+    ) -> Self: ...
     def pairwise(self, queries: Set | None, out: _Floats, call: _Call) -> None: ...
     def paired(
         self, queries: Set, axes: Sequence[tuple[int, int, int]], out: _Floats, call: _Call

@@ -46,16 +46,20 @@ fn inner<'a>(queries: Option<&'a Bound<'_, Set>>) -> Option<&'a Prepared> {
 #[pymethods]
 impl Set {
     #[new]
+    #[pyo3(signature = (matrices, metric, name, call, only_queries=false))]
     fn new(
         py: Python<'_>,
         matrices: Cube<'_>,
         metric: &str,
         name: &str,
         call: Call,
+        only_queries: bool,
     ) -> PyResult<Self> {
         let (metric, (stack, _)) = (metric.parse()?, matrices.stack()?);
         let input = (stack, name, Needs::Definite);
-        call.run_on(py, input, |executor| Prepared::new(stack, metric, executor).map(Self))
+        call.run_on(py, input, |executor| {
+            Prepared::for_role(stack, metric, only_queries, executor).map(Self)
+        })
     }
 
     fn pairwise(

@@ -26,7 +26,7 @@ impl Definition for Kullback {
 
     fn kernels<V: Lanes>() -> Kernels<V> {
         Kernels {
-            cache: Some(inverses()),
+            cache: Some(Cache { of_queries: false, ..inverses() }),
             compute: |zero, pairs, selection, out| compute(zero, pairs, selection, Ways::One, out),
         }
     }
@@ -65,7 +65,7 @@ enum Ways {
 
 /// The inverses, with the entries off the diagonal doubled, since each stands for two.
 fn inverses<V: Lanes>() -> Cache<V> {
-    Cache { cost: 0.15, fill: invert }
+    Cache { cost: 0.15, of_queries: true, fill: invert }
 }
 
 fn invert<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {

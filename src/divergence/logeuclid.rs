@@ -27,7 +27,7 @@ impl Definition for LogEuclid {
     };
 
     fn kernels<V: Lanes>() -> Kernels<V> {
-        Kernels { cache: Some(Cache { cost: 1.5, fill: prepare }), compute }
+        Kernels { cache: Some(Cache { cost: 1.5, of_queries: true, fill: prepare }), compute }
     }
 }
 

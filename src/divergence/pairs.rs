@@ -136,6 +136,7 @@ impl<'a> Pairs<'a> {
             (rows.metric, x.level(), x.is_complex()) == (columns.metric, y.level(), y.is_complex()),
             "both sets must have one metric and SIMD level, and be both real or both complex"
         );
+        require!(!columns.only_queries, "the references were prepared as queries");
         Ok(Self { rows, columns, transposed: false })
     }
 

@@ -34,6 +34,8 @@ pub struct Prepared {
     cache: Buffer,
     /// The length of a packed triangle, or 0 if the metric caches nothing.
     cache_len: usize,
+    /// Whether the set may only be the metric's first argument, for which it may cache less.
+    pub(super) only_queries: bool,
 }
 
 /// One matrix in each lane.
@@ -68,9 +70,19 @@ impl Metric {
 impl Prepared {
     /// Validates a stack and prepares it.
     pub fn new(stack: Stack<'_>, metric: Metric, executor: &Executor<'_>) -> Result<Self> {
-        let mut prepared = Self::unfilled(SpdSet::new(stack, executor)?, metric)?;
+        Self::for_role(stack, metric, false, executor)
+    }
+
+    /// The same; with `only_queries`, for a set that will never be the references.
+    pub(crate) fn for_role(
+        stack: Stack<'_>,
+        metric: Metric,
+        only_queries: bool,
+        executor: &Executor<'_>,
+    ) -> Result<Self> {
+        let mut prepared = Self::unfilled(SpdSet::new(stack, executor)?, metric, only_queries)?;
         let Self { set, cache, cache_len, .. } = &mut prepared;
-        if let Some(each) = metric.cache_cost(set) {
+        if let Some(each) = metric.cache_cost(set).filter(|_| *cache_len > 0) {
             let (job, per_task) = Job::split("factorising", set.batch_count(), each);
             let tasks = cache.chunks_mut(per_task * *cache_len * set.level().width()).enumerate();
             executor.run(job, tasks, |(task, out)| {
@@ -81,10 +93,11 @@ impl Prepared {
     }
 
     /// A set with room for its cache.
-    pub(crate) fn unfilled(set: SpdSet, metric: Metric) -> Result<Self> {
-        let cache_len = metric.cache_cost(&set).map_or(0, |_| set.layout().len());
+    pub(crate) fn unfilled(set: SpdSet, metric: Metric, only_queries: bool) -> Result<Self> {
+        let cached = metric.cache(0.0).is_some_and(|cache| cache.of_queries || !only_queries);
+        let cache_len = if cached { set.layout().len() } else { 0 };
         let cache = Buffer::zeroed(set.batch_count() * cache_len * set.level().width())?;
-        Ok(Self { set, metric, cache, cache_len })
+        Ok(Self { set, metric, cache, cache_len, only_queries })
     }
 
     /// Replaces the matrices by a range of the packer's stack, no more than there is room for.
@@ -96,6 +109,9 @@ impl Prepared {
     ) -> Result<()> {
         self.set.refill(zero, packer, range)?;
         let len = self.set.batch_count() * self.cache_len * V::WIDTH;
+        if len == 0 {
+            return Ok(());
+        }
         fill(zero, self.metric, &self.set, 0, &mut self.cache[..len])
     }
 
@@ -132,7 +148,7 @@ impl Prepared {
 
     /// An unfilled set like this one, with room for `len` matrices.
     pub(crate) fn like(&self, len: usize) -> Result<Self> {
-        Self::unfilled(self.set.like(len)?, self.metric)
+        Self::unfilled(self.set.like(len)?, self.metric, self.only_queries)
     }
 
     /// What the metric has cached for a batch.

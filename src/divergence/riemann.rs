@@ -80,7 +80,7 @@ const MAX_CUTOFF: f64 = 0.25;
 
 /// The lower Cholesky factors.
 pub(super) fn factors<V: Lanes>() -> Cache<V> {
-    Cache { cost: 0.15, fill: factorise }
+    Cache { cost: 0.15, of_queries: true, fill: factorise }
 }
 
 fn factorise<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {

@@ -61,6 +61,8 @@ pub(super) struct Kernels<V> {
 pub(super) struct Cache<V> {
     /// Nanoseconds for a batch, over `(d + 8)³` (`cargo bench -- prepare`).
     pub cost: f64,
+    /// Whether the metric needs it of its first argument too, and not only of its second.
+    pub of_queries: bool,
     /// Writes the triangles of the batches from `first` on, as many as `out` has room for.
     pub fill: fn(zero: V, &SpdSet, first: usize, out: &mut [V]) -> Result<()>,
 }

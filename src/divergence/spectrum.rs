@@ -6,13 +6,16 @@ use super::recompute::{recompute, set_bits};
 use super::{Pairs, Selection};
 use crate::error::Result;
 use crate::kernel::tridiagonal::{Reducer, Row, diagonalise};
-use crate::kernel::{Lanes, Layout, Shape, Square, jacobi, vectorized};
+use crate::kernel::{Lanes, Layout, Shape, Square, align, jacobi, vectorized};
 use crate::memory::filled;
 use crate::spd::BalancedFactor;
 
 /// A pair is close if the whitened difference has a norm under this. Every eigenvalue of `X Y^-1`
 /// is then over a tenth, so adding 1 to the difference's eigenvalues loses at most a digit.
 const CLOSE: f64 = 0.9;
+/// Aligning saves one large matrix most of Jacobi's sweeps, but loses as many bits as its columns'
+/// scales are powers of two apart. It is done up to this many.
+const ALIKE: f64 = 8.0;
 
 /// Replaces each NaN among the selected values by `value` of the pair's `t`.
 pub(super) fn recompute_from_spectrum<V: Lanes>(
@@ -148,6 +151,9 @@ impl<'a, V: Lanes> Spectrum<'a, V> {
                 }
             }
             self.whitened.solve(&y_factor, Shape::Lower);
+            if V::WIDTH == 1 && (excesses[0] - excesses[d - 1]).total() <= ALIKE {
+                align(&mut self.whitened, &mut x_factor)?;
+            }
             self.whitened.write_columns(&mut columns);
             jacobi::orthogonalise(&mut columns, &mut squares)?;
             for (log, &square) in self.logs.iter_mut().zip(&squares) {

@@ -23,7 +23,7 @@ impl<'w, V: Lanes> Eigen<'w, V> {
     }
 
     /// Aligning saves most of the sweeps, but a small column would be lost in a large one's rounding.
-    fn by_jacobi(work: &'w Workspace<V>, b: &Square<V>, align: bool) -> Result<Self> {
+    pub(super) fn by_jacobi(work: &'w Workspace<V>, b: &Square<V>, align: bool) -> Result<Self> {
         let (zero, d) = (work.zero, b.size().0);
         vectorized!(zero, {
             let scale = middle_scale(b);
@@ -63,13 +63,20 @@ impl<'w, V: Lanes> Eigen<'w, V> {
                 #[inline(always)]
                 |i: usize, k: usize| roots[k] * scale * scales[i]
             };
-            let mut right = matrix!(work, (d, d), |i, k| vectors[(i, k)] * ratio(i, k))?;
-            right.solve(&factor, Shape::Full);
             let mut inverse = work.identity(d)?;
             inverse.solve(&factor, Shape::Lower);
-            let other = work.product(&inverse, &right, Shape::Full)?;
             // Each of the two solves can multiply an error by about the norm of the inverse.
             let growth = inverse.largest() * inverse.largest();
+            let (mut least_root, mut least_scale) = (roots[0], scales[0]);
+            for k in 1..d {
+                (least_root, least_scale) = (least_root.min(roots[k]), least_scale.min(scales[k]));
+            }
+            if !V::any((least_root * scale * least_scale * growth).lt(zero.splat(0.25))) {
+                return Ok(Self { vectors, roots, scale });
+            }
+            let mut right = matrix!(work, (d, d), |i, k| vectors[(i, k)] * ratio(i, k))?;
+            right.solve(&factor, Shape::Full);
+            let other = work.product(&inverse, &right, Shape::Full)?;
             let vectors = matrix!(work, (d, d), |i, k| {
                 let better = (ratio(i, k) * growth).lt(zero.splat(0.25));
                 V::select(better, other[(i, k)] * ratio(i, k), vectors[(i, k)])

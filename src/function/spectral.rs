@@ -84,6 +84,12 @@ impl<'a, V: Lanes> Spectral<'a, V> {
         }
         let fast = self.of_product(work, b, PRODUCT_CONDITION)?;
         complete(work, fast, || {
+            // Unless `x` is in mixed units, no column of the plain factor is lost in another's
+            // rounding. One large matrix then saves most of Jacobi's sweeps.
+            if V::WIDTH == 1 && V::any(variances_alike(x)) {
+                let b = whiten(&*work.cholesky(x)?, Shape::Lower)?;
+                return self.of_eigen(work, &Eigen::by_jacobi(work, &b, true)?);
+            }
             // Each column of this factor has a scale of its own, which `W` cannot mix away.
             let b = whiten(&*Eigen::of_matrix(work, x)?.factor(work)?, Shape::Full)?;
             self.of_eigen(work, &Eigen::of_factor(work, &b)?)

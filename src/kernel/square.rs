@@ -5,7 +5,7 @@
 //! A batch of one is held and worked on by [`dense::Matrix`] instead.
 
 use std::ops::{Index, IndexMut, Range};
-use std::slice;
+use std::ptr;
 
 use super::ldl::{eliminate, update};
 use super::{Lanes, Layout, dense, vectorized};
@@ -39,7 +39,8 @@ impl<V: Lanes> Index<(usize, usize)> for Square<V> {
     #[inline(always)]
     fn index(&self, (i, j): (usize, usize)) -> &V {
         if V::WIDTH == 1 {
-            return &self.zero().view(slice::from_ref(&self.dense[(i, j)]))[0];
+            // SAFETY: one lane has the layout of a float, and `panels` shows that one exists.
+            return unsafe { &*ptr::from_ref(&self.dense[(i, j)]).cast() };
         }
         &self.panels[j / 3 * self.side + i][j % 3]
     }
@@ -49,7 +50,8 @@ impl<V: Lanes> IndexMut<(usize, usize)> for Square<V> {
     #[inline(always)]
     fn index_mut(&mut self, (i, j): (usize, usize)) -> &mut V {
         if V::WIDTH == 1 {
-            return &mut self.zero().view_mut(slice::from_mut(&mut self.dense[(i, j)]))[0];
+            // SAFETY: as in `index`.
+            return unsafe { &mut *ptr::from_mut(&mut self.dense[(i, j)]).cast() };
         }
         &mut self.panels[j / 3 * self.side + i][j % 3]
     }
@@ -62,6 +64,7 @@ impl<V: Lanes> Square<V> {
     }
 
     pub fn rectangular(zero: V, d: usize, columns: usize) -> Result<Self> {
+        const { assert!(V::WIDTH > 1 || align_of::<V>() == align_of::<f64>()) };
         let side = d.next_multiple_of(3);
         let (panels, dense) = match V::WIDTH {
             1 => (vec![[zero; 3]], dense::Matrix::new(d, columns)?),
@@ -378,6 +381,9 @@ impl<V: Lanes> Square<V> {
 
     /// Replaces a symmetric `self` by `L^-1 self L^-T`, where `L` is the factor's transpose.
     pub fn whiten(&mut self, factor: &Self) {
+        if V::WIDTH == 1 {
+            return self.dense.whiten(&factor.dense);
+        }
         self.solve(factor, Shape::Full);
         self.transpose();
         self.solve(factor, Shape::Full);

@@ -7,6 +7,7 @@
 use super::diagnose::{ASYMMETRY, diagnose};
 use super::{SUMMARY_LEN, Summary};
 use crate::error::Result;
+use crate::kernel::dense::{floats, floats_mut, packed};
 use crate::kernel::{Determinants, Lanes, Layout, Prefetcher, interleave, vectorized};
 use crate::memory::filled;
 use crate::stack::Stack;
@@ -142,6 +143,11 @@ impl<'a, V: Lanes> Packer<'a, V> {
             let channel = if i < c { i } else { i - c };
             *variance = numbers[(channel * c + channel) << usize::from(complex)];
             *slack = variance.sqrt() * zero.splat(ASYMMETRY.sqrt());
+        }
+        if V::WIDTH == 1 {
+            let agree =
+                packed::symmetrise(given, floats(&self.slack), complex, floats_mut(entries));
+            return zero.lt(zero.splat(agree.into()));
         }
         // The rest of a batch's work reads no new memory, so fetch the next batch meanwhile.
         let next = stack.in_place(first + V::WIDTH..first + 2 * V::WIDTH);

@@ -28,6 +28,7 @@ class References:
 
     `matrices` is the array given, not a copy. In the methods, `queries` is a stack (which errors
     call `name`), another `References`, or None for this set against itself at half the work.
+    A set that will only be given as `queries` can say so, and may then be cheaper to prepare.
     """
 
     def __init__(
@@ -36,13 +37,14 @@ class References:
         metric: str = "stein",
         *,
         name: str = "X",
+        only_queries: bool = False,
         n_threads: int | None = None,
         progress: bool | None = False,
     ) -> None:
         self.matrices = as_stack(X, name)
         self.metric = check_metric(metric)
         with Call(n_threads, progress) as call:
-            self._set = native.Set(for_core(self.matrices), metric, name, call)
+            self._set = native.Set(for_core(self.matrices), metric, name, call, only_queries)
 
     def __len__(self) -> int:
         return len(self.matrices)
@@ -65,7 +67,11 @@ class References:
             own = native.Set(for_core(columns), self.metric, "the reference set", call)
         if ready is not None and rows is given and ready.metric == self.metric:
             return own, ready._set, len(rows)
-        return own, native.Set(for_core(rows), self.metric, name, call), len(rows)
+        return (
+            own,
+            native.Set(for_core(rows), self.metric, name, call, only_queries=True),
+            len(rows),
+        )
 
     def pairwise(
         self,

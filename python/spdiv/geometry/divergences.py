@@ -158,7 +158,7 @@ def pairwise(
     shape = (len(rows), len(columns))
     out = allocate(shape, PAIRWISE_REMEDY) if out is None else check_out(out, shape, rows, columns)
     options: dict[str, Any] = {"n_threads": n_threads, "progress": progress}
-    first = References(rows, metric, **options)
+    first = References(rows, metric, only_queries=columns is not rows, **options)
     if columns is rows:
         return first.pairwise(out=out, **options)
     return References(columns, metric, name="Y", **options).pairwise(first, out=out, **options)

@@ -1,25 +1,26 @@
 //! One matrix in panels: what a [`Square`](crate::kernel::Square) of one lane is made of.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 use super::block::{self, ABREAST, ADD, block, runs};
 use super::cholesky::{self, pad_panel};
+use super::rows::Rows;
 use super::{PANEL, Row, own_columns, padding, with_vectors};
 use crate::error::Result;
 use crate::interrupt;
 use crate::kernel::{Lanes, Shape, vectorized};
-use crate::memory::filled;
 
 #[derive(Default)]
 pub(crate) struct Matrix {
     /// The number of rows.
     d: usize,
     columns: usize,
-    /// The padding above the rows.
+    /// The padding above the rows, and left of the columns.
     pad: usize,
+    left: usize,
     /// The rows from one panel to the next. It is odd, so that panels fall on different cache sets.
     stride: usize,
-    rows: Vec<Row>,
+    rows: Rows,
 }
 
 impl Index<(usize, usize)> for Matrix {
@@ -27,7 +28,7 @@ impl Index<(usize, usize)> for Matrix {
 
     #[inline(always)]
     fn index(&self, (i, j): (usize, usize)) -> &f64 {
-        let (i, j) = (i + self.pad, j + padding(self.columns));
+        let (i, j) = (i + self.pad, j + self.left);
         &self.rows[j / PANEL * self.stride + i].0[j % PANEL]
     }
 }
@@ -35,7 +36,7 @@ impl Index<(usize, usize)> for Matrix {
 impl IndexMut<(usize, usize)> for Matrix {
     #[inline(always)]
     fn index_mut(&mut self, (i, j): (usize, usize)) -> &mut f64 {
-        let (i, j) = (i + self.pad, j + padding(self.columns));
+        let (i, j) = (i + self.pad, j + self.left);
         &mut self.rows[j / PANEL * self.stride + i].0[j % PANEL]
     }
 }
@@ -44,8 +45,8 @@ impl Matrix {
     /// A matrix of zeros.
     pub fn new(d: usize, columns: usize) -> Result<Self> {
         let (pad, stride) = (padding(d), d.next_multiple_of(PANEL) + 1);
-        let rows = filled(Row::default(), columns.div_ceil(PANEL) * stride)?;
-        Ok(Self { d, columns, pad, stride, rows })
+        let rows = Rows::zeroed(columns.div_ceil(PANEL) * stride)?;
+        Ok(Self { d, columns, pad, left: padding(columns), stride, rows })
     }
 
     pub fn row_count(&self) -> usize {
@@ -72,13 +73,13 @@ impl Matrix {
     /// The entries of a column, from the top.
     #[inline(always)]
     pub fn column(&self, j: usize) -> impl Iterator<Item = f64> {
-        let j = j + padding(self.columns);
+        let j = j + self.left;
         self.panel(j / PANEL)[self.pad..].iter().map(move |row| row.0[j % PANEL])
     }
 
     #[inline(always)]
     pub fn column_mut(&mut self, j: usize) -> impl Iterator<Item = &mut f64> {
-        let j = j + padding(self.columns);
+        let j = j + self.left;
         let rows = &mut self.rows[j / PANEL * self.stride + self.pad..][..self.d];
         rows.iter_mut().map(move |row| &mut row.0[j % PANEL])
     }
@@ -110,6 +111,10 @@ impl Matrix {
         let count = self.columns;
         for (p, panel) in self.panels_mut().enumerate() {
             let columns = own_columns(count, p);
+            if columns.len() == PANEL {
+                fill_panel(panel, columns.start, &mut entry);
+                continue;
+            }
             for (i, row) in panel.iter_mut().enumerate() {
                 for (slot, j) in row.0[PANEL - columns.len()..].iter_mut().zip(columns.clone()) {
                     *slot = entry(i, j);
@@ -202,10 +207,19 @@ impl Matrix {
 
     /// Replaces `self` by `R^-T self`.
     pub fn solve(&mut self, factor: &Self, shape: Shape) {
-        with_vectors!(|zero| self.solve_with(zero, factor, shape));
+        with_vectors!(|zero| self.solve_with(zero, factor, shape, false));
     }
 
-    fn solve_with<V: Lanes>(&mut self, zero: V, factor: &Self, shape: Shape) {
+    /// Replaces a symmetric `self` by `R^-T self R^-1`. The second solve need only give the upper
+    /// triangle, which takes a third of the work.
+    pub fn whiten(&mut self, factor: &Self) {
+        self.solve(factor, Shape::Full);
+        self.transpose();
+        with_vectors!(|zero| self.solve_with(zero, factor, Shape::Full, true));
+        self.mirror_upper();
+    }
+
+    fn solve_with<V: Lanes>(&mut self, zero: V, factor: &Self, shape: Shape, upper: bool) {
         vectorized!(zero, {
             let (d, pad, count) = (self.d, self.pad, self.panel_count());
             for run in runs(count) {
@@ -215,7 +229,7 @@ impl Matrix {
                     let zeros = if shape == Shape::Lower { PANEL * p } else { 0 };
                     panel[PANEL * first..zeros.max(pad)].fill(Row::default());
                 }
-                for p in first..factor.panel_count() {
+                for p in first..if upper { run.end } else { factor.panel_count() } {
                     let reached = if shape == Shape::Lower { p + 1 - first } else { ABREAST };
                     let (factor, from) = (&factor.panel(p)[..PANEL * (p + 1)], PANEL * first);
                     let panels = &mut panels[..reached.min(run.len())];
@@ -240,18 +254,39 @@ impl Matrix {
                 let from = pad.max(if shape == Shape::Lower { PANEL * run.start } else { 0 });
                 let mut panels = self.abreast(run.start);
                 for p in 0..if upper { run.end } else { a.panel_count() } {
+                    // A triangular `a` needs no shape of its own.
+                    let rows = without_zero_ends(a.panel(p), from);
                     let wanted = run.clone().zip(&mut panels).filter(|&(q, _)| !upper || p <= q);
                     let terms = wanted.map(|(q, panel)| {
                         let out = block(&mut panel[PANEL * p..]);
                         *out = Default::default();
-                        (out, &b.panel(q)[from..])
+                        (out, &b.panel(q)[rows.clone()])
                     });
-                    block::accumulate::<V, ADD>(zero, &a.panel(p)[from..], terms);
+                    block::accumulate::<V, ADD>(zero, &a.panel(p)[rows.clone()], terms);
                 }
                 if interrupt::requested_within(d) {
                     return;
                 }
             }
         })
+    }
+}
+
+/// The rows of a panel from `from` on, less those at either end that are all zero.
+#[inline(always)]
+fn without_zero_ends(panel: &[Row], from: usize) -> Range<usize> {
+    let is_zero = |row: &&Row| row.0.iter().fold(0, |bits, entry| bits | entry.to_bits()) == 0;
+    let start = from + panel[from..].iter().take_while(is_zero).count();
+    start..panel.len() - panel[start..].iter().rev().take_while(is_zero).count()
+}
+
+/// As a function of its own, this tells the compiler that writing the panel changes nothing that
+/// `entry` reads, so that the places of the operands' columns are worked out once.
+#[inline(never)]
+fn fill_panel(panel: &mut [Row], first: usize, entry: &mut impl FnMut(usize, usize) -> f64) {
+    for (i, row) in panel.iter_mut().enumerate() {
+        for k in 0..PANEL {
+            row.0[k] = entry(i, first + k);
+        }
     }
 }

@@ -16,6 +16,7 @@ mod hermitian;
 mod householder;
 mod matrix;
 pub(crate) mod packed;
+mod rows;
 mod secular;
 pub(crate) mod sums;
 #[cfg(test)]

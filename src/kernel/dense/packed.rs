@@ -6,11 +6,11 @@
 //! The real form `[[A, -B], [B, A]]` of a complex matrix begins with the lower triangles of `A` and
 //! of `B` in that order, which are all that its factorisation reads.
 
+use super::rows::Rows;
 use super::{PANEL, Row, cholesky, hermitian, own_columns, padding, vectors, with_vectors};
 use crate::error::Result;
 use crate::kernel::ldl::Determinant;
 use crate::kernel::{Lanes, triangle, vectorized};
-use crate::memory::filled;
 
 /// Writes the (row, column) of each entry of a `d` x `d` lower triangle, in order.
 pub(crate) fn list_cells(d: usize, complex: bool, cells: &mut Vec<[u16; 2]>) {
@@ -44,13 +44,91 @@ pub(crate) fn diagonal(d: usize, complex: bool, i: usize) -> usize {
     before + triangle(first) + PANEL * first + triangle(i - first + 1) - 1
 }
 
+/// Packs the mean of each entry of a matrix and its mirror image, and says whether all those pairs
+/// are finite and differ by no more than the product of their channels' `slack`.
+///
+/// `numbers` is the matrix row by row, and `slack` has an item for each row of its real form.
+pub(crate) fn symmetrise(numbers: &[f64], slack: &[f64], complex: bool, out: &mut [f64]) -> bool {
+    if !complex {
+        return with_vectors!(|zero| symmetrise_part::<_, 1, 0>(zero, numbers, slack, out));
+    }
+    let slack = &slack[..slack.len() / 2];
+    let (d, len) = (slack.len(), triangle(slack.len()));
+    let symmetric = with_vectors!(|zero| {
+        symmetrise_part::<_, 2, 0>(zero, numbers, slack, out)
+            & symmetrise_part::<_, 2, 1>(zero, numbers, slack, &mut out[len..])
+    });
+    // The rest repeats `A`, and then `B` above its diagonal.
+    out.copy_within(..len, 2 * len);
+    let (parts, mut rest) = out.split_at_mut(3 * len);
+    let mut from = len;
+    for end in (0..d).map(|i| len + diagonal(d, false, i)) {
+        let run = rest.split_off_mut(..end - from).expect("a whole triangle");
+        run.iter_mut().zip(&parts[from..end]).for_each(|(out, entry)| *out = -entry);
+        from = end + 1;
+    }
+    symmetric
+}
+
+/// The same for one of each entry's `PARTS` numbers. An imaginary part mirrors with a minus sign.
+fn symmetrise_part<V: Lanes, const PARTS: usize, const PART: usize>(
+    zero: V,
+    numbers: &[f64],
+    slack: &[f64],
+    out: &mut [f64],
+) -> bool {
+    vectorized!(zero, {
+        let (d, sign) = (slack.len(), if PART == 0 { 1.0 } else { -1.0 });
+        let row = |i: usize| &numbers.as_chunks::<PARTS>().0[i * d..][..d];
+        let (mut above_agree, mut corners_agree) = (zero.le(zero), true);
+        for columns in (0..d.div_ceil(PANEL)).map(|p| own_columns(d, p)) {
+            let first = columns.start;
+            let (above, corner) = out[triangle(first)..].split_at_mut(PANEL * first);
+            let rows: [_; PANEL] = std::array::from_fn(|k| &row((first + k).min(d - 1))[..first]);
+            for (j, out) in above.as_chunks_mut::<PANEL>().0.iter_mut().enumerate() {
+                let mirrors = &row(j)[first..][..PANEL];
+                for k in vectors::<V>() {
+                    let lower = zero.gather(
+                        #[inline(always)]
+                        |lane| rows[k + lane][j][PART],
+                    );
+                    let mirror = zero.gather(
+                        #[inline(always)]
+                        |lane| mirrors[k + lane][PART],
+                    );
+                    let bound = zero.load(&slack[first + k..]) * zero.splat(slack[j]);
+                    let (mean, agree) = mean_with_mirror(lower, mirror * zero.splat(sign), bound);
+                    mean.store(&mut out[k..]);
+                    above_agree = above_agree & agree;
+                }
+            }
+            for i in columns {
+                for (j, out) in (first..=i).zip(&mut corner[triangle(i - first)..]) {
+                    let (lower, mirror) = (row(i)[j][PART], sign * row(j)[i][PART]);
+                    let (mean, agree) = mean_with_mirror(lower, mirror, slack[i] * slack[j]);
+                    (*out, corners_agree) = (mean, corners_agree & agree);
+                }
+            }
+        }
+        corners_agree && !V::any(!above_agree)
+    })
+}
+
+/// The mean of an entry and its mirror image, and whether they are within `bound` of each other.
+/// NaN and infinite entries are not.
+#[inline(always)]
+fn mean_with_mirror<V: Lanes>(entry: V, mirror: V, bound: V) -> (V, V::Mask) {
+    let gap = mirror - entry;
+    (gap.mul_add(gap.splat(0.5), entry), gap.abs().le(bound))
+}
+
 /// Scratch for the determinants of packed matrices of one size.
 pub(crate) struct Factoriser {
     /// The size, in complex channels if there are imaginary parts.
     d: usize,
     /// Each panel, down to its diagonal block.
-    real: Vec<Row>,
-    imaginary: Option<Vec<Row>>,
+    real: Rows,
+    imaginary: Option<Rows>,
 }
 
 /// Where a panel begins.
@@ -63,7 +141,7 @@ impl Factoriser {
     /// For matrices whose real form has `d` rows.
     pub fn new(d: usize, complex: bool) -> Result<Self> {
         let d = d >> usize::from(complex);
-        let part = || filled(Row::default(), start(d.div_ceil(PANEL)));
+        let part = || Rows::zeroed(start(d.div_ceil(PANEL)));
         Ok(Self { d, real: part()?, imaginary: complex.then(part).transpose()? })
     }
 
@@ -91,9 +169,8 @@ impl Factoriser {
         let Self { d, real, imaginary } = self;
         let d = *d;
         let Some(imaginary) = imaginary else {
-            return cholesky::factorise(zero, d, real, start, &|p, panel| {
-                unpack(zero, d, p, terms, panel)
-            });
+            let load = |p, panel: &mut [Row]| unpack(zero, d, p, terms, panel);
+            return cholesky::factorise(zero, d, real, start, &load);
         };
         let parts = [&mut real[..], &mut imaginary[..]];
         hermitian::factorise(zero, d, parts, start, &|p, [real, imaginary]| {

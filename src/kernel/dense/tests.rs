@@ -67,6 +67,10 @@ fn products_and_transposes() {
         assert_close(plain(&out, d), a.tr_mul(&b));
         out.transpose();
         assert_close(plain(&out, d), b.tr_mul(&a));
+        for a in [a.lower_triangle(), a.upper_triangle(), &a * 0.0] {
+            out.multiply(&in_panels(&a), &in_panels(&b.lower_triangle()), Shape::Lower, false);
+            assert_close(plain(&out, d), a.tr_mul(&b.lower_triangle()));
+        }
         let b = b.lower_triangle();
         out.multiply(&in_panels(&a), &in_panels(&b), Shape::Lower, true);
         assert_close(plain(&out, d).upper_triangle(), a.tr_mul(&b).upper_triangle());
@@ -83,6 +87,9 @@ fn factors_and_solves_ignore_what_their_storage_held() {
         (0..d).for_each(|j| (0..=j).for_each(|i| factor[(i, j)] = a[(i, j)]));
         factor.cholesky();
         assert_close(plain(&factor, d).upper_triangle(), lower.transpose());
+        let mut whitened = in_panels(&a);
+        whitened.whiten(&factor);
+        assert_close(plain(&whitened, d), Plain::identity(d, d));
         for (b, shape) in [(b.lower_triangle(), Shape::Lower), (b, Shape::Full)] {
             let mut solved = in_panels(&b);
             solved.solve(&factor, shape);
