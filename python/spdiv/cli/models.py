@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from ..estimators.auto import AutoClassifier
 from ..estimators.nearest_mean import NearestMeanClassifier
 from ..estimators.neighbors import KNeighborsClassifier
 from ..estimators.rdc import RDC
@@ -19,6 +20,7 @@ from .output import counted, spelled
 def make_classifier(name: str, n_threads: int | None, progress: bool | None) -> Any:
     """The estimator that --classifier names."""
     classifier = {
+        "auto": AutoClassifier(),
         "ridge": SteinRidgeClassifier(),
         "rdc": RDC(),
         "paper": RDC(shrinkage=0, rule="neighbor"),

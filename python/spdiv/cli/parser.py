@@ -152,10 +152,10 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--classifier",
-        choices=["ridge", "rdc", "paper", "mean", "knn"],
-        default="ridge",
-        help="ridge: SteinRidgeClassifier (the default); rdc: RDC, self-tuned; paper: RDC as "
-        "published; mean: nearest class mean; knn: nearest neighbour",
+        choices=["auto", "ridge", "rdc", "paper", "mean", "knn"],
+        default="auto",
+        help="auto: AutoClassifier (the default); ridge: SteinRidgeClassifier; rdc: RDC, "
+        "self-tuned; paper: RDC as published; mean: nearest class mean; knn: nearest neighbour",
     )
 
 

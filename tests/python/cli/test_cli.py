@@ -78,7 +78,7 @@ def test_demo(run, tmp_path):
 
 
 class TestEvaluate:
-    @pytest.mark.parametrize("classifier", ["ridge", "rdc", "paper", "mean", "knn"])
+    @pytest.mark.parametrize("classifier", ["auto", "ridge", "rdc", "paper", "mean", "knn"])
     def test_classifiers(self, run, folder, classifier):
         report = run("evaluate", folder, "--classifier", classifier, "--json")
         assert report["confusion"] == (5 * np.eye(3)).tolist()
@@ -185,7 +185,7 @@ class TestPredict:
     def test_agrees_with_the_loaded_pipeline(self, run, model, tmp_path):
         paths = [write(tmp_path / f"{name}.png", texture(name, (50, 41), 7)) for name in BLURS]
         pipeline = spdiv.load(model)
-        assert isinstance(pipeline[-1], spdiv.SteinRidgeClassifier)
+        assert isinstance(pipeline[-1], spdiv.AutoClassifier)
         expected = zip(paths, BLURS, pipeline.predict_proba(paths).max(axis=1), strict=True)
         rows = [f"{path},{name},{probability:.4f}" for path, name, probability in expected]
         assert run("predict", model, *paths).splitlines() == ["path,label,probability", *rows]

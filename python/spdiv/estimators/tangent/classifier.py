@@ -21,6 +21,8 @@ from .regression import Regression
 from .sources import sources
 
 N_FOLDS = 6
+# With more rows than this, three folds judge the rules as well, in half the time.
+MANY_ROWS = 2000
 # Held-out rows that judge the rules. More would add time, but change no choice.
 JUDGES = 3000
 # Each block of queries prepares the whiteners anew, so the blocks must not be too short.
@@ -43,7 +45,7 @@ class TangentClassifier(MatrixClassifier):
     training matrices by their mean and S_k is one of four offsets, the first 0. Each W comes from a
     ridge regression, raised to the power 1, 3 or 7: where classes differ in a few spatial
     directions, its many small eigenvalues are noise, and an odd power removes them. Offsets, ridges
-    and powers are blended by their log loss over six folds. The scores are the classes' log odds.
+    and powers are blended by their log loss out of fold. The scores are the classes' log odds.
 
     Parameters
     ----------
@@ -113,7 +115,7 @@ class TangentClassifier(MatrixClassifier):
     def _learn(self, training: TrainingSet, rows: Indices) -> HeldOut:
         """Fit, and return the held-out log odds of those of `rows` that could be held out."""
         factors = influence(training, self.n_threads)
-        folds = stratified_folds(training, at_least=3, at_most=N_FOLDS)
+        folds = stratified_folds(training, 3, N_FOLDS if len(factors) <= MANY_ROWS else 3)
         rows = rows[(folds[rows] != NEVER) & (factors[rows] == 1)]
         # With one matrix a class nothing can be held out; fitted scores at least give a scale.
         judges = rows if len(rows) > 0 else calibration_rows(training, JUDGES, alone=True)
