@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._core import native
 from .._core.arrays import Array, as_matrices, as_numbers, check_definite, comparable, encode_labels
 from .._core.errors import NotPositiveDefiniteError
+from .._core.parallel import slices
 from .._core.positions import part_of
 from .._core.results import allocate
 from .linalg import apply, congruence
@@ -207,20 +209,27 @@ def recenter(
             f"groups has shape {np.shape(groups)}, but X needs one of shape {x.shape[:-2]}"
         )
 
-    def whitened(members: Array) -> Array:
+    def whitener(members: Array) -> Array:
         centre = mean(members, metric, n_threads=n_threads, progress=progress)
-        whitener = invsqrtm(centre, n_threads=n_threads, progress=progress)
-        return congruence(members, whitener, n_threads=n_threads, progress=progress)
+        return invsqrtm(centre, n_threads=n_threads, progress=progress)
 
+    whiten = partial(congruence, n_threads=n_threads, progress=progress)
     try:
         if groups is None and len(stack):
-            return whitened(stack).reshape(x.shape)
-        out = allocate((x.size * dtype.itemsize // 8,)).view(dtype).reshape(stack.shape)
-        for rows in _members(groups) if len(stack) else []:
+            return whiten(stack, whitener(stack)).reshape(x.shape)
+        room = allocate((x.size * dtype.itemsize // 8,))
+        parts, whiteners = _members(groups) if len(stack) else [], []
+        # Until the results are written, their room holds the group that is being averaged.
+        spare = room.view(np.uint8)[: x.nbytes].view(x.dtype).reshape(stack.shape)
+        for rows in parts:
             with part_of(rows):
-                out[rows] = whitened(stack[rows])
+                whiteners.append(whitener(stack.take(rows, 0, spare[: len(rows)], "clip")))
     except NotPositiveDefiniteError as error:
         raise with_axes(error, x) from None
+    out = room.view(dtype).reshape(stack.shape)
+    for rows, W in zip(parts, whiteners, strict=True):
+        for block in slices(len(rows), W.size):
+            out[rows[block]] = whiten(stack[rows[block]], W)
     return out.reshape(x.shape)
 
 

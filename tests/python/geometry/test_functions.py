@@ -175,6 +175,12 @@ def test_recentring_takes_each_groups_mean_to_the_identity(metric):
     assert_allclose(found[::3], whitener @ X[::3] @ whitener, atol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "c8", "c16"])
+def test_recentring_groups_of_other_types(dtype):
+    X, groups = random_stack(9, 3, complex_=dtype[0] == "c").astype(dtype), np.arange(9) % 2
+    assert_array_equal(spdiv.recenter(X[::-1], groups)[1::2], spdiv.recenter(X[::-1][1::2]))
+
+
 def test_recentring_names_what_is_wrong():
     X, groups = random_stack(6, 2).reshape(2, 3, 2, 2), [[0, 1, 0], [1, 0, 1]]
     assert spdiv.recenter(X, groups).shape == X.shape

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pyriemann.geometry.geodesic import geodesic
 from pyriemann.geometry.tangentspace import tangent_space
@@ -130,3 +132,28 @@ def test_a_few_large_matrices_get_the_values_of_many(metric):
     few = tangent_vectors(X[:2], reference, metric)
     assert_allclose(few, tangent_vectors(X, reference, metric)[:2], atol=1e-12)
     assert_allclose(from_tangent_vectors(few, reference, metric), X[:2], atol=1e-12)
+
+
+@settings(max_examples=150)
+@given(st.data(), st.integers(1, 4), st.sampled_from(GEOMETRIES), st.floats(-3, 3))
+def test_any_floats_give_finite_matrices_or_a_clear_error(data, d, metric, t):
+    def matrix():
+        sizes = np.sqrt([data.draw(st.floats(0, allow_infinity=False)) for _ in range(d)])
+        with np.errstate(all="ignore"):
+            return np.where(np.eye(d), 1, data.draw(st.floats(-1, 1))) * sizes * sizes[:, None]
+
+    A, B = matrix(), matrix()
+    for call in [
+        lambda: spdiv.expm(spdiv.logm(A)),
+        lambda: spdiv.expm(-A),
+        lambda: spdiv.powm(A, t),
+        lambda: spdiv.geodesic(A, B, t, metric),
+        lambda: from_tangent_vectors(tangent_vectors(A, B, metric), B, metric),
+    ]:
+        try:
+            found = call()
+        except ValueError as error:
+            if "matrix 0" not in str(error) and "beyond the range" not in str(error):
+                raise
+        else:
+            assert np.isfinite(found).all()
