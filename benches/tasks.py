@@ -1,4 +1,4 @@
-"""The eight real classification tasks, read from the folder that SPDIV_DATA names."""
+"""The real classification tasks, read from the folder that SPDIV_DATA names."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.model_selection import StratifiedKFold
 
 import spdiv
 
@@ -99,3 +100,37 @@ TASKS: dict[str, Callable[[Path], list[Split]]] = {
     "ssvep, last recording": ssvep,
 }
 """Each task's name, and the function that loads its splits from the data folder."""
+
+
+def _trials(data: Path, name: str) -> tuple[Array, Array, Array]:
+    with np.load(data / "eeg" / f"{name}_trials.npz") as file:
+        return file["X"].astype(np.float64), file["y"], file["subject"]
+
+
+def within_subjects(data: Path, name: str) -> list[Split]:
+    """Raw trials: five shuffled, stratified folds of each subject."""
+    X, y, subject = _trials(data, name)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    return [
+        (X[rows[train]], y[rows[train]], X[rows[test]], y[rows[test]])
+        for rows in (np.flatnonzero(subject == person) for person in np.unique(subject))
+        for train, test in folds.split(rows, y[rows])
+    ]
+
+
+def new_subject(data: Path) -> list[Split]:
+    """Motor imagery as OAS covariances, each subject recentred; one subject is the test."""
+    trials, y, subject = _trials(data, "imagery")
+    X = spdiv.recenter(spdiv.Covariances("oas").transform(trials), subject)
+    return [
+        (X[~test], y[~test], X[test], y[test]) for test in subject == np.unique(subject)[:, None]
+    ]
+
+
+def radar(data: Path) -> list[Split]:
+    """100 training pixels a class, and every tenth of the other labelled, valid ones."""
+    with np.load(data / "radar" / "san_francisco.npz") as file:
+        T, labels = file["T"], file["labels"]
+    usable = (labels > 0) & spdiv.is_spd(T)
+    splits = repeats((T[usable], labels[usable]), 100)
+    return [(X, y, X_test[::10], y_test[::10]) for X, y, X_test, y_test in splits]

@@ -40,7 +40,7 @@ def closeness(distances: Floats) -> Floats:
     """Scores from distances to the classes (n, n_classes): the least distance over each one.
 
     Plain distances have long tails, and one temperature left them up to 40 points short of their
-    accuracy on the faces of benches/accuracy.py. Two classes keep them even so: a ratio would rank
+    accuracy on the faces of benches/accuracy. Two classes keep them even so: a ratio would rank
     a query beyond one class's centre below a query at that centre, and spoil ROC curves.
     """
     if distances.shape[1] <= 2:

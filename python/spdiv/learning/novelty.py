@@ -16,7 +16,7 @@ from .training import TrainingSet
 # Each query is compared with this many matrices at most: a small share of any prediction's cost.
 COVER_SIZE = 32
 # Trust is whole up to this many times the training set's own scale, and gone half as far again.
-# The test sets of benches/accuracy.py, and new SSVEP subjects, stay within it.
+# The test sets of benches/accuracy, and new SSVEP subjects, stay within it.
 REACH = 1.8
 # What is left keeps the order of classes that are equally common.
 LEAST_TRUST = 1e-6

@@ -5,10 +5,12 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import make_pipeline
 
 import spdiv
 from estimator_cases import CLASSIFIERS, every_model, one_dropped, output, plain_patterns
-from tasks import TASKS
+from tasks import TASKS, new_subject, radar, within_subjects
 
 # Percent right from independent NumPy versions, in the order of TASKS.
 PUBLISHED = np.array([94.1, 78.9, 98.6, 96.2, 83.5, 63.0, 91.0, 58.1])
@@ -42,6 +44,26 @@ def test_auto(data):
     found = accuracies("auto", data)
     assert found.mean() >= 93.7
     assert (found >= accuracies("ridge", data) - 0.5).all()
+
+
+@pytest.mark.parametrize(
+    ("load", "front", "scoring", "least"),
+    [
+        (lambda data: within_subjects(data, "imagery"), spdiv.Covariances(), "roc_auc", 0.70),
+        (new_subject, "passthrough", "roc_auc", 0.74),
+        (
+            lambda data: within_subjects(data, "p300"),
+            spdiv.XdawnCovariances(4, estimator="oas"),
+            "roc_auc",
+            0.946,
+        ),
+        (radar, "passthrough", "accuracy", 0.90),
+    ],
+    ids=["imagery", "new subject", "p300", "radar"],
+)
+def test_auto_from_raw_trials_and_on_radar(data, load, front, scoring, least):
+    model, scorer = make_pipeline(front, spdiv.AutoClassifier()), get_scorer(scoring)
+    assert np.mean([scorer(model.fit(*split[:2]), *split[2:]) for split in load(data)]) >= least
 
 
 @pytest.mark.parametrize("task", TASKS)

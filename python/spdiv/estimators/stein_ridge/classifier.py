@@ -20,7 +20,7 @@ from ...learning.training import ClassWeight, TrainingSet
 from .landmarks import Landmarks, Sums
 from .path import Path, exact_path, least_loss
 
-# The grids were chosen on the tasks of benches/accuracy.py.
+# The grids were chosen on the tasks of benches/accuracy.
 SMOOTHINGS = (2.0, 16.0)
 # In units of 1 / median J. The grid grows, by the same factor, for as long as an end of it wins.
 BETAS = (1 / 16, 1 / 4, 1.0, 4.0)

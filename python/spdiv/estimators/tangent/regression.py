@@ -7,7 +7,7 @@ from ..._core.arrays import Array, Floats, Indices
 from ..._core.parallel import each, slices
 from ...learning.training import indicators
 
-# As shares of the vectors' total scatter; chosen on the tasks of benches/accuracy.py. With few rows
+# As shares of the vectors' total scatter; chosen on the tasks of benches/accuracy. With few rows
 # most of them nearly interpolate, which suits: held-out rows are then too few to choose by.
 RIDGES = (3e-6, 1e-3, 1e-2, 1e-1)
 # The normal equations have at most this many unknowns. If both the rows and the features are more,

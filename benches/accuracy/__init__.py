@@ -1,0 +1,1 @@
+"""The classifiers beside their peers: `python -m accuracy` rewrites docs/accuracy.md."""
