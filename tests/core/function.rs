@@ -2,10 +2,22 @@ use spdiv::{Function, Geometry, Stack};
 
 use crate::support::*;
 
-fn by_svd(x: &Matrix, function: impl Fn(f64) -> f64) -> Matrix {
-    let mut svd = x.clone().svd(true, true);
-    svd.singular_values.apply(|value| *value = function(*value));
-    svd.recompose().unwrap()
+/// The textbook Jacobi method. nalgebra's own decompositions can leave errors of 1e-7 here.
+fn by_jacobi(x: &Matrix, function: impl Fn(f64) -> f64) -> Matrix {
+    let (d, mut a) = (x.nrows(), x.clone());
+    let mut vectors = Matrix::identity(d, d);
+    for (i, j) in (0..12).flat_map(|_| (0..d).flat_map(|j| (0..j).map(move |i| (i, j)))) {
+        let (sine, cosine) = ((2.0 * a[(i, j)] / (a[(j, j)] - a[(i, i)])).atan() / 2.0).sin_cos();
+        let turn = |p: f64, q: f64| (cosine * p - sine * q, sine * p + cosine * q);
+        for k in 0..d {
+            (a[(k, i)], a[(k, j)]) = turn(a[(k, i)], a[(k, j)]);
+            (vectors[(k, i)], vectors[(k, j)]) = turn(vectors[(k, i)], vectors[(k, j)]);
+        }
+        for k in 0..d {
+            (a[(i, k)], a[(j, k)]) = turn(a[(i, k)], a[(j, k)]);
+        }
+    }
+    &vectors * Matrix::from_diagonal(&a.diagonal().map(function)) * vectors.transpose()
 }
 
 /// Every third matrix has variances far enough apart to take the eigendecomposition.
@@ -16,12 +28,12 @@ fn varied(n: usize, d: usize) -> Vec<Matrix> {
 }
 
 #[test]
-fn functions_match_nalgebra_at_every_size_and_level() {
+fn functions_match_jacobi_at_every_size_and_level() {
     for d in (1..=13).chain([24, 41]) {
         let x = varied(11, d);
-        let logs: Vec<Matrix> = x.iter().map(log).collect();
+        let logs: Vec<Matrix> = x.iter().map(|x| by_jacobi(x, f64::ln)).collect();
         let power =
-            |p| (Function::Power(p), &x, x.iter().map(|x| by_svd(x, |v| v.powf(p))).collect());
+            |p| (Function::Power(p), &x, x.iter().map(|x| by_jacobi(x, |v| v.powf(p))).collect());
         let mut cases = Vec::from([-1.0, -0.5, 0.5, 1.3, 3.0].map(power));
         cases.extend([(Function::Log, &x, logs.clone()), (Function::Exp, &logs, x.clone())]);
         for (function, input, expected) in cases {
