@@ -48,6 +48,11 @@ def contiguous(array: Array) -> Array:
     return array if flags.c_contiguous and flags.aligned else array.copy()
 
 
+def most_channels(array: Array) -> int:
+    """The size limit for matrices of this array's kind."""
+    return native.MAX_SIZE // 2 if array.dtype.kind == "c" else native.MAX_SIZE
+
+
 def read_only(array: Array) -> Array:
     """A view that refuses edits, for an array of which a model also keeps a packed copy."""
     view = array.view()
@@ -82,7 +87,7 @@ def as_matrices(X: ArrayLike, name: str) -> Array:
             f"{name} has shape {shape}, but a stack of matrices has shape (n, d, d). "
             + _likely_mend(shape, name)
         )
-    most = native.MAX_SIZE // 2 if array.dtype.kind == "c" else native.MAX_SIZE
+    most = most_channels(array)
     if shape[-1] > most:
         raise ValueError(
             f"the matrices of {name} are {shape[-1]}x{shape[-1]}, over the limit of "

@@ -19,6 +19,8 @@ Part = TypeVar("Part", bound=MatrixClassifier)
 # The kernel first gets this many landmarks. It gets its usual number, at about ten times the cost,
 # only if it then clearly beats the linear model: the classes have a shape that more could resolve.
 FIRST_LANDMARKS = 500
+# The kernel needs a landmark a class, and memory as their square: 2.5 GB for this many.
+MOST_KERNEL_CLASSES = 3000
 # The shares of the tangent model that are weighed, and the least that repays its cost in `predict`.
 _SHARES = np.linspace(0, 1, 21)
 _LEAST_SHARE = 0.03
@@ -45,6 +47,7 @@ class AutoClassifier(MatrixClassifier):
     classes_ : ndarray of shape (n_classes,)
     tangent_ : TangentClassifier
     ridge_ : SteinRidgeClassifier
+        None past 3,000 classes.
     coef_ : ndarray of shape (2,)
         The factors of their log odds, in that order. One may be 0.
     intercept_ : ndarray of shape (n_classes,)
@@ -67,11 +70,12 @@ class AutoClassifier(MatrixClassifier):
 
     _stored: ClassVar = {
         "tangent_": state.estimator(TangentClassifier),
-        "ridge_": state.estimator(SteinRidgeClassifier),
+        "ridge_": state.optional(state.estimator(SteinRidgeClassifier)),
         "coef_": state.floats("2"),
         "intercept_": state.floats("m"),
     }
     tangent_: TangentClassifier
+    ridge_: SteinRidgeClassifier | None
 
     def __init__(
         self,
@@ -101,23 +105,29 @@ class AutoClassifier(MatrixClassifier):
 
     def _fit(self, training: TrainingSet) -> None:
         self.tangent_ = self._part(TangentClassifier())
+        self.intercept_, self.temperature_ = np.zeros(training.n_classes), 1.0
+        if training.n_classes > MOST_KERNEL_CLASSES:
+            self.tangent_._fit(training)
+            self.ridge_, self.coef_ = None, np.array([1.0, 0.0])
+            return
         self.ridge_ = self._part(SteinRidgeClassifier(n_landmarks=FIRST_LANDMARKS))
         kernel = self.ridge_._learn(training)
         linear = self.tangent_._learn(training, kernel.rows)
         rows, odds, losses = _mixtures(linear, kernel, training)
         n = len(np.unique(training.groups[rows]))
-        if len(self.ridge_.references_) < len(training.codes) and _clear(losses[-1] - losses[0], n):
-            self.ridge_ = self._part(SteinRidgeClassifier())
+        larger = SteinRidgeClassifier()
+        room = len(self.ridge_.references_) < min(len(training.codes), larger.n_landmarks)
+        if room and _clear(losses[-1] - losses[0], n):
+            self.ridge_ = self._part(larger)
             rows, odds, losses = _mixtures(linear, self.ridge_._learn(training), training)
             n = len(np.unique(training.groups[rows]))
 
         # The mean share, by its likelihood. Held-out scores are not independent, since their fits
         # overlap, so the evidence counts half.
         likelihoods = np.exp(-n / 2 * (losses - losses.min()))
-        share = _SHARES @ likelihoods / likelihoods.sum() if n > 0 else 0.0
+        share = _SHARES @ likelihoods / likelihoods.sum()
         share = np.clip((share - _LEAST_SHARE) / (1 - 2 * _LEAST_SHARE), 0, 1)
         self.coef_ = np.array([share, 1 - share])
-        self.intercept_, self.temperature_ = np.zeros(training.n_classes), 1.0
         if 0 < share < 1:
             # A mean of two opinions is less sure than it may be.
             log_prior = np.log(training.prior / training.prior.max())
@@ -129,14 +139,15 @@ class AutoClassifier(MatrixClassifier):
     def _scores(self, queries: Array) -> Floats:
         scores = np.tile(self.intercept_, (len(queries), 1))
         for factor, part in zip(self.coef_, (self.tangent_, self.ridge_), strict=True):
-            if factor != 0:
+            if part is not None and factor != 0:
                 part.n_threads, part.progress = self.n_threads, self.progress
                 scores += factor * part._scores(queries)
         return scores
 
     def _check_loaded(self) -> None:
-        for part in (self.tangent_, self.ridge_):
-            if part.rank_ != self.rank_ or len(part.classes_) != len(self.classes_):
+        sizes = self.rank_, len(self.classes_)
+        for factor, part in zip(self.coef_, (self.tangent_, self.ridge_), strict=True):
+            if factor and (part is None or (part.rank_, len(part.classes_)) != sizes):
                 raise ValueError("its parts do not fit each other")
         if not self.coef_.any():
             raise ValueError("it uses neither of its parts")
@@ -154,8 +165,6 @@ def _mixtures(
     """The rows that both have scored, their two tables of log odds, and the loss of each share."""
     rows, first, second = np.intersect1d(linear.rows, kernel.rows, return_indices=True)
     odds = np.stack([linear.scores[first], kernel.scores[second]])
-    if len(rows) == 0:
-        return rows, odds, np.zeros(len(_SHARES))
     own, shares = (
         (training.codes[rows], np.arange(len(rows))),
         training.weights_of(rows) / len(rows),

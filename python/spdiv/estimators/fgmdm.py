@@ -1,7 +1,7 @@
 """The nearest class mean, after geodesic filtering."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,9 +97,6 @@ class FgMDM(WeightedNamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerM
         self.class_weight = class_weight
         self.n_threads = n_threads
         self.progress = progress
-
-    def _options(self) -> dict[str, Any]:
-        return {"n_threads": self.n_threads, "progress": self.progress}
 
     def _metrics(self) -> list[str]:
         return metrics_for(self.metric, "mean", "map", "distance")

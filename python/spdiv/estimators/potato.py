@@ -13,7 +13,6 @@ from sklearn.utils import ClassifierTags, Tags
 
 from .._core.arrays import Array, Floats, Indices, as_weights, encode_labels
 from .._core.references import References
-from ..geometry.divergences import distance
 from ..geometry.means import mean
 from ..learning import state
 from ..learning.centring import CentredEstimator, check_rate
@@ -153,13 +152,13 @@ class Potato(
     ) -> Self:
         """Move the potato the share `alpha` of the way to the mean of X, which may be one matrix.
 
-        That mean's log distance updates `log_mean_` and `log_spread_` at the same rate. Matrices
-        that y does not label 1 are left out.
+        The matrices' log distances update `log_mean_` and `log_spread_` at the same rate. Those
+        that y does not label 1 are left out. This may be the first call: with under 1 / `alpha`
+        matrices, the potato then starts wide.
 
-        After a `fit` the distance is taken from the moved centre, as in pyRiemann, and so is short
-        by the share `alpha`. With many channels the potato then tightens until it rejects clean
-        trials: use an `alpha` of 0.01, or no `fit`. A potato that `partial_fit` started measures
-        before it moves. If its first call had under 1 / `alpha` matrices, it starts wide.
+        Each matrix is measured as `predict` would measure it: by itself, before the centre moves.
+        pyRiemann measures the batch's mean afterwards, which tightens its potato until it rejects
+        clean trials.
         """
         (mean_metric, distance_metric), alpha = self._metrics(), check_rate(alpha)
         stack = training_stack(X)
@@ -182,39 +181,39 @@ class Potato(
             self.n_streamed_ += count
             rate = max(alpha, count / self.n_streamed_)
         centre, gap = self._moved(self.covmean_, target, rate, mean_metric)
-        # pyRiemann measures from the moved centre. That shortens each distance by the share alpha,
-        # so it is done only where pyRiemann has a result to agree with.
-        origin, left = (centre, 1 - rate) if self.n_streamed_ is None else (self.covmean_, 1.0)
-        if gap is not None and distance_metric == mean_metric:
-            gap *= left
+        if count > 1 or gap is None or distance_metric != mean_metric:
+            gaps = self._distances(stack if weights is None else stack[weights > 0])
         else:
-            gap = float(distance(target, origin, distance_metric, **self._options()))
-        if left > 0 and gap > 0 and not np.array_equal(target, self.covmean_):
-            self._follow(math.log(gap), rate, alpha)
+            gaps = np.array([gap])
+        if gaps.any() and not np.array_equal(target, self.covmean_):
+            self._follow(np.log(gaps[gaps > 0]), rate, alpha)
         self.covmean_ = centre
         return self
 
-    def _follow(self, log: float, rate: float, alpha: float) -> None:
-        """Take one more log distance into the running mean and deviation."""
-        before = log if self.log_mean_ is None else self.log_mean_
-        self.log_mean_ = before + rate * (log - before)
-        deviation = log - (self.log_mean_ if self.n_streamed_ is None else before)
-        variance = (1 - alpha) * self.log_spread_**2 + alpha * deviation**2
+    def _follow(self, logs: Floats, rate: float, alpha: float) -> None:
+        """Take more log distances into the running mean and deviation."""
+        middle = float(logs.sum()) / len(logs)
+        before = middle if self.log_mean_ is None else self.log_mean_
+        self.log_mean_, deviations = before + rate * (middle - before), logs - before
+        variance = (1 - alpha) * self.log_spread_**2 + alpha * deviations @ deviations / len(logs)
         self.log_spread_ = max(math.sqrt(variance), LEAST_SPREAD)
 
     def _z_scores(self, distances: Floats) -> Floats:
         if self.log_mean_ is None:
-            return np.zeros(len(distances))
+            return np.zeros(distances.shape)
         logs = np.log(np.maximum(distances, np.finfo(np.float64).tiny))
         scores: Floats = (logs - self.log_mean_) / self.log_spread_
         return scores
 
-    def _scores(self, X: ArrayLike) -> Floats:
-        def scores(stack: Array) -> Floats:
+    def _distances(self, X: ArrayLike) -> Floats:
+        def distances(stack: Array) -> Floats:
             centre = References(self.covmean_, self._metrics()[1], **self._options())
-            return self._z_scores(centre.pairwise(stack, **self._options())[:, 0])
+            return centre.pairwise(stack, **self._options())[:, 0]
 
-        return self._query(X, scores)
+        return self._query(X, distances)
+
+    def _scores(self, X: ArrayLike) -> Floats:
+        return self._z_scores(self._distances(X))
 
     def transform(self, X: ArrayLike) -> Floats:
         """The z-score of each matrix of X (..., d, d), with the shape of the leading axes."""

@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from .._core.arrays import Array, Floats, as_complex
 from ..geometry.linalg import congruence
 from ..geometry.means import mean
-from ..geometry.tangent import from_tangent_vectors, tangent_vectors
+from ..geometry.tangent import from_tangent_vectors, tangent_vectors, vector_length
 from ..learning import state
 from ..learning.centring import CentredEstimator
 from ..learning.namesake import Metrics, NamesakeMixin, metrics_for
@@ -108,8 +108,7 @@ class TangentSpace(
 
     @property
     def _n_features_out(self) -> int:
-        r = len(self.reference_)
-        return r * r if np.iscomplexobj(self.reference_) else r * (r + 1) // 2
+        return vector_length(len(self.reference_), np.iscomplexobj(self.reference_))
 
     def _check_loaded(self) -> None:
         super()._check_loaded()

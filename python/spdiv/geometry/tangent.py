@@ -36,7 +36,8 @@ def check_map_metric(metric: object) -> str:
     return metric
 
 
-def _length(d: int, is_complex: bool) -> int:
+def vector_length(d: int, is_complex: bool) -> int:
+    """The entries in the vector of a d x d matrix."""
     return d * d if is_complex else d * (d + 1) // 2
 
 
@@ -56,7 +57,7 @@ def tangent_vectors(
     names = ("X", "the reference")
     x, r = comparable(as_matrices(X, names[0]), as_matrices(reference, names[1]), names)
     fill = partial(native.tangent_vectors, check_map_metric(metric), cube(x), cube(r))
-    shape = (*x.shape[:-2], _length(x.shape[-1], x.dtype.kind == "c"))
+    shape = (*x.shape[:-2], vector_length(x.shape[-1], x.dtype.kind == "c"))
     inputs = [(names[1], r, check_definite), (names[0], x, check_definite)]
     return compute(fill, shape, False, inputs, n_threads, progress)
 
@@ -73,10 +74,10 @@ def from_tangent_vectors(
     vectors, r = as_numbers(V, "the vectors"), as_matrices(reference, "the reference")
     d = r.shape[-1]
     is_complex = r.dtype.kind == "c" or (d > 1 and vectors.shape[-1:] == (d * d,))
-    if vectors.dtype.kind == "c" or vectors.shape[-1:] != (_length(d, is_complex),):
+    if vectors.dtype.kind == "c" or vectors.shape[-1:] != (vector_length(d, is_complex),):
         raise ValueError(
             f"the vectors are {vectors.dtype} of shape {vectors.shape}, but those of {d}x{d} "
-            f"matrices are real, with {_length(d, is_complex)} entries each"
+            f"matrices are real, with {vector_length(d, is_complex)} entries each"
         )
     r = as_complex(r) if is_complex else r
     fill = partial(native.from_tangent_vectors, check_map_metric(metric), flat(vectors), cube(r))
@@ -107,5 +108,8 @@ def log_vectors(
         x, added = comparable(x, added, ("X", "the offset"))
         inputs, added = [("the offset", added, check_symmetric)], cube(added)
     fill = partial(native.log_vectors, cube(x), None if w is None else flat(w), added)
-    shape = (*x.shape[:-2], _length(x.shape[-1] if w is None else len(w), x.dtype.kind == "c"))
+    shape = (
+        *x.shape[:-2],
+        vector_length(x.shape[-1] if w is None else len(w), x.dtype.kind == "c"),
+    )
     return compute(fill, shape, False, [*inputs, ("X", x, check_definite)], n_threads, progress)

@@ -20,11 +20,8 @@ class TilePipeline(Pipeline):
     It learns from every tile, where a plain Pipeline learns from each image's mean descriptor. So
     a few large images are enough. ``spdiv fit`` makes one whenever it cuts pictures into tiles.
 
-    Parameters
-    ----------
-    steps : list of (name, estimator)
-        As for scikit-learn's Pipeline. The first is a `RegionCovariance` with a `tile`, and the
-        last has `predict_proba`.
+    It takes the parameters of scikit-learn's Pipeline. The first step is a `RegionCovariance` with
+    a `tile`, and the last has `predict_proba`.
 
     Examples
     --------

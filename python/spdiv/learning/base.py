@@ -46,6 +46,9 @@ class Estimator(BaseEstimator):
             self.__dict__ = before
             raise
 
+    def _options(self) -> dict[str, Any]:
+        return {"n_threads": self.n_threads, "progress": self.progress}
+
     def _check_fitted(self) -> None:
         # scikit-learn's own test builds the tags, which takes as long as predicting one matrix.
         if "n_features_in_" not in vars(self):

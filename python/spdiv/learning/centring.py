@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,9 +34,6 @@ class Step(NamedTuple):
 
 class CentredEstimator(RangeEstimator):
     """An estimator with a mean, which a fit sets and later matrices can move."""
-
-    def _options(self) -> dict[str, Any]:
-        return {"n_threads": self.n_threads, "progress": self.progress}
 
     def _fit_mean(self, X: ArrayLike, metric: str, sample_weight: ArrayLike | None) -> Array:
         """Find the range, and return the mean in it."""

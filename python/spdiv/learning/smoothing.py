@@ -2,21 +2,30 @@
 
 import numpy as np
 
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Floats, Indices
 from ..geometry.means import harmonic_mean
 
-# A matrix this many times farther from the rest than 19 in 20 are is taken for an artefact. It
-# would be all that a harmonic mean, a sum of squares or a mean loss could see.
+# A matrix this many times farther from the rest than 19 in 20 are, and than its class, is
+# taken for an artefact. It would be all that a mean loss or a sum of squares could see.
 ARTEFACT = 3.0
 _NEAR_OVERFLOW = 1e300
 # Keeps the harmonic mean valid when a matrix is at the edge of validity.
 _MARGIN = 1e-11
 
 
-def artefact_limit(remoteness: Floats) -> float:
-    """The J from the rest beyond which a training matrix is an artefact."""
-    usual = float(np.quantile(remoteness, 0.95, method="lower"))
-    return ARTEFACT * usual if usual > 0 else np.inf
+def class_medians(values: Floats, codes: Indices) -> Floats:
+    """For each row, the lower median of its class's values."""
+    sizes = np.bincount(codes)
+    middles = np.cumsum(sizes) - sizes // 2 - 1
+    medians: Floats = values[np.lexsort((values, codes))][middles[codes]]
+    return medians
+
+
+def artefact_limits(remoteness: Floats, codes: Indices) -> Floats:
+    """The J from the rest beyond which each row is an artefact. A rare class may lie anywhere."""
+    usual = np.quantile(remoteness, 0.95, method="lower")
+    limits: Floats = ARTEFACT * np.maximum(class_medians(remoteness, codes), usual)
+    return limits
 
 
 def has_headroom(matrices: Array) -> bool:

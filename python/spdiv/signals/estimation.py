@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._core import native
-from .._core.arrays import Array, Indices
+from .._core.arrays import Array, Indices, most_channels
 from .._core.results import allocate
 from .._core.runtime import positive_integer
 from ..learning import state
@@ -208,7 +207,7 @@ class TimeDelayCovariances(CovarianceTransformer):
 
 def check_rows(trials: Array, rows: int) -> int:
     """Refuse at once to enlarge the trials to more channels than a matrix, or memory, can hold."""
-    most = native.MAX_SIZE // (2 if trials.dtype.kind == "c" else 1)
+    most = most_channels(trials)
     if rows > most:
         raise ValueError(f"the matrices would be {rows}x{rows}, over the limit of {most} channels")
     allocate((len(trials), rows, rows), "Use fewer channels, or fewer trials at a time.")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core import native
-from .._core.arrays import Array, as_numbers
+from .._core.arrays import Array, as_numbers, most_channels
 from .._core.parallel import slices
 
 SWAP_AXES = "If the samples come first, pass {name}.swapaxes(-1, -2)."
@@ -21,7 +21,7 @@ def as_signals(signals: Any, name: str) -> Array:
         raise ValueError(f"{name} has shape {array.shape}, not (n, channels, samples)")
     d, samples = array.shape[-2:]
     read_as = f"{name} has shape {array.shape}, read as (n, channels, samples)"
-    if not 1 <= d <= native.MAX_SIZE // (2 if array.dtype.kind == "c" else 1):
+    if not 1 <= d <= most_channels(array):
         raise ValueError(
             f"{read_as}, but the limit is 1 to {native.MAX_SIZE} channels "
             f"({native.MAX_SIZE // 2} if complex). {SWAP_AXES.format(name=name)}"

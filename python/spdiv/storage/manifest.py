@@ -58,7 +58,7 @@ class Encoder:
         match value.item() if isinstance(value, np.generic) else value:
             case None | bool() | int() | float() | str() as plain:
                 return plain
-            case list(items):
+            case (list() | range()) as items:
                 return [self.value(item, where) for item in items]
             case tuple(items):
                 return {"tuple": self.value(list(items), where)}

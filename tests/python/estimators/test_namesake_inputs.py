@@ -374,6 +374,18 @@ def test_a_streamed_potato_does_not_close_up():
     assert passed > 285
 
 
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_fitted_potato_does_not_close_up(size):
+    C = cov(signals(n=340, d=22, samples=100, gain=1)[0])
+    model, passed = spdiv.Potato().fit(C[:40]), 0
+    for batch in C[40:].reshape(-1, size, 22, 22):
+        clean = model.predict(batch)
+        model.partial_fit(batch, clean)
+        passed += clean.sum()
+    assert passed > 285
+    assert not model.predict(2 * C).any()
+
+
 def test_a_potato_survives_updates_that_show_no_distance():
     model = spdiv.Potato().fit(X[[0, 0, 0]])
     assert_array_equal(model.transform(X), 0)

@@ -147,7 +147,8 @@ def test_potato(metric, labels, weights):
     for rows, clean, alpha in [([0], None, 0.1), ([1, 2, 3], [1, 0, 1], 0.3), ([4], None, 0)]:
         for model in (ours, theirs):
             model.partial_fit(Q[rows], clean, sample_weight=WEIGHTS[rows], alpha=alpha)
-    same_potato(ours, theirs, dirty)
+    # The z-scores now differ on purpose.
+    assert_allclose(ours.covmean_, theirs.covmean_, atol=1e-7)
 
 
 @pytest.mark.parametrize("name", ["ssvep", "erp"])
@@ -159,4 +160,4 @@ def test_recordings(data, name):
     same_whitening(*(m.fit(train) for m in pair(Whitening, "riemann", {"expl_var": 0.9})), test)
     same_classifier(*pair(MDM), train, labels[:48], test)
     same_classifier(*pair(FgMDM), train, labels[:48], test)
-    same_potato(*(m.fit(train).partial_fit(test[:1]) for m in pair(Potato)), test)
+    same_potato(*(m.fit(train) for m in pair(Potato)), test)

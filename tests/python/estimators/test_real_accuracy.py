@@ -55,7 +55,7 @@ def test_auto(data):
             lambda data: within_subjects(data, "p300"),
             spdiv.XdawnCovariances(4, estimator="oas"),
             "roc_auc",
-            0.946,
+            0.947,
         ),
         (radar, "passthrough", "accuracy", 0.90),
     ],

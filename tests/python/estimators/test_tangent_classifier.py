@@ -144,3 +144,26 @@ def test_the_kernel_gets_the_weight_and_the_landmarks_where_classes_are_curved(c
     parts = [part.decision_function(X) for part in (model.tangent_, model.ridge_)]
     assert_allclose(model.decision_function(X), model.coef_ @ parts + np.diff(model.intercept_))
     assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
+
+
+@pytest.mark.parametrize("gain", [3, 30])
+def test_a_rare_class_far_away_is_no_artefact(gain):
+    x, y = np.random.default_rng(0).normal(size=(2, 310, 4, 100)), np.arange(310) >= 300
+    x[:, y, 0] *= gain
+    assert_array_equal(spdiv.TangentClassifier().fit(cov(x[0]), y).predict(cov(x[1])), y)
+
+
+@pytest.mark.parametrize("d", [1, 2, 6])
+def test_a_class_of_one_beside_one_other(d):
+    x, y = np.random.default_rng(0).normal(size=(9, d, 100)), np.arange(9) == 0
+    x[0, 0] *= 3
+    assert_array_equal(spdiv.TangentClassifier().fit(cov(x), y).predict(cov(x)), y)
+
+
+def test_very_many_classes_do_without_the_kernel(monkeypatch, tmp_path):
+    monkeypatch.setattr(auto, "MOST_KERNEL_CLASSES", 2)
+    X, y = labelled()
+    spdiv.save(spdiv.AutoClassifier().fit(X, y), tmp_path / "model")
+    model = spdiv.load(tmp_path / "model")
+    assert model.ridge_ is None
+    assert_array_equal(model.predict_proba(X), spdiv.TangentClassifier().fit(X, y).predict_proba(X))

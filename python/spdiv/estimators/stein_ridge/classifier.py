@@ -15,7 +15,7 @@ from ...learning.classifier import HeldOut, MatrixClassifier
 from ...learning.null_space import hermitian_part
 from ...learning.sampling import members, stratified_folds, stratified_subset
 from ...learning.selection import blend, first_best, widen
-from ...learning.smoothing import artefact_limit, has_headroom, noise_floor
+from ...learning.smoothing import artefact_limits, has_headroom, noise_floor
 from ...learning.training import ClassWeight, TrainingSet
 from .landmarks import Landmarks, Sums
 from .path import Path, exact_path, least_loss
@@ -187,7 +187,7 @@ class SteinRidgeClassifier(MatrixClassifier):
         """The sample under each smoothing that suits all the `matrices`; and its usual rows."""
         plain = self._view(sample, 0.0, np.zeros(sample.matrices.shape[1:]))
         remoteness = np.median(plain.divergences[:, :: 1 + len(sample.codes) // 100], axis=1)
-        usual = np.flatnonzero(remoteness <= artefact_limit(remoteness))
+        usual = np.flatnonzero(remoteness <= artefact_limits(remoteness, sample.codes))
         harmonic = noise_floor(sample.matrices[usual], sample.weights[usual], self.n_threads)
         return [plain] + [
             self._view(sample, smoothing, smoothing * harmonic)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..._core.arrays import Array, Floats
+from ..._core.arrays import Array, Floats, Indices
 from ...geometry.triangles import from_half_vectors, half_vectorize
-from ...learning.training import indicators
 from .regression import RIDGES, Regression
 
 POWERS = (1, 3, 7)
@@ -40,8 +39,7 @@ class Candidates:
             directions = np.concatenate(_sharpened(solved, self.d)[: len(self.powers)])
         flat = directions.reshape(-1, vectors.shape[1]) @ vectors.T
         scores = flat.reshape(*directions.shape[:2], -1)
-        shares = indicators(regression.codes, self.n_classes) * (weights / weights.sum())[:, None]
-        mixtures, intercepts = _discriminate(scores, shares)
+        mixtures, intercepts = _discriminate(scores, regression.codes, weights / weights.sum())
         return mixtures @ directions, intercepts
 
 
@@ -55,22 +53,24 @@ def _sharpened(coefficients: Floats, d: int) -> list[Floats]:
     return [unit, half_vectorize(cube), half_vectorize(cube @ square @ square)]
 
 
-def _discriminate(scores: Floats, shares: Floats) -> tuple[Floats, Floats]:
+def _discriminate(scores: Floats, codes: Indices, shares: Floats) -> tuple[Floats, Floats]:
     """Linear discriminant analysis of each rule's scores (rules, k, n).
 
-    `shares` (n, n_classes) has each row's share of the weight in its class's column. Returns the
-    maps (rules, n_classes, k) and intercepts, scaled so that the classes' scores vary by 1.
+    The rows' `shares` of the weight sum to 1. Returns the maps (rules, n_classes, k) and the
+    intercepts, scaled so that the classes' scores vary by 1.
     """
-    rows, prior = shares.sum(axis=1), shares.sum(axis=0)
-    centre = (scores @ rows)[..., None]
+    prior, order = np.bincount(codes, shares), np.argsort(codes, kind="stable")
+    centre = (scores @ shares)[..., None]
     scores -= centre
-    deviations = np.sqrt(np.einsum("rkn,rkn,n->rk", scores, scores, rows))[..., None]
+    deviations = np.sqrt(np.einsum("rkn,rkn,n->rk", scores, scores, shares))[..., None]
     # Tangent vectors have no unit, so less than this is rounding.
     gains = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-12)
     scores *= gains
-    total, means = (scores * rows) @ scores.swapaxes(1, 2), scores @ shares / prior
+    weighted, starts = scores * shares, np.searchsorted(codes[order], np.arange(len(prior)))
+    total = weighted @ scores.swapaxes(1, 2)
+    means = np.add.reduceat(weighted[..., order], starts, axis=2) / prior
     within = total - (means * prior) @ means.swapaxes(1, 2)
-    maps = np.linalg.solve(within + _SHRINKAGE * np.eye(len(within[0])), means)
+    maps: Array = np.linalg.solve(within + _SHRINKAGE * np.eye(len(within[0])), means)
     intercepts = -np.einsum("rkc,rkc->rc", maps, means) / 2
     maps -= maps.mean(axis=2, keepdims=True)
     spreads = np.sqrt(np.einsum("rkc,rkc->r", maps, total @ maps) / len(prior))

@@ -13,7 +13,7 @@ from ...geometry.tangent import log_vectors
 from ...geometry.triangles import cells, from_half_vectors
 from ...learning.null_space import hermitian_part
 from ...learning.sampling import stratified_subset
-from ...learning.smoothing import artefact_limit, has_headroom, noise_floor
+from ...learning.smoothing import artefact_limits, class_medians, has_headroom, noise_floor
 from ...learning.training import TrainingSet
 
 # What may be added to every matrix: these shares of each channel's usual variance, which damp the
@@ -42,13 +42,20 @@ class Chart(NamedTuple):
         return self.gains[rows] * self.gains[columns]
 
 
-def influence(training: TrainingSet, n_threads: int | None) -> Floats:
-    """A factor for each row's weight: 1, or less for an artefact, as if it were less far away."""
+def influence(training: TrainingSet, n_threads: int | None) -> tuple[Floats, Array]:
+    """A factor for each row's weight, and a mask of the rows that are no artefacts.
+
+    A trial that is farther from the mean than its class usually is, is noisier by that much, and
+    least squares should weigh it less. An artefact's vector grows as J, not as its root.
+    """
     sample = training.subset(stratified_subset(training.codes, _SAMPLE_ROWS))
     centre = _centre(sample.matrices, sample.weights, n_threads)
     remoteness = pairwise(centre, training.matrices, n_threads=n_threads, progress=False)[0]
-    factors: Floats = np.maximum(remoteness / artefact_limit(remoteness), 1) ** -2
-    return factors
+    # Anything nearer than this differs from the mean by less than the mean's own error.
+    remoteness = np.maximum(remoteness, _TOLERANCE**2)
+    noise = np.maximum(remoteness / class_medians(remoteness, training.codes), 1)
+    excess = np.maximum(remoteness / artefact_limits(remoteness, training.codes), 1)
+    return 1 / (noise * excess), excess == 1
 
 
 def charts(training: TrainingSet, usual: Array, n_threads: int | None) -> list[Chart]:

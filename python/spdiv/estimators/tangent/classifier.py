@@ -8,7 +8,7 @@ import numpy as np
 from ..._core.arrays import Array, Floats, Indices
 from ..._core.parallel import by_blocks, each
 from ..._core.runtime import progress_bar
-from ...geometry.tangent import log_vectors
+from ...geometry.tangent import log_vectors, vector_length
 from ...learning import state
 from ...learning.calibration import calibrate, calibration_rows
 from ...learning.classifier import HeldOut, MatrixClassifier
@@ -20,9 +20,10 @@ from .charts import Chart, charts, influence
 from .regression import Regression
 from .sources import sources
 
-N_FOLDS = 6
-# With more rows than this, three folds judge the rules as well, in half the time.
-MANY_ROWS = 2000
+# Fewer folds would flatter AutoClassifier's other part, which leaves out one row at a time. But a
+# large set can spare more of its rows, so the folds are cut to about this many rows in all.
+MOST_FOLDS = 10
+FOLDED_ROWS = 10_000
 # Held-out rows that judge the rules. More would add time, but change no choice.
 JUDGES = 3000
 # Each block of queries prepares the whiteners anew, so the blocks must not be too short.
@@ -110,16 +111,17 @@ class TangentClassifier(MatrixClassifier):
         self.progress = progress
 
     def _fit(self, training: TrainingSet) -> None:
-        self._learn(training, calibration_rows(training, JUDGES))
+        self._learn(training, calibration_rows(training, JUDGES, alone=True))
 
     def _learn(self, training: TrainingSet, rows: Indices) -> HeldOut:
-        """Fit, and return the held-out log odds of those of `rows` that could be held out."""
-        factors = influence(training, self.n_threads)
-        folds = stratified_folds(training, 3, N_FOLDS if len(factors) <= MANY_ROWS else 3)
-        rows = rows[(folds[rows] != NEVER) & (factors[rows] == 1)]
-        # With one matrix a class nothing can be held out; fitted scores at least give a scale.
-        judges = rows if len(rows) > 0 else calibration_rows(training, JUDGES, alone=True)
-        atlas, offers = charts(training, factors == 1, self.n_threads), []
+        """Fit, and return the held-out log odds of those of `rows` that are no artefacts.
+
+        As in the Stein ridge, a row that cannot be held out is judged by its fitted score.
+        """
+        factors, usual = influence(training, self.n_threads)
+        n_folds = min(max(FOLDED_ROWS // len(usual), 3), MOST_FOLDS)
+        folds, judges = stratified_folds(training, 3, n_folds), rows[usual[rows]]
+        atlas, offers = charts(training, usual, self.n_threads), []
         with progress_bar(self.progress, len(atlas), "tangent spaces", unit="chart") as bar:
             for chart in atlas:
                 offers.append(self._rules(chart, training, factors, folds, judges))
@@ -149,7 +151,7 @@ class TangentClassifier(MatrixClassifier):
             shares.ravel() @ rules.intercepts + offsets,
         )
         self.temperature_ = 1.0
-        return HeldOut(rows, (held_out / temperature + offsets)[: len(rows)])
+        return HeldOut(judges, held_out / temperature + offsets)
 
     def _rules(
         self, chart: Chart, training: TrainingSet, factors: Floats, folds: Indices, judges: Indices
@@ -208,8 +210,7 @@ class TangentClassifier(MatrixClassifier):
         return by_blocks(score, queries, width, self.n_threads, self.progress, _BLOCK)
 
     def _check_loaded(self) -> None:
-        d = self.rank_
-        entries = d * d if np.iscomplexobj(self.whiteners_) else d * (d + 1) // 2
+        entries = vector_length(self.rank_, np.iscomplexobj(self.whiteners_))
         if len(self.coef_) == 0 or self.coef_.shape[2] != entries:
             raise ValueError("its weights do not fit its matrices")
         super()._check_loaded()
