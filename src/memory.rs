@@ -68,6 +68,7 @@ impl Buffer {
 impl Deref for Buffer {
     type Target = [f64];
 
+    #[inline]
     fn deref(&self) -> &[f64] {
         let all = match &self.storage {
             Storage::Heap(floats) => floats,

@@ -71,6 +71,7 @@ pub struct Stack<'a> {
     entries: Floats<'a>,
     channels: usize,
     complex: bool,
+    len: usize,
 }
 
 impl<'a> Stack<'a> {
@@ -90,18 +91,18 @@ impl<'a> Stack<'a> {
             (1..=most).contains(&d),
             "{kind} matrices must be from 1x1 to {most}x{most}, not {d}x{d}"
         );
-        let stack = Self { entries, channels: d, complex };
+        let stack = Self { entries, channels: d, complex, len: 0 };
         require!(
             entries.len().is_multiple_of(stack.stride()),
             "{} numbers do not make whole {kind} {d}x{d} matrices",
             entries.len()
         );
-        Ok(stack)
+        Ok(Self { len: entries.len() / stack.stride(), ..stack })
     }
 
     /// The number of matrices.
     pub fn len(&self) -> usize {
-        self.entries.len() / self.stride()
+        self.len
     }
 
     /// Whether there are no matrices.

@@ -1,6 +1,7 @@
 //! The Kullback-Leibler divergences. With the inverses cached, `tr(Y^-1 X)` is a dot product.
 
 use super::inner::{self, PRODUCTS, sums};
+use super::kullback_close::recompute_close;
 use super::spectrum::recompute_from_spectrum;
 use super::{Cache, Definition, Kernels, Pairs, Rules, Selection, riemann};
 use crate::error::Result;
@@ -58,7 +59,7 @@ impl Definition for KullbackSym {
 
 /// Whether the divergence of `Y` from `X` is added to that of `X` from `Y`.
 #[derive(Clone, Copy, PartialEq)]
-enum Ways {
+pub(super) enum Ways {
     One,
     Both,
 }
@@ -110,6 +111,10 @@ fn compute<V: Lanes>(
         traces(x_is_rows, &mut back);
     }
     if from_traces(zero, pairs, selection, &back, out) {
+        return Ok(());
+    }
+    // Its arithmetic runs across the lanes, which a batch of one does not have.
+    if V::WIDTH > 1 && recompute_close(zero, pairs, selection, ways, out)? {
         return Ok(());
     }
     let value: fn(&[f64]) -> f64 = match ways {

@@ -7,6 +7,7 @@
 mod euclid;
 mod inner;
 mod kullback;
+mod kullback_close;
 mod logeuclid;
 mod pairs;
 mod prepared;
@@ -16,6 +17,7 @@ mod rules;
 mod spectrum;
 mod stein;
 mod stein_careful;
+mod stein_close;
 mod wasserstein;
 
 use std::str::FromStr;

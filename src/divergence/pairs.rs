@@ -60,6 +60,13 @@ impl Line {
     pub fn batches<V: Lanes>(&self) -> Range<usize> {
         self.columns.start / V::WIDTH..self.columns.end.div_ceil(V::WIDTH)
     }
+
+    /// A bit for each lane of a batch that is one of the columns, and whose value is NaN.
+    #[inline(always)]
+    pub fn flagged<V: Lanes>(&self, batch: usize, values: V) -> u64 {
+        let selected = (1 << V::WIDTH.min(self.columns.end - batch * V::WIDTH)) - 1;
+        V::bits(!values.le(values)) & selected
+    }
 }
 
 impl Selection<'_> {

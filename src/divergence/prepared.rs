@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::{Cache, Metric};
 use crate::error::Result;
 use crate::executor::{Executor, Job};
 use crate::kernel::{Lanes, dispatch, gather_lanes};
-use crate::memory::Buffer;
+use crate::memory::{Buffer, reserved};
 use crate::spd::{Packer, SpdSet, Summary};
 use crate::stack::Stack;
 
@@ -36,6 +37,8 @@ pub struct Prepared {
     cache_len: usize,
     /// Whether the set may only be the metric's first argument, for which it may cache less.
     pub(super) only_queries: bool,
+    /// For each batch, what only close pairs need. Most sets never fill any.
+    late_cache: OnceLock<Result<Vec<OnceLock<Result<Buffer>>>>>,
 }
 
 /// One matrix in each lane.
@@ -97,7 +100,7 @@ impl Prepared {
         let cached = metric.cache(0.0).is_some_and(|cache| cache.of_queries || !only_queries);
         let cache_len = if cached { set.layout().len() } else { 0 };
         let cache = Buffer::zeroed(set.batch_count() * cache_len * set.level().width())?;
-        Ok(Self { set, metric, cache, cache_len, only_queries })
+        Ok(Self { set, metric, cache, cache_len, only_queries, late_cache: OnceLock::new() })
     }
 
     /// Replaces the matrices by a range of the packer's stack, no more than there is room for.
@@ -107,6 +110,7 @@ impl Prepared {
         packer: &mut Packer<'_, V>,
         range: Range<usize>,
     ) -> Result<()> {
+        self.late_cache.take();
         self.set.refill(zero, packer, range)?;
         let len = self.set.batch_count() * self.cache_len * V::WIDTH;
         if len == 0 {
@@ -117,6 +121,7 @@ impl Prepared {
 
     /// Replaces the matrices by some of another set's, no more than there is room for.
     pub(crate) fn choose<V: Lanes>(&mut self, zero: V, from: &Self, indices: &[usize]) {
+        self.late_cache.take();
         self.set.choose(zero, &from.set, indices);
         if self.cache_len > 0 {
             let caches = zero.view_mut(&mut self.cache).chunks_exact_mut(self.cache_len);
@@ -155,6 +160,26 @@ impl Prepared {
     #[inline(always)]
     pub(super) fn cache<V: Lanes>(&self, zero: V, batch: usize) -> &[V] {
         &zero.view(&self.cache)[batch * self.cache_len..][..self.cache_len]
+    }
+
+    /// `len` vectors for a batch, which `fill` writes the first time that they are asked for.
+    pub(super) fn late_cache<V: Lanes>(
+        &self,
+        zero: V,
+        batch: usize,
+        len: usize,
+        fill: impl FnOnce(&mut [V]) -> Result<()>,
+    ) -> Result<&[V]> {
+        let slots = self.late_cache.get_or_init(|| {
+            let mut slots = reserved(self.set.batch_count())?;
+            slots.resize_with(self.set.batch_count(), OnceLock::new);
+            Ok(slots)
+        });
+        let buffer = slots.as_ref().map_err(Clone::clone)?[batch].get_or_init(|| {
+            let mut buffer = Buffer::zeroed(len * V::WIDTH)?;
+            fill(zero.view_mut(&mut buffer)).map(|()| buffer)
+        });
+        Ok(zero.view(buffer.as_ref().map_err(Clone::clone)?))
     }
 
     #[inline(always)]

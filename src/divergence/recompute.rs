@@ -35,8 +35,7 @@ pub(super) fn recompute<V: Lanes>(
             let mut copied = false;
             for (batch, at) in line.batches::<V>().zip((line.at..).step_by(V::WIDTH)) {
                 let (first, values) = (batch * V::WIDTH, zero.load(&out[at..]));
-                let selected = (1 << V::WIDTH.min(line.columns.end - first)) - 1;
-                let wanted = V::bits(!values.le(values)) & selected;
+                let wanted = line.flagged(batch, values);
                 if 2 * wanted.count_ones() as usize > V::WIDTH {
                     let rows = match line.row {
                         Some(row) if V::WIDTH > 1 => {
@@ -64,6 +63,21 @@ pub(super) fn recompute<V: Lanes>(
     })
 }
 
+/// Of the `wanted` lanes, those in which two records hold different matrices.
+#[inline(always)]
+pub(super) fn different<V: Lanes>(x: &[V], y: &[V], wanted: u64) -> V::Mask {
+    let mut different = x[0].lt(x[0]);
+    for (x, y) in x[..x.len() - SUMMARY_LEN].chunks(8).zip(y.chunks(8)) {
+        for (&a, &b) in x.iter().zip(y) {
+            different = different | a.lt(b) | b.lt(a);
+        }
+        if wanted & !V::bits(different) == 0 {
+            break;
+        }
+    }
+    different
+}
+
 /// The lanes whose bits are set.
 #[inline(always)]
 pub(super) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
@@ -84,18 +98,12 @@ impl<V: Lanes> Solver<'_, '_, V> {
     fn values(&mut self, rows: Batch<'_, V>, columns: Batch<'_, V>, wanted: u64) -> Result<V> {
         let (x, y) = self.pairs.arguments(rows, columns);
         let zero = x.record[0].splat(0.0);
-        let mut different = zero.lt(zero);
-        for (&a, &b) in x.record[..x.record.len() - SUMMARY_LEN].iter().zip(y.record) {
-            different = different | a.lt(b) | b.lt(a);
-            if wanted & !V::bits(different) == 0 {
-                break;
-            }
-        }
+        let different = different(x.record, y.record, wanted);
         let wanted = wanted & V::bits(different);
         if wanted == 0 {
             return Ok(zero);
         }
-        if interrupt::requested() {
+        if interrupt::requested_within(self.pairs.layout().d()) {
             return Err(Error::Cancelled);
         }
         let values = (self.careful)(x, y, wanted)?;

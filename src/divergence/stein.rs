@@ -66,7 +66,9 @@ fn compute<V: Lanes>(
     out: &mut [f64],
 ) -> Result<()> {
     let all_trusted = match selection {
-        Selection::Block(block) if V::WIDTH > 1 => row_by_row(zero, pairs, block, out)?,
+        Selection::Block(block) if V::WIDTH > 1 && !pairs.layout().is_complex() => {
+            row_by_row(zero, pairs, block, out)?
+        }
         Selection::Block(_) | Selection::Matched { .. } => {
             lane_by_lane(zero, pairs, selection, out)?
         }
@@ -75,7 +77,7 @@ fn compute<V: Lanes>(
         return Ok(());
     }
     let mut careful = Careful::new(zero, pairs.layout())?;
-    recompute(zero, pairs, selection, out, &mut |x, y, wanted| Ok(careful.compute(x, y, wanted)))
+    recompute(zero, pairs, selection, out, &mut |x, y, wanted| careful.compute(x, y, wanted))
 }
 
 /// `e^J` as `mantissa 2^exponent`, and the `J` under which it keeps too few digits.
@@ -116,7 +118,7 @@ fn lane_by_lane<V: Lanes>(
 ) -> Result<bool> {
     let (mut determinants, mut all_trusted) = (Determinants::new(zero, pairs.layout())?, true);
     selection.for_each_batch(zero, pairs, |x, y, at| {
-        let (sum, out) = (determinants.of_sum(x.record, y.record)?, &mut out[at..]);
+        let (sum, out) = (determinants.of_sum(x.record, y.record), &mut out[at..]);
         all_trusted &= vectorized!(zero, {
             !V::any(!Ratio::new(sum, x.summary(), y.summary()).store_logarithm(out))
         });
@@ -125,7 +127,7 @@ fn lane_by_lane<V: Lanes>(
     Ok(all_trusted)
 }
 
-/// The same values for a block, faster: the sum is formed as the factorisation reads it.
+/// The same values for a block of real matrices, faster: the sum is formed as the factorisation reads it.
 fn row_by_row<V: Lanes>(zero: V, pairs: Pairs<'_>, block: &Block, out: &mut [f64]) -> Result<bool> {
     let (x, y, d) = (&pairs.rows.set, &pairs.columns.set, pairs.layout().d());
     let (mut query, mut scratch) =
@@ -138,19 +140,15 @@ fn row_by_row<V: Lanes>(zero: V, pairs: Pairs<'_>, block: &Block, out: &mut [f64
         }
         let (query, wanted) = (&query[..], line.batches::<V>());
         let (ratios, batches) = (&mut ratios[..wanted.len()], y.batches(zero, wanted));
-        match (d, d % 3) {
-            (1, _) => unrolled::<V, 1, 1>(zero, query, batches, ratios),
-            (2, _) => unrolled::<V, 2, 2>(zero, query, batches, ratios),
-            (3, _) => unrolled::<V, 3, 0>(zero, query, batches, ratios),
-            (4, _) => unrolled::<V, 4, 1>(zero, query, batches, ratios),
-            (5, _) => unrolled::<V, 5, 2>(zero, query, batches, ratios),
-            (6, _) => unrolled::<V, 6, 0>(zero, query, batches, ratios),
-            (7, _) => unrolled::<V, 7, 1>(zero, query, batches, ratios),
-            (8, _) => unrolled::<V, 8, 2>(zero, query, batches, ratios),
-            (_, 0) => tiled::<V, 0>(d, query, batches, &mut scratch, ratios),
-            (_, 1) => tiled::<V, 1>(d, query, batches, &mut scratch, ratios),
-            _ => tiled::<V, 2>(d, query, batches, &mut scratch, ratios),
-        }
+        ldl::by_size!(
+            d,
+            unrolled::<V>(zero, query, batches, ratios),
+            match d % 3 {
+                0 => tiled::<V, 0>(d, query, batches, &mut scratch, ratios),
+                1 => tiled::<V, 1>(d, query, batches, &mut scratch, ratios),
+                _ => tiled::<V, 2>(d, query, batches, &mut scratch, ratios),
+            }
+        );
         all_trusted &= logarithms(zero, ratios, &mut out[line.at..]);
     }
     Ok(all_trusted)

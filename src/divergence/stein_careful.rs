@@ -1,92 +1,146 @@
-//! The Stein divergence of close pairs, and of matrices with extreme entries.
-//!
-//! With `X + Y = L L'` and `E = L^-1 (X - Y) L^-T`, `J = -log det(I - E²)/2`. The difference is
-//! taken first, so the error is relative to `J` however small that is.
+//! The Stein divergence where the plain kernel fails: close pairs, and extreme variances.
 
 use super::prepared::Batch;
+use super::stein_close::{Close, MAX_EXCESS};
 use crate::error::Result;
-use crate::kernel::{Lanes, Layout, Shape, Square, ldl::Determinant, vectorized};
+use crate::kernel::{Determinants, Lanes, Layout, Prefetcher, Shape, Square, vectorized};
+use crate::memory::filled;
 use crate::spd::max_cutoff;
 
-/// Scratch for pairs of one size.
+/// Scratch for pairs of one size. Each part is allocated when a pair first needs it.
 pub(super) struct Careful<'a, V> {
     layout: &'a Layout,
+    /// Powers of two that bring each channel's larger variance near 1.
     scales: Vec<V>,
-    sum: Square<V>,
-    difference: Square<V>,
+    balanced: Option<(Vec<V>, Determinants<V>)>,
+    method: Option<Method<V>>,
+}
+
+/// A formula that takes the difference first, so that its error is relative to `J`.
+enum Method<V> {
+    Real(Close<V, 1>),
+    Complex(Close<V, 2>),
+    /// Scratch for [`by_whitening`].
+    Dense(Square<V>, Square<V>),
 }
 
 impl<'a, V: Lanes> Careful<'a, V> {
     pub fn new(zero: V, layout: &'a Layout) -> Result<Self> {
-        let d = layout.d();
-        let (sum, difference) = (Square::new(zero, d)?, Square::new(zero, d)?);
-        Ok(Self { layout, scales: vec![zero; d], sum, difference })
+        Ok(Self { layout, scales: filled(zero, layout.d())?, balanced: None, method: None })
     }
 
-    pub fn compute(&mut self, x: Batch<'_, V>, y: Batch<'_, V>, _wanted: u64) -> V {
+    /// `J` in the `wanted` lanes, where the plain kernel gave none.
+    pub fn compute(&mut self, x: Batch<'_, V>, y: Batch<'_, V>, wanted: u64) -> Result<V> {
         vectorized!(x.record[0], {
-            let (layout, query, batch) = (self.layout, x.record, y.record);
-            let (d, zero) = (layout.d(), batch[0].splat(0.0));
-            let (x, y) = (x.summary(), y.summary());
+            let (layout, zero) = (self.layout, x.record[0].splat(0.0));
             let mut exponents = zero;
-            for i in 0..d {
+            for (i, scale) in self.scales.iter_mut().enumerate() {
                 let at = layout.diagonal(i);
-                let exponent = batch[at].max(query[at]).balancing_exponent();
-                (self.scales[i], exponents) = (exponent.exp2(), exponents + exponent);
+                let exponent = x.record[at].max(y.record[at]).balancing_exponent();
+                (*scale, exponents) = (exponent.exp2(), exponents + exponent);
             }
-            for (((i, j), &a), &b) in layout.cells().zip(query).zip(batch) {
-                let a = a * self.scales[i] * self.scales[j];
-                let b = b * self.scales[i] * self.scales[j];
-                self.sum[(j, i)] = a + b;
-                (self.difference[(i, j)], self.difference[(j, i)]) = (a - b, a - b);
+            // A pair whose variances are in range is here because it is close.
+            let (of_x, of_y) = (x.summary(), y.summary());
+            let mut close = (of_x.stein_cutoff + of_y.stein_cutoff).le(zero.splat(f64::MAX));
+            let mut plain = None;
+            if wanted & !V::bits(close) != 0 {
+                let value = *plain.insert(self.plain(x, y, exponents)?);
+                let cutoff = (of_x.cutoff + of_y.cutoff).min(zero.splat(max_cutoff(layout.d())));
+                close = close | !cutoff.lt(value);
+                if wanted & V::bits(close) == 0 {
+                    return Ok(value);
+                }
             }
-            self.sum.cholesky();
-            let mut sum = Determinant::one(zero);
-            for i in 0..d {
-                sum.reduce();
-                sum.mantissa = sum.mantissa * self.sum[(i, i)] * self.sum[(i, i)];
-            }
-            let exponent = sum.exponent - (exponents + exponents) + (x.exponent + y.exponent);
-            let plain = (sum.mantissa * (x.scale * y.scale)).ln_scaled(exponent);
-            let cutoff = (x.cutoff + y.cutoff).min(zero.splat(max_cutoff(d)));
-            let close = !cutoff.lt(plain);
-            if !V::any(close) {
-                return plain;
-            }
-            let (value, sound) = self.close(d);
-            let value = V::select(close & sound, value, plain);
-            // Lanes that are far apart may have failed, and a NaN in the padding would stay there.
-            self.sum.clear();
-            value
+            let (value, sound) = self.close(x.record, y.record)?;
+            let plain = match plain {
+                Some(plain) => plain,
+                None if wanted & !V::bits(sound) == 0 => return Ok(value),
+                None => self.plain(x, y, exponents)?,
+            };
+            Ok(V::select(close & sound, value, plain))
         })
     }
 
-    /// `J` from the factor of the sum and the difference, and the lanes in which no pivot of
-    /// `I - E²` came so near 0 as to spoil it.
+    /// The plain formula on the balanced matrices. `exponents` is the sum of those of the scales.
     #[inline(always)]
-    fn close(&mut self, d: usize) -> (V, V::Mask) {
-        let (one, rest) = (self.scales[0].splat(1.0), &mut self.sum);
-        self.difference.whiten(rest);
-        rest.set_upper_product(&self.difference, &self.difference, Shape::Full);
-        for j in 0..d {
-            self.scales[j] = rest[(j, j)];
-            for i in 0..j {
-                rest[(i, j)] = -rest[(i, j)];
-            }
-            rest[(j, j)] = one - rest[(j, j)];
+    fn plain(&mut self, x: Batch<'_, V>, y: Batch<'_, V>, exponents: V) -> Result<V> {
+        let (layout, scales) = (self.layout, &self.scales);
+        let (sum, determinants) = match &mut self.balanced {
+            Some(scratch) => scratch,
+            empty => empty
+                .insert((filled(exponents, layout.len())?, Determinants::new(exponents, layout)?)),
+        };
+        for ((((i, j), &a), &b), sum) in layout.cells().zip(x.record).zip(y.record).zip(&mut *sum) {
+            *sum = a * scales[i] * scales[j] + b * scales[i] * scales[j];
         }
-        rest.cholesky();
-        // Track how far each pivot falls short of 1, and how far the inverse of their product
-        // exceeds it: both are sums of positive terms.
-        let (mut excess, mut sound) = (one.splat(0.0), one.le(one));
-        for j in 0..d {
-            let mut short = self.scales[j];
-            for i in 0..j {
-                short = rest[(i, j)].mul_add(rest[(i, j)], short);
-            }
-            excess = (short / (one - short)).mul_add(one + excess, excess);
-            sound = sound & short.lt(one.splat(0.99));
-        }
-        (one.gather(|lane| 0.5 * excess.lanes()[lane].ln_1p()), sound)
+        let (sum, x, y) = (determinants.of(sum, Prefetcher::idle()), x.summary(), y.summary());
+        let exponent = sum.exponent - (exponents + exponents) + (x.exponent + y.exponent);
+        Ok((sum.mantissa * (x.scale * y.scale)).ln_scaled(exponent))
     }
+
+    /// `J`, and the lanes that are close enough for it to be trusted.
+    #[inline(always)]
+    fn close(&mut self, x: &[V], y: &[V]) -> Result<(V, V::Mask)> {
+        let (layout, d, zero) = (self.layout, self.layout.d(), x[0].splat(0.0));
+        let method = match &mut self.method {
+            Some(method) => method,
+            empty => empty.insert(match (V::WIDTH, layout.is_complex()) {
+                (1, _) => Method::Dense(Square::new(zero, d)?, Square::new(zero, d)?),
+                (_, false) => Method::Real(Close::new(zero, d)?),
+                (_, true) => Method::Complex(Close::new(zero, d / 2)?),
+            }),
+        };
+        Ok(match method {
+            Method::Real(close) => close.compute(layout, x, y, &self.scales),
+            Method::Complex(close) => close.compute(layout, x, y, &self.scales),
+            Method::Dense(sum, difference) => {
+                for (((i, j), &a), &b) in layout.cells().zip(x).zip(y) {
+                    let scale = self.scales[i] * self.scales[j];
+                    let (a, b) = (a * scale, b * scale);
+                    (sum[(j, i)], difference[(i, j)], difference[(j, i)]) = (a + b, a - b, a - b);
+                }
+                by_whitening(d, sum, difference, &mut self.scales)
+            }
+        })
+    }
+}
+
+/// For a batch of one, whose fast operations are those of [`Square`]: with `X + Y = L L'` and
+/// `E = L^-1 (X - Y) L^-T`, `J = -log det(I - E²)/2`. `diagonal` is scratch.
+fn by_whitening<V: Lanes>(
+    d: usize,
+    sum: &mut Square<V>,
+    difference: &mut Square<V>,
+    diagonal: &mut [V],
+) -> (V, V::Mask) {
+    let (one, rest) = (diagonal[0].splat(1.0), sum);
+    rest.cholesky();
+    difference.whiten(rest);
+    rest.set_upper_product(difference, difference, Shape::Full);
+    for j in 0..d {
+        diagonal[j] = rest[(j, j)];
+        for i in 0..j {
+            rest[(i, j)] = -rest[(i, j)];
+        }
+        rest[(j, j)] = one - rest[(j, j)];
+    }
+    rest.cholesky();
+    // Track how far each pivot falls short of 1, and how far the inverse of their product
+    // exceeds it: both are sums of positive terms.
+    let (mut excess, mut sound) = (one.splat(0.0), one.le(one));
+    for j in 0..d {
+        let mut short = diagonal[j];
+        for i in 0..j {
+            short = rest[(i, j)].mul_add(rest[(i, j)], short);
+        }
+        let own = short / (one - short);
+        excess = own.mul_add(one + excess, excess);
+        sound = sound & short.lt(one) & own.lt(one.splat(MAX_EXCESS));
+    }
+    if V::any(!sound) {
+        // A NaN in the padding would stay there.
+        rest.clear();
+        difference.clear();
+    }
+    (excess.ln_1p() * one.splat(0.5), sound)
 }

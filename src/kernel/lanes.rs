@@ -107,9 +107,19 @@ pub(crate) unsafe trait Lanes:
     /// `ln(1 + self)`, to a few units in its own last place however small `self` is.
     #[inline(always)]
     fn ln_1p(self) -> Self {
+        // Here five terms of the series are enough, and they need no division.
+        let small = self.abs().lt(self.splat(5e-4));
+        let mut series = self.splat(0.2);
+        for coefficient in [-0.25, 1.0 / 3.0, -0.5] {
+            series = series.mul_add(self, self.splat(coefficient));
+        }
+        let series = series.mul_add(self * self, self);
+        if !Self::any(!small) {
+            return series;
+        }
         let (zero, one) = (self.splat(0.0), self.splat(1.0));
         let rounded = one + self;
-        rounded.ln_scaled(zero) + (self - (rounded - one)) / rounded
+        Self::select(small, series, rounded.ln_scaled(zero) + (self - (rounded - one)) / rounded)
     }
 
     /// For a positive number, subnormal or not, an `e` that brings `self 2^2e` near 1.

@@ -5,6 +5,10 @@
 //! The rest is cut into 3 x 3 tiles, taken down each column of tiles from the diagonal. Within any
 //! piece the order is column by column.
 //!
+//! The real form `[[A, -B], [B, A]]` of a complex matrix starts with the lower triangles of `A` and
+//! `B`, row by row and by turns, which is all that [`crout`](super::crout) reads. The entries that
+//! only repeat those come last.
+//!
 //! A batch of one has the order of [`packed`] instead.
 
 use super::Level;
@@ -17,16 +21,27 @@ pub(crate) struct Layout {
     d: usize,
     /// Whether these are the real forms of complex matrices.
     complex: bool,
-    dense: bool,
     cells: Vec<[u16; 2]>,
+    /// The positions of the diagonal entries.
+    diagonal: Vec<usize>,
 }
 
 impl Layout {
     pub fn new(d: usize, complex: bool, Level { dense, .. }: Level) -> Result<Self> {
         let mut cells = reserved(triangle(d))?;
+        let mut diagonal = reserved(d)?;
         if dense {
             packed::list_cells(d, complex, &mut cells);
+            diagonal.extend((0..d).map(|i| packed::diagonal(d, complex, i)));
+        } else if complex {
+            let c = d as u16 / 2;
+            let lower = || (0..c).flat_map(|i| (0..=i).map(move |j| (i, j)));
+            cells.extend(lower().flat_map(|(i, j)| [[i, j], [c + i, j]]));
+            cells.extend(lower().map(|(i, j)| [c + i, c + j]));
+            cells.extend(lower().filter(|(i, j)| i != j).map(|(i, j)| [c + j, i]));
+            diagonal.extend((0..cells.len()).filter(|&at| cells[at][0] == cells[at][1]));
         } else {
+            diagonal.extend((0..d).map(|i| position(d, i, i)));
             cells.resize(triangle(d), [0, 0]);
             for j in 0..d {
                 for i in j..d {
@@ -34,7 +49,7 @@ impl Layout {
                 }
             }
         }
-        Ok(Self { d, complex, dense, cells })
+        Ok(Self { d, complex, cells, diagonal })
     }
 
     pub fn is_complex(&self) -> bool {
@@ -61,7 +76,7 @@ impl Layout {
     /// The position of the diagonal entry `i`.
     #[inline(always)]
     pub fn diagonal(&self, i: usize) -> usize {
-        if self.dense { packed::diagonal(self.d, self.complex, i) } else { position(self.d, i, i) }
+        self.diagonal[i]
     }
 }
 
@@ -71,9 +86,9 @@ pub(crate) const fn triangle(d: usize) -> usize {
     d * (d + 1) / 2
 }
 
-/// The position of entry `(i, j)`, with `i >= j`.
-#[inline]
-fn position(d: usize, i: usize, j: usize) -> usize {
+/// The position of entry `(i, j)`, with `i >= j`, in a batch of several real matrices.
+#[inline(always)]
+pub(crate) const fn position(d: usize, i: usize, j: usize) -> usize {
     let lead = d % 3;
     if i < lead {
         return i + j;

@@ -10,7 +10,7 @@
 //! Within a diagonal tile, elimination multiplies through by the pivot instead of dividing by it.
 //! That rounds no worse, and turns a chain of three divisions into three that run side by side.
 
-use super::{Lanes, triangle};
+use super::{Lanes, Prefetcher, triangle};
 use crate::interrupt;
 
 /// Yields a packed matrix's entries in order.
@@ -55,7 +55,7 @@ impl<V: Lanes> Determinant<V> {
     }
 
     #[inline(always)]
-    fn require_positive(&mut self, minor: V) {
+    pub(super) fn require_positive(&mut self, minor: V) {
         self.definite = self.definite & minor.splat(0.0).lt(minor);
     }
 
@@ -233,10 +233,54 @@ pub(crate) fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
     ldl.determinant
 }
 
-/// The determinants of one packed batch, of any size.
-pub(crate) fn determinant<V: Lanes>(d: usize, batch: &[V], scratch: &mut [V]) -> Determinant<V> {
+/// Calls `small::<V, D, LEAD>` for a size up to 8, as [`unrolled`] takes them, or else evaluates
+/// `large`.
+macro_rules! by_size {
+    ($d:expr, $small:ident::<$vector:ty>$arguments:tt, $large:expr) => {
+        match $d {
+            1 => $small::<$vector, 1, 1>$arguments,
+            2 => $small::<$vector, 2, 2>$arguments,
+            3 => $small::<$vector, 3, 0>$arguments,
+            4 => $small::<$vector, 4, 1>$arguments,
+            5 => $small::<$vector, 5, 2>$arguments,
+            6 => $small::<$vector, 6, 0>$arguments,
+            7 => $small::<$vector, 7, 1>$arguments,
+            8 => $small::<$vector, 8, 2>$arguments,
+            _ => $large,
+        }
+    };
+}
+pub(crate) use by_size;
+
+/// The steps that a prefetcher takes over so many entries: about one for each cache line of the
+/// square matrices that they stand for.
+#[inline(always)]
+pub(crate) fn prefetch_steps<V: Lanes>(entries: usize) -> usize {
+    (entries * V::WIDTH).div_ceil(4)
+}
+
+/// A batch's entries, with steps of a prefetcher between them.
+struct Prefetching<'a, V>(&'a [V], Prefetcher);
+
+impl<V: Lanes> Source<V> for Prefetching<'_, V> {
+    #[inline(always)]
+    fn take<const N: usize>(&mut self) -> [V; N] {
+        for _ in 0..prefetch_steps::<V>(N) {
+            self.1.step();
+        }
+        self.0.take()
+    }
+}
+
+/// The determinants of one packed batch, of any size. `ahead` takes [`prefetch_steps`] meanwhile.
+pub(super) fn determinant<V: Lanes>(
+    d: usize,
+    batch: &[V],
+    ahead: Prefetcher,
+    scratch: &mut [V],
+) -> Determinant<V> {
     super::vectorized!(batch[0], {
-        let zero = batch[0].splat(0.0);
+        let (zero, batch) = (batch[0].splat(0.0), Prefetching(batch, ahead));
         let mut determinant = match d % 3 {
             0 => factorise::<V, 0>(zero, d, batch, scratch),
             1 => factorise::<V, 1>(zero, d, batch, scratch),
@@ -244,5 +288,44 @@ pub(crate) fn determinant<V: Lanes>(d: usize, batch: &[V], scratch: &mut [V]) ->
         };
         determinant.reduce();
         determinant
+    })
+}
+
+/// The entries of one batch plus those of another.
+struct Sum<'a, V>(&'a [V], &'a [V]);
+
+impl<V: Lanes> Source<V> for Sum<'_, V> {
+    #[inline(always)]
+    fn take<const N: usize>(&mut self) -> [V; N] {
+        let (mut entries, others) = (self.0.take::<N>(), self.1.take::<N>());
+        for k in 0..N {
+            entries[k] = entries[k] + others[k];
+        }
+        entries
+    }
+}
+
+/// The determinants of the sum of two packed batches.
+pub(super) fn determinant_of_sum<V: Lanes>(
+    d: usize,
+    x: &[V],
+    y: &[V],
+    scratch: &mut [V],
+) -> Determinant<V> {
+    #[inline(always)]
+    fn small<V: Lanes, const D: usize, const LEAD: usize>(x: &[V], y: &[V]) -> Determinant<V> {
+        unrolled::<V, D, LEAD>(x[0].splat(0.0), Sum(&x[..triangle(D)], &y[..triangle(D)]))
+    }
+    super::vectorized!(x[0], {
+        let zero = x[0].splat(0.0);
+        by_size!(
+            d,
+            small::<V>(x, y),
+            match d % 3 {
+                0 => factorise::<V, 0>(zero, d, Sum(x, y), scratch),
+                1 => factorise::<V, 1>(zero, d, Sum(x, y), scratch),
+                _ => factorise::<V, 2>(zero, d, Sum(x, y), scratch),
+            }
+        )
     })
 }

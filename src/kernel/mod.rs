@@ -3,6 +3,7 @@
 //! A small factorisation does not vectorise within itself, so each lane holds a different matrix.
 //! A *batch* is as many matrices as there are lanes, stored entry by entry.
 
+pub(crate) mod crout;
 pub(crate) mod dense;
 mod determinants;
 mod eigenvectors;
@@ -11,6 +12,7 @@ mod lanes;
 mod layout;
 pub(crate) mod ldl;
 pub(crate) mod level;
+pub(crate) mod multiword;
 mod prefetch;
 mod shuffle;
 mod simd;
@@ -21,7 +23,7 @@ mod twice;
 pub(crate) use determinants::Determinants;
 pub(crate) use eigenvectors::align;
 pub(crate) use lanes::{Lanes, vectorized};
-pub(crate) use layout::{Layout, triangle};
+pub(crate) use layout::{Layout, position, triangle};
 pub use level::Level;
 pub(crate) use level::dispatch;
 pub(crate) use prefetch::Prefetcher;

@@ -1,6 +1,7 @@
 //! Fetches memory that will be needed next, evenly over the steps of a loop that needs none.
 //! Without it a pass over fresh data waits on memory while the multipliers idle, then the reverse.
 
+#[derive(Clone, Copy)]
 pub(crate) struct Prefetcher {
     next: *const i8,
     bytes: usize,
@@ -10,6 +11,12 @@ impl Prefetcher {
     #[inline(always)]
     pub fn new(values: &[f64], steps: usize) -> Self {
         Self { next: values.as_ptr().cast(), bytes: size_of_val(values) / steps.max(1) }
+    }
+
+    /// One with nothing to fetch. It stays at a valid address, since others cost a page walk.
+    #[inline(always)]
+    pub fn idle() -> Self {
+        Self::new(&[0.0], usize::MAX)
     }
 
     /// Stable Rust has the instruction for x86 alone; elsewhere this does nothing.

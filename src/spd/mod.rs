@@ -59,7 +59,6 @@ pub fn is_spd(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Vec<bool>> {
 }
 
 /// Fails as [`SpdSet::new`] would, but keeps no packed copy.
-#[cfg(feature = "python")]
 pub(crate) fn check_definite(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> {
     let first = is_spd(stack, executor)?.iter().position(|&valid| !valid);
     first.map_or(Ok(()), |index| Err(diagnose::diagnose(&stack, index)))
@@ -192,22 +191,26 @@ impl SpdSet {
 /// change no digit, and keep the arithmetic in range whatever the channels' units.
 pub(crate) struct BalancedFactor<V> {
     pub factor: Square<V>,
-    /// The exponents of `S`.
-    pub exponents: Vec<V>,
+    /// `S^-1`.
+    inverse_scales: Vec<V>,
     /// `S`.
     pub scales: Vec<V>,
 }
 
 impl<V: Lanes> BalancedFactor<V> {
     pub fn new(zero: V, d: usize) -> Result<Self> {
-        Ok(Self { factor: Square::new(zero, d)?, exponents: vec![zero; d], scales: vec![zero; d] })
+        Ok(Self {
+            factor: Square::new(zero, d)?,
+            inverse_scales: vec![zero; d],
+            scales: vec![zero; d],
+        })
     }
 
     pub fn compute(&mut self, layout: &Layout, packed: &[V]) {
         vectorized!(packed[0], {
             for i in 0..layout.d() {
-                self.exponents[i] = packed[layout.diagonal(i)].balancing_exponent();
-                self.scales[i] = self.exponents[i].exp2();
+                let exponent = packed[layout.diagonal(i)].balancing_exponent();
+                (self.scales[i], self.inverse_scales[i]) = (exponent.exp2(), (-exponent).exp2());
             }
             for ((i, j), &entry) in layout.cells().zip(packed) {
                 self.factor[(j, i)] = entry * self.scales[i] * self.scales[j];
@@ -219,6 +222,6 @@ impl<V: Lanes> BalancedFactor<V> {
     /// Entry `(i, j)`, with `i >= j`, of the lower Cholesky factor of `X` itself.
     #[inline(always)]
     pub fn lower(&self, i: usize, j: usize) -> V {
-        self.factor[(j, i)] * (-self.exponents[i]).exp2()
+        self.factor[(j, i)] * self.inverse_scales[i]
     }
 }

@@ -23,7 +23,7 @@ fn covariances_match_the_definition() {
         for executor in every_level() {
             let mut out = vec![f64::NAN; 2 * d * d];
             spdiv::covariances(&signals[..], d, samples, &mut out, &executor).unwrap();
-            assert_close(&out, &expected, 1e-12, &(executor.level(), d, samples));
+            assert_matrices_close(&out, &expected, d, 1e-12, &(executor.level(), d, samples));
         }
     }
 }

@@ -41,7 +41,13 @@ fn functions_match_jacobi_at_every_size_and_level() {
                 let (entries, mut out) = (flat(input), vec![f64::NAN; 11 * d * d]);
                 let stack = Stack::real(&entries[..], d).unwrap();
                 spdiv::apply(function, stack, &mut out, &executor).unwrap();
-                assert_close(&out, &flat(&expected), 1e-9, &(function, d, executor.level()));
+                assert_matrices_close(
+                    &out,
+                    &flat(&expected),
+                    d,
+                    1e-9,
+                    &(function, d, executor.level()),
+                );
             }
         }
     }
@@ -60,7 +66,7 @@ fn half_a_tangent_vector_leads_to_the_middle_of_the_geodesic() {
             let (mut found, mut middle) = (entries.clone(), entries.clone());
             spdiv::from_tangent_vectors(geometry, &vectors, start, &mut found, executor).unwrap();
             spdiv::geodesic(geometry, start, x, &[0.5], &mut middle, executor).unwrap();
-            assert_close(&found, &middle, 1e-10, &(geometry, executor.level()));
+            assert_matrices_close(&found, &middle, d, 1e-10, &(geometry, executor.level()));
         }
     }
 }

@@ -4,7 +4,7 @@ mod descriptor;
 mod divergence;
 mod executor;
 mod function;
-mod laws;
+mod matrices;
 mod mean;
 mod reduce;
 mod spd;

@@ -22,7 +22,10 @@ fn a_bad_matrix_is_found_in_any_lane() {
             spoil(&mut stack[index]);
             // nalgebra stores columns first.
             stack[index].transpose_mut();
-            let found = SpdSet::new(Stack::real(&flat(&stack)[..], 5).unwrap(), &executor);
+            let entries = flat(&stack);
+            let stack = Stack::real(&entries[..], 5).unwrap();
+            assert_eq!(spdiv::is_spd(stack, &executor), Ok((0..11).map(|k| k != index).collect()));
+            let found = SpdSet::new(stack, &executor);
             assert_eq!(found.err(), Some(Error::Matrix { index, cause }));
         }
     }

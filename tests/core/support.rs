@@ -1,3 +1,5 @@
+use std::fmt::Debug;
+
 use nalgebra::DMatrix;
 use spdiv::{Executor, Level, Metric, Prepared, Stack};
 
@@ -69,17 +71,38 @@ pub fn log(x: &Matrix) -> Matrix {
     svd.recompose().unwrap()
 }
 
+/// Each value is within `tolerance` of its own size.
 #[track_caller]
-pub fn assert_close(
+pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64, context: &dyn Debug) {
+    assert_within(found, expected, |at| tolerance * expected[at].abs(), context);
+}
+
+/// For `d` x `d` matrices, whose entries may be 0: each is within `tolerance` of its own matrix's
+/// largest.
+#[track_caller]
+pub fn assert_matrices_close(
     found: &[f64],
     expected: &[f64],
+    d: usize,
     tolerance: f64,
-    context: &dyn std::fmt::Debug,
+    context: &dyn Debug,
+) {
+    let largest = |all: &[f64]| all.iter().fold(0.0, |most: f64, entry| most.max(entry.abs()));
+    let sizes: Vec<f64> = expected.chunks(d * d).map(largest).collect();
+    let allowed = |at: usize| tolerance * sizes[at / (d * d)];
+    assert_within(found, expected, allowed, context);
+}
+
+#[track_caller]
+fn assert_within(
+    found: &[f64],
+    expected: &[f64],
+    allowed: impl Fn(usize) -> f64,
+    context: &dyn Debug,
 ) {
     assert_eq!(found.len(), expected.len());
-    let scale = expected.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
     for (at, (found, expected)) in found.iter().zip(expected).enumerate() {
-        let close = (found - expected).abs() <= tolerance * scale;
+        let close = (found - expected).abs() <= allowed(at);
         assert!(close, "{found} is not {expected}, at {at} of {context:?}");
     }
 }

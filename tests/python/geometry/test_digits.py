@@ -98,6 +98,14 @@ def test_close_pairs_among_others_in_one_call():
         np.testing.assert_array_equal(spdiv.pairwise(X, Y, metric), each)
 
 
+@pytest.mark.parametrize("size", [1e-5, 1e-7, 1e-9, 1e-11, 1e-13, 1e-15])
+def test_close_well_conditioned_pairs_keep_every_digit(size):
+    rng = np.random.default_rng(3)
+    A = conditioned(7, 10, rng)
+    for B in nearby(A, size, rng), A * (1 + size):
+        assert values(A, B, AFFINE) == pytest.approx(exact(A, B, AFFINE), rel=2e-14, abs=0)
+
+
 def test_many_small_eigenvalues_at_a_large_size():
     """With whole numbers, both matrices are exact, and J follows from the stretches alone."""
     d, rng = 256, np.random.default_rng(1)

@@ -3,11 +3,21 @@
 //! A Cholesky factorisation that succeeds proves little: rounding lets most singular matrices
 //! through. The test here is that the matrix stays definite when its diagonal shrinks by a factor
 //! `1 - tau`, which says that, scaled to a unit diagonal, it has no eigenvalue under `tau`.
+//!
+//! That second factorisation is skipped if the first leaves no doubt. The scaled matrix's
+//! eigenvalues sum to `d`, so any `d - 1` of them have a product under `e`, and the least is over
+//! the determinant divided by `e`.
 
+mod small;
+
+use std::f64::consts::E;
+
+use self::small::pack_small;
 use super::diagnose::{ASYMMETRY, diagnose};
 use super::{SUMMARY_LEN, Summary};
 use crate::error::Result;
 use crate::kernel::dense::{floats, floats_mut, packed};
+use crate::kernel::ldl::{self, Determinant};
 use crate::kernel::{Determinants, Lanes, Layout, Prefetcher, interleave, vectorized};
 use crate::memory::filled;
 use crate::stack::Stack;
@@ -15,6 +25,9 @@ use crate::stack::Stack;
 /// Pivots lie between `tau` times the diagonal and the diagonal. With the diagonal in this range,
 /// a product of five is a normal number.
 const SAFE_VARIANCES: [f64; 2] = [1e-44, 1e58];
+/// A scaled determinant over this leaves no doubt. Its bound on the least eigenvalue is far above
+/// any `tau`, and its bound on the trace of the inverse adds at most a tenth to a cutoff.
+const AMPLE_DETERMINANT: f64 = 1e-3;
 
 /// Validates and packs the matrices from `first` on, as many as `out` has room for.
 pub(crate) fn pack<V: Lanes>(
@@ -36,6 +49,7 @@ pub(crate) fn packing_cost(d: usize) -> f64 {
 pub(crate) struct Packer<'a, V> {
     stack: Stack<'a>,
     layout: &'a Layout,
+    tau: f64,
     /// A batch's numbers in double precision, if the stack's are not.
     widened: Vec<f64>,
     /// The same numbers, with a matrix in each lane.
@@ -53,6 +67,7 @@ impl<'a, V: Lanes> Packer<'a, V> {
         Ok(Self {
             stack,
             layout,
+            tau: stack.least_eigenvalue(),
             widened: filled(0.0, stack.widened_len() * V::WIDTH.min(stack.len()))?,
             interleaved: filled(zero, if V::WIDTH > 1 { stack.stride() } else { 0 })?,
             slack: filled(zero, d)?,
@@ -77,15 +92,16 @@ impl<'a, V: Lanes> Packer<'a, V> {
     /// Writes the record of the batch that starts at `first`, and returns a bit for each lane whose
     /// matrix is not valid. Spare lanes repeat the stack's last matrix.
     pub fn pack_batch(&mut self, first: usize, record: &mut [V]) -> Result<u64> {
+        let real_lanes = V::WIDTH > 1 && !self.layout.is_complex();
+        if real_lanes && ldl::by_size!(self.layout.d(), pack_small::<V>(self, first, record), false)
+        {
+            return Ok(0);
+        }
         vectorized!(record[0], {
             let (layout, zero) = (self.layout, record[0].splat(0.0));
             let (entries, summary) = record.split_at_mut(layout.len());
             let symmetric = self.symmetrise(first, entries);
-            let mut in_range = zero.le(zero);
-            for &variance in &self.variances {
-                let (least, most) = (zero.splat(SAFE_VARIANCES[0]), zero.splat(SAFE_VARIANCES[1]));
-                in_range = in_range & least.lt(variance) & variance.lt(most);
-            }
+            let in_range = in_range(&self.variances);
 
             // Powers of two change no digit, so lanes that needed none get the same result.
             let mut exponents = zero;
@@ -106,23 +122,23 @@ impl<'a, V: Lanes> Packer<'a, V> {
                 entries
             };
 
-            let tau = self.stack.least_eigenvalue();
-            for (i, &variance) in self.variances.iter().enumerate() {
-                entries[layout.diagonal(i)] = variance.neg_mul_add(zero.splat(tau), variance);
+            // The factorisation reads no new memory, so the next batch is fetched meanwhile.
+            let (tau, steps) = (self.tau, ldl::prefetch_steps::<V>(layout.len()));
+            let ahead = later_batch::<V>(&self.stack, first, steps);
+            let mut whole = self.determinants.of(entries, ahead);
+            let mut evidence = Evidence::of(&self.variances, whole);
+            if V::any(!evidence.definite) {
+                for (i, &variance) in self.variances.iter().enumerate() {
+                    entries[layout.diagonal(i)] = variance.neg_mul_add(zero.splat(tau), variance);
+                }
+                evidence.add(whole, self.determinants.of(entries, Prefetcher::idle()), tau);
+                for (i, &variance) in self.variances.iter().enumerate() {
+                    entries[layout.diagonal(i)] = variance;
+                }
             }
-            let shrunk = self.determinants.of(entries);
-            for (i, &variance) in self.variances.iter().enumerate() {
-                entries[layout.diagonal(i)] = variance;
-            }
-            let mut whole = self.determinants.of(entries);
-
-            // To first order in tau, the determinant shrinks by tau times this trace.
-            let ratio = whole.mantissa / shrunk.mantissa;
-            let log_ratio = ratio.ln_scaled(whole.exponent - shrunk.exponent);
-            let inverse_trace = log_ratio.abs() * zero.splat(1.0 / tau);
             whole.exponent = whole.exponent - (exponents + exponents);
-            Summary::new(layout.d(), whole, inverse_trace, in_range).write(summary);
-            Ok(V::bits(!(symmetric & whole.definite & shrunk.definite)))
+            Summary::new(layout.d(), whole, evidence.inverse_trace, in_range).write(summary);
+            Ok(V::bits(!(symmetric & evidence.definite)))
         })
     }
 
@@ -149,28 +165,94 @@ impl<'a, V: Lanes> Packer<'a, V> {
                 packed::symmetrise(given, floats(&self.slack), complex, floats_mut(entries));
             return zero.lt(zero.splat(agree.into()));
         }
-        // The rest of a batch's work reads no new memory, so fetch the next batch meanwhile.
-        let next = stack.in_place(first + V::WIDTH..first + 2 * V::WIDTH);
-        let mut ahead = Prefetcher::new(next.unwrap_or(given), entries.len());
         let (slack, mut symmetric) = (&self.slack[..], zero.le(zero));
+        if !complex {
+            for ((i, j), entry) in self.layout.cells().zip(entries) {
+                let (lower, mirror) = (numbers[i * c + j], numbers[j * c + i]);
+                *entry = midpoint(lower, mirror, slack[i] * slack[j], &mut symmetric);
+            }
+            return symmetric;
+        }
         for ((i, j), entry) in self.layout.cells().zip(entries) {
-            ahead.step();
-            let (lower, mirror) = match (complex, i < c, j < c) {
-                (false, ..) => (numbers[i * c + j], numbers[j * c + i]),
-                // The real form of `A + iB` is `[[A, -B], [B, A]]`.
-                (true, false, true) => {
-                    (numbers[2 * ((i - c) * c + j) + 1], -numbers[2 * (j * c + i - c) + 1])
-                }
-                (true, top, _) => {
-                    let (i, j) = if top { (i, j) } else { (i - c, j - c) };
-                    (numbers[2 * (i * c + j)], numbers[2 * (j * c + i)])
-                }
+            // The real form of `A + iB` is `[[A, -B], [B, A]]`.
+            let (lower, mirror) = if i >= c && j < c {
+                (numbers[2 * ((i - c) * c + j) + 1], -numbers[2 * (j * c + i - c) + 1])
+            } else {
+                let (i, j) = if i < c { (i, j) } else { (i - c, j - c) };
+                (numbers[2 * (i * c + j)], numbers[2 * (j * c + i)])
             };
-            let gap = mirror - lower;
-            // NaN and infinite entries fail this too.
-            symmetric = symmetric & gap.abs().le(slack[i] * slack[j]);
-            *entry = gap.mul_add(zero.splat(0.5), lower);
+            *entry = midpoint(lower, mirror, slack[i] * slack[j], &mut symmetric);
         }
         symmetric
+    }
+}
+
+/// Fetches a batch after the one that starts at `first`, in so many steps: the next one, unless
+/// memory could not deliver it in time (`cargo bench -- paired`).
+#[inline(always)]
+fn later_batch<V: Lanes>(stack: &Stack<'_>, first: usize, steps: usize) -> Prefetcher {
+    let start = first + V::WIDTH * if stack.size() <= 12 { 8 } else { 1 };
+    let next = stack.in_place(start..start + V::WIDTH);
+    next.map_or(Prefetcher::idle(), |next| Prefetcher::new(next, steps))
+}
+
+/// The lanes whose variances are all within [`SAFE_VARIANCES`].
+#[inline(always)]
+fn in_range<V: Lanes>(variances: &[V]) -> V::Mask {
+    let [least, most] = SAFE_VARIANCES;
+    let (least, most) = (variances[0].splat(least), variances[0].splat(most));
+    let mut in_range = least.le(most);
+    for &variance in variances {
+        in_range = in_range & least.lt(variance) & variance.lt(most);
+    }
+    in_range
+}
+
+/// The mean of an entry and its mirror image. It clears the lanes of `symmetric` in which they
+/// differ by over `slack`, or are not finite.
+#[inline(always)]
+fn midpoint<V: Lanes>(lower: V, mirror: V, slack: V, symmetric: &mut V::Mask) -> V {
+    let gap = mirror - lower;
+    *symmetric = *symmetric & gap.abs().le(slack);
+    gap.mul_add(gap.splat(0.5), lower)
+}
+
+/// What is known of a batch, scaled to a unit diagonal.
+struct Evidence<V: Lanes> {
+    /// The lanes that are proved to have no eigenvalue under `tau`.
+    definite: V::Mask,
+    /// In those, the trace of the inverse, or a bound on it.
+    inverse_trace: V,
+}
+
+impl<V: Lanes> Evidence<V> {
+    /// What the determinant alone proves.
+    #[inline(always)]
+    fn of(variances: &[V], whole: Determinant<V>) -> Self {
+        let zero = whole.mantissa.splat(0.0);
+        let mut diagonal = Determinant::one(zero);
+        for variances in variances.chunks(5) {
+            for &variance in variances {
+                diagonal.mantissa = diagonal.mantissa * variance;
+            }
+            diagonal.reduce();
+        }
+        let exponent = (diagonal.exponent - whole.exponent).min(zero.splat(64.0));
+        let inverse = diagonal.mantissa / whole.mantissa * exponent.exp2();
+        Self {
+            definite: whole.definite & inverse.lt(zero.splat(1.0 / AMPLE_DETERMINANT)),
+            inverse_trace: inverse * zero.splat(E * variances.len() as f64),
+        }
+    }
+
+    /// Settles the other lanes, from their determinant once the diagonal has shrunk.
+    #[inline(always)]
+    fn add(&mut self, whole: Determinant<V>, shrunk: Determinant<V>, tau: f64) {
+        // To first order in tau, the log-determinant falls by tau times the trace of the inverse.
+        let ratio = whole.mantissa / shrunk.mantissa;
+        let trace =
+            ratio.ln_scaled(whole.exponent - shrunk.exponent).abs() * ratio.splat(1.0 / tau);
+        self.inverse_trace = V::select(self.definite, self.inverse_trace, trace);
+        self.definite = self.definite | (whole.definite & shrunk.definite);
     }
 }

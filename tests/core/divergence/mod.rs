@@ -1,3 +1,7 @@
+mod laws;
+mod precisions;
+
+use nalgebra::DVector;
 use spdiv::Metric;
 
 use crate::support::*;
@@ -18,22 +22,33 @@ fn stein_matches_its_scalar_twin_at_every_size_and_lane_remainder() {
     }
 }
 
-fn by_nalgebra(metric: Metric, x: &Matrix, y: &Matrix) -> f64 {
-    let t = whiten(x, y).symmetric_eigenvalues().map(f64::ln);
-    match metric {
-        Metric::Stein => t.map(|t| (t / 2.0).cosh().ln()).sum(),
-        Metric::Logdet => by_nalgebra(Metric::Stein, x, y).sqrt(),
+/// The value from the logarithms of the eigenvalues of `X Y^-1`, if it depends on those alone.
+fn of_logs(metric: Metric, t: &DVector<f64>) -> Option<f64> {
+    let cosh_m1 = |t: f64| 2.0 * (t / 2.0).sinh().powi(2);
+    let sinh_less_t =
+        |t: f64| if t.abs() < 1e-3 { t.powi(3) * (20.0 + t * t) / 120.0 } else { t.sinh() - t };
+    Some(match metric {
+        Metric::Stein => t.map(|t| cosh_m1(t / 2.0).ln_1p()).sum(),
+        Metric::Logdet => of_logs(Metric::Stein, t)?.sqrt(),
         Metric::Riemann => t.norm(),
         Metric::Thompson => t.amax(),
+        Metric::Kullback => t.map(|t| cosh_m1(t) + sinh_less_t(t)).sum() / 2.0,
+        Metric::KullbackSym => t.map(cosh_m1).sum(),
+        _ => return None,
+    })
+}
+
+fn by_nalgebra(metric: Metric, x: &Matrix, y: &Matrix) -> f64 {
+    match metric {
         Metric::LogEuclid => (log(x) - log(y)).norm(),
-        Metric::Kullback => t.map(|t| t.exp_m1() - t).sum() / 2.0,
-        Metric::KullbackSym => t.map(|t| t.cosh() - 1.0).sum(),
         Metric::Euclid => (x - y).norm(),
         Metric::Wasserstein => {
             let [a, b] = [x, y].map(|m| m.clone().cholesky().unwrap().l());
             (x.trace() + y.trace() - 2.0 * (a.transpose() * b).singular_values().sum()).sqrt()
         }
-        other => panic!("{other:?} needs a formula here"),
+        _ => {
+            of_logs(metric, &whiten(x, y).symmetric_eigenvalues().map(f64::ln)).expect("a formula")
+        }
     }
 }
 
@@ -57,7 +72,11 @@ fn every_metric_matches_nalgebra() {
 fn close_pairs_keep_their_digits_in_every_lane_and_at_every_scale() {
     let step = 2f64.powi(-36);
     let t = step.ln_1p();
-    for (d, scale) in [(1, 1.0), (5, 1.0), (17, 1.0), (4, 2f64.powi(-900)), (10, 2f64.powi(900))] {
+    for (d, scale) in (1..=7)
+        .chain([17, 40])
+        .map(|d| (d, 1.0))
+        .chain([(4, 2f64.powi(-900)), (10, 2f64.powi(900))])
+    {
         let x: Vec<_> =
             matrices(9, d, 5).iter().map(|m| m.map(|e| (e * 256.0).round() * scale)).collect();
         let y: Vec<_> = x.iter().map(|m| m * (1.0 + step)).collect();
@@ -67,6 +86,7 @@ fn close_pairs_keep_their_digits_in_every_lane_and_at_every_scale() {
             (Metric::Riemann, squares.sqrt()),
             (Metric::Thompson, t),
             (Metric::KullbackSym, squares / 2.0),
+            (Metric::Kullback, squares / 4.0 * (1.0 - t / 3.0)),
         ] {
             for executor in every_level() {
                 let found = pairwise(&x, &y, metric, &executor).diagonal();

@@ -1,3 +1,5 @@
+mod shapes;
+
 use spdiv::{Error, Executor, Groups, Metric};
 
 use crate::support::*;

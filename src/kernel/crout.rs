@@ -1,0 +1,215 @@
+//! LDL' by rows on entries that are more than one number, one matrix in each lane.
+//!
+//! An entry here fills several registers, so a tile is two columns wide, not the three of
+//! [`ldl`](super::ldl). The lower triangle is stored row by row, and `U = L D` overwrites it.
+
+use super::ldl::Determinant;
+use super::{Lanes, triangle};
+use crate::interrupt;
+
+/// A real number `[x]` or a complex one `[re, im]`.
+pub(crate) trait Scalar<V>: Copy {
+    fn re(self) -> V;
+    fn add(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+    /// `self * b + c`.
+    fn mul_add(self, b: Self, c: Self) -> Self;
+    /// The conjugate times a real number.
+    fn conjugate_times(self, factor: V) -> Self;
+    /// The same, plus `c`.
+    fn conjugate_mul_add(self, factor: V, c: Self) -> Self;
+}
+
+impl<V: Lanes> Scalar<V> for [V; 1] {
+    #[inline(always)]
+    fn re(self) -> V {
+        self[0]
+    }
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        [self[0] + other[0]]
+    }
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        [self[0] * other[0]]
+    }
+    #[inline(always)]
+    fn mul_add(self, b: Self, c: Self) -> Self {
+        [self[0].mul_add(b[0], c[0])]
+    }
+    #[inline(always)]
+    fn conjugate_times(self, factor: V) -> Self {
+        [self[0] * factor]
+    }
+    #[inline(always)]
+    fn conjugate_mul_add(self, factor: V, c: Self) -> Self {
+        [self[0].mul_add(factor, c[0])]
+    }
+}
+
+impl<V: Lanes> Scalar<V> for [V; 2] {
+    #[inline(always)]
+    fn re(self) -> V {
+        self[0]
+    }
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        [self[0] + other[0], self[1] + other[1]]
+    }
+    #[inline(always)]
+    fn mul(self, [re, im]: Self) -> Self {
+        [self[1].neg_mul_add(im, self[0] * re), self[1].mul_add(re, self[0] * im)]
+    }
+    #[inline(always)]
+    fn mul_add(self, [re, im]: Self, c: Self) -> Self {
+        [
+            self[1].neg_mul_add(im, self[0].mul_add(re, c[0])),
+            self[1].mul_add(re, self[0].mul_add(im, c[1])),
+        ]
+    }
+    #[inline(always)]
+    fn conjugate_times(self, factor: V) -> Self {
+        [self[0] * factor, self[1] * -factor]
+    }
+    #[inline(always)]
+    fn conjugate_mul_add(self, factor: V, c: Self) -> Self {
+        [self[0].mul_add(factor, c[0]), self[1].neg_mul_add(factor, c[1])]
+    }
+}
+
+/// The arithmetic of elimination.
+pub(crate) trait Element<V>: Copy {
+    /// What is kept of a diagonal entry, to divide by it.
+    type Pivot: Copy;
+    type Multiplier: Copy;
+
+    fn pivot(self) -> Self::Pivot;
+    /// Minus the conjugate, over the pivot.
+    fn multiplier(self, pivot: &Self::Pivot) -> Self::Multiplier;
+    /// `self + u l`.
+    fn eliminate(self, u: Self, l: &Self::Multiplier) -> Self;
+}
+
+/// Factorises `rows` and sets the `pivots`, whose number is the size. The tiles are `ROWS` tall: 1,
+/// 2 or 4, as the registers allow. `multipliers` is scratch, as long as `pivots`.
+#[inline(always)]
+pub(crate) fn factorise<V, E: Element<V>, const ROWS: usize>(
+    rows: &mut [E],
+    multipliers: &mut [[E::Multiplier; 2]],
+    pivots: &mut [E::Pivot],
+) {
+    let d = pivots.len();
+    // The first column needs no elimination, so an odd size leaves an even number to do.
+    if d % 2 == 1 {
+        pivots[0] = rows[0].pivot();
+    }
+    for j in (d % 2..d).step_by(2) {
+        let (top, rest) = rows[triangle(j)..].split_at_mut(j + 1);
+        let (bottom, mut rest) = rest.split_at_mut(j + 2);
+        let (multipliers, (earlier, next)) = (&mut multipliers[..j], pivots.split_at_mut(j));
+        let (mut a, mut b, mut c) = (top[j], bottom[j], bottom[j + 1]);
+        for k in 0..j {
+            let l = [top[k].multiplier(&earlier[k]), bottom[k].multiplier(&earlier[k])];
+            a = a.eliminate(top[k], &l[0]);
+            (b, c) = (b.eliminate(bottom[k], &l[0]), c.eliminate(bottom[k], &l[1]));
+            multipliers[k] = l;
+        }
+        next[0] = a.pivot();
+        let corner = b.multiplier(&next[0]);
+        next[1] = c.eliminate(b, &corner).pivot();
+
+        let mut i = j + 2;
+        while i + ROWS <= d {
+            tile::<V, E, ROWS>(&mut rest, i, multipliers, &corner);
+            i += ROWS;
+        }
+        if ROWS > 2 && i < d {
+            tile::<V, E, 2>(&mut rest, i, multipliers, &corner);
+        }
+        if interrupt::requested_within(d) {
+            return;
+        }
+    }
+}
+
+/// Computes the next two columns of the rows from `i` on, and splits those rows off `rest`.
+#[inline(always)]
+fn tile<V, E: Element<V>, const ROWS: usize>(
+    rest: &mut &mut [E],
+    i: usize,
+    multipliers: &[[E::Multiplier; 2]],
+    corner: &E::Multiplier,
+) {
+    let (j, mut sums) = (multipliers.len(), [[rest[0]; 2]; ROWS]);
+    let mut rows: [&mut [E]; ROWS] = std::array::from_fn(|_| Default::default());
+    for r in 0..ROWS {
+        let row;
+        (row, *rest) = std::mem::take(rest).split_at_mut(i + r + 1);
+        rows[r] = &mut row[..j + 2];
+        sums[r] = [rows[r][j], rows[r][j + 1]];
+    }
+    for k in 0..j {
+        for r in 0..ROWS {
+            let (u, l) = (rows[r][k], &multipliers[k]);
+            sums[r] = [sums[r][0].eliminate(u, &l[0]), sums[r][1].eliminate(u, &l[1])];
+        }
+    }
+    for r in 0..ROWS {
+        (rows[r][j], rows[r][j + 1]) = (sums[r][0], sums[r][1].eliminate(sums[r][0], corner));
+    }
+}
+
+impl<V: Lanes> Element<V> for [V; 2] {
+    /// The pivot, and minus its reciprocal.
+    type Pivot = [V; 2];
+    type Multiplier = [V; 2];
+
+    #[inline(always)]
+    fn pivot(self) -> [V; 2] {
+        [self[0], self[0].splat(-1.0) / self[0]]
+    }
+    #[inline(always)]
+    fn multiplier(self, pivot: &[V; 2]) -> [V; 2] {
+        self.conjugate_times(pivot[1])
+    }
+    #[inline(always)]
+    fn eliminate(self, u: Self, l: &[V; 2]) -> Self {
+        u.mul_add(*l, self)
+    }
+}
+
+/// The vectors of scratch for a Hermitian matrix: its entries, and the multipliers and pivots.
+pub(super) const fn hermitian_scratch_len(channels: usize) -> usize {
+    2 * triangle(channels) + 6 * channels
+}
+
+/// The determinants of the real forms of Hermitian matrices, which are the squares of their own.
+/// The entries are at the start of `scratch`, and are overwritten.
+pub(super) fn hermitian_determinant<V: Lanes>(
+    channels: usize,
+    scratch: &mut [V],
+) -> Determinant<V> {
+    super::vectorized!(scratch[0], {
+        let mut determinant = Determinant::one(scratch[0].splat(0.0));
+        let (rows, rest) = scratch.as_chunks_mut::<2>().0.split_at_mut(triangle(channels));
+        let (pivots, multipliers) = rest.split_at_mut(channels);
+        let (multipliers, _) = multipliers.as_chunks_mut::<2>();
+        // The level with eight lanes has 32 registers, and the others may have only 16.
+        if V::WIDTH >= 8 {
+            factorise::<V, [V; 2], 4>(rows, multipliers, pivots);
+        } else {
+            factorise::<V, [V; 2], 2>(rows, multipliers, pivots);
+        }
+        for pivots in pivots.chunks(4) {
+            for &[pivot, _] in pivots {
+                determinant.require_positive(pivot);
+                determinant.mantissa = determinant.mantissa * pivot;
+            }
+            determinant.reduce();
+        }
+        determinant.mantissa = determinant.mantissa * determinant.mantissa;
+        determinant.exponent = determinant.exponent + determinant.exponent;
+        determinant.reduce();
+        determinant
+    })
+}

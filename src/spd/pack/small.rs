@@ -1,0 +1,94 @@
+//! Packs real matrices up to 8 x 8, where loops would cost more than their arithmetic.
+
+use super::{ASYMMETRY, Evidence, Packer, SUMMARY_LEN, Summary, in_range, later_batch};
+use crate::kernel::ldl::{self, Source};
+use crate::kernel::{Lanes, interleave, position, triangle, vectorized};
+
+/// Writes the record that [`Packer::pack_batch`] would, if every matrix is plainly valid and has no
+/// extreme variance. Otherwise it returns false, and leaves the batch to that.
+#[inline(never)]
+pub(super) fn pack_small<V: Lanes, const D: usize, const LEAD: usize>(
+    packer: &mut Packer<'_, V>,
+    first: usize,
+    record: &mut [V],
+) -> bool {
+    vectorized!(record[0], {
+        let (stack, zero) = (&packer.stack, record[0].splat(0.0));
+        let given = stack.numbers(first..stack.len().min(first + V::WIDTH), &mut packer.widened);
+        let numbers = &mut packer.interleaved[..D * D];
+        interleave(given, numbers);
+        let mut variances = [zero; D];
+        for i in 0..D {
+            variances[i] = numbers[i * D + i];
+        }
+        let lines = (D * D * V::WIDTH).div_ceil(8);
+        let mut ahead = later_batch::<V>(stack, first, lines);
+        for _ in 0..lines {
+            ahead.step();
+        }
+
+        let (entries, summary) = record[..triangle(D) + SUMMARY_LEN].split_at_mut(triangle(D));
+        let mut well = in_range(&variances);
+        let source = Symmetrising::<V, D> { numbers, entries, taken: 0, well: &mut well };
+        let mut whole = ldl::unrolled::<V, D, LEAD>(zero, source);
+        whole.reduce();
+        let mut evidence = Evidence::of(&variances, whole);
+        if V::any(!evidence.definite) {
+            for (i, variance) in variances.into_iter().enumerate() {
+                entries[position(D, i, i)] = variance.neg_mul_add(zero.splat(packer.tau), variance);
+            }
+            let mut shrunk = ldl::unrolled::<V, D, LEAD>(zero, &*entries);
+            shrunk.reduce();
+            evidence.add(whole, shrunk, packer.tau);
+            for (i, variance) in variances.into_iter().enumerate() {
+                entries[position(D, i, i)] = variance;
+            }
+        }
+        Summary::new(D, whole, evidence.inverse_trace, well).write(summary);
+        !V::any(!(well & evidence.definite))
+    })
+}
+
+/// Writes each entry, the mean of a number and its mirror image, as the factorisation reads it.
+struct Symmetrising<'a, V: Lanes, const D: usize> {
+    numbers: &'a [V],
+    entries: &'a mut [V],
+    taken: usize,
+    /// Cleared in the lanes where the two do not agree.
+    well: &'a mut V::Mask,
+}
+
+impl<V: Lanes, const D: usize> Source<V> for Symmetrising<'_, V, D> {
+    #[inline(always)]
+    fn take<const N: usize>(&mut self) -> [V; N] {
+        let (numbers, cells) = (self.numbers, &const { cells(D) });
+        let mut taken = [numbers[0]; N];
+        for entry in &mut taken {
+            let (i, j) = cells[self.taken];
+            *entry = numbers[i * D + j];
+            if i != j {
+                // Squares need no roots. The margin keeps this stricter than the general test.
+                let slack = numbers[i * D + i] * entry.splat(0.99 * ASYMMETRY * ASYMMETRY);
+                let gap = numbers[j * D + i] - *entry;
+                *self.well = *self.well & (gap * gap).le(slack * numbers[j * D + j]);
+                *entry = gap.mul_add(gap.splat(0.5), *entry);
+            }
+            self.entries[self.taken] = *entry;
+            self.taken += 1;
+        }
+        taken
+    }
+}
+
+/// The row and column of each packed entry.
+const fn cells(d: usize) -> [(usize, usize); triangle(8)] {
+    let (mut cells, mut at) = ([(0, 0); triangle(8)], 0);
+    while at < d * d {
+        let (i, j) = (at / d, at % d);
+        if i >= j {
+            cells[position(d, i, j)] = (i, j);
+        }
+        at += 1;
+    }
+    cells
+}

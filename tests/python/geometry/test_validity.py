@@ -1,0 +1,60 @@
+"""`is_spd`, and the count in the error."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import spdiv
+from oracle import conditioned, random_stack
+
+
+def accepted(matrix):
+    try:
+        spdiv.pairwise(matrix)
+    except spdiv.NotPositiveDefiniteError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("dtype", ["f", "d", "F", "D"])
+@pytest.mark.parametrize("d", [2, 7, 12])
+def test_it_says_exactly_what_the_functions_accept(d, dtype):
+    rng = np.random.default_rng(d)
+    X = np.array([conditioned(d, 10.0**power, rng) for power in np.arange(0, 18, 0.5)])
+    X = (X * 10.0 ** rng.integers(-15, 15, (len(X), 1, 1))).astype(dtype)
+    X[1, 0, 1], X[2, 1, 1], X[3], X[4], X[5, 1, 0] = np.nan, np.inf, 0, -X[4], X[5, 0, 0]
+    valid = spdiv.is_spd(X)
+    assert_array_equal(valid, [accepted(x) for x in X])
+    assert_array_equal(valid[[0, 1, 2, 3, 4, 5, 6, -1]], [1, 0, 0, 0, 0, 0, 1, 0])
+
+
+def test_shapes():
+    assert spdiv.is_spd(np.eye(3)) is True
+    assert spdiv.is_spd([[1, 1], [1, 1]]) is False
+    assert spdiv.is_spd(np.empty((0, 4, 2, 2))).shape == (0, 4)
+    with pytest.raises(ValueError, match="shape"):
+        spdiv.is_spd(np.ones((3, 4)))
+
+
+def test_the_error_counts_the_failures_that_the_mask_drops():
+    good = random_stack(30_000, 3).reshape(100, 300, 3, 3)
+    scene = good.copy()
+    scene[[7, 50, 99], [8, 0, 299]] *= -1
+    valid = spdiv.is_spd(scene, n_threads=2)
+    assert np.argwhere(~valid).tolist() == [[7, 8], [50, 0], [99, 299]]
+    assert np.isfinite(spdiv.stein(scene[valid], np.eye(3))).all()
+    for A, B, name in [(scene, np.eye(3), "A"), (good, scene, "B"), (scene, scene[::-1], "A")]:
+        with pytest.raises(ValueError, match=r"In all, 3 matrices fail.*is_spd") as caught:
+            spdiv.stein(A, B)
+        error = pickle.loads(pickle.dumps(caught.value))
+        assert (error.name, error.index, error.count) == (name, (7, 8), 3)
+
+
+def test_a_count_from_one_chunk_says_so():
+    da = pytest.importorskip("dask.array")
+    X = random_stack(8, 2)
+    X[[1, 6]] = 0
+    with pytest.raises(ValueError, match="At least 1 matrix fails"):
+        spdiv.pairwise(da.from_array(X, chunks=4)).compute()
