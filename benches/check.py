@@ -26,11 +26,16 @@ def build(tree: Path, target: Path) -> Path:
 
 
 def build_base(commit: str, scratch: Path) -> Path:
-    """The base's library under today's workloads, so that both sides do the same work."""
+    """The base with its own workloads, since today's may call what it lacks."""
     output("git", "archive", "--output", scratch / "base.zip", commit)
     shutil.unpack_archive(scratch / "base.zip", scratch / "base")
-    shutil.copytree(ROOT / "benches/rust", scratch / "base/benches/rust", dirs_exist_ok=True)
     return build(scratch / "base", ROOT / "target" / "base")
+
+
+def workloads(program: Path) -> dict[str, int]:
+    """The number of items in each workload, by name."""
+    lines = (line.split("\t") for line in output(program).splitlines())
+    return {name: int(items) for name, items in lines}
 
 
 def count(program: Path, workload: str, scratch: Path) -> int:
@@ -55,8 +60,12 @@ def main() -> None:
         scratch = Path(folder)
         programs = build_base(options.base, scratch), build(ROOT, ROOT / "target")
         print(f"{'instructions an item':28}{'base':>12}{'now':>12}")
-        for name, items in (line.split("\t") for line in output(programs[1]).splitlines()):
-            base, now = (count(program, name, scratch) / int(items) for program in programs)
+        known = workloads(programs[0])
+        for name, items in workloads(programs[1]).items():
+            if known.get(name) != items:
+                print(f"{name:28}{'new':>12}")
+                continue
+            base, now = (count(program, name, scratch) / items for program in programs)
             change = 100 * (now / base - 1)
             print(f"{name:28}{base:12.1f}{now:12.1f}{change:+8.1f}%", flush=True)
             if change > options.tolerance:

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from report import processor, replace_block
 from spdiv._core.runtime import simd_level
 
-from . import digits, functions, large, memory, online, others, peers, plot, stein
+from . import digits, functions, large, memory, online, others, peers, plot, shapes, stein
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
@@ -41,6 +41,8 @@ def pairs() -> str:
 
 SECTIONS = {
     "pairs": pairs,
+    "shapes": shapes.table,
+    "slow-paths": shapes.slow_paths,
     "large": large.stein,
     "large-jobs": large.others,
     "threads": stein.threads,
@@ -57,7 +59,9 @@ SECTIONS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="compare", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument(
+        "--only", help="run these parts alone", nargs="+", choices=SECTIONS, default=list(SECTIONS)
+    )
     with threadpool_limits(1):
         for name in parser.parse_args().only:
             if name != "memory" or platform.system() == "Linux":

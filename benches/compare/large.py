@@ -14,7 +14,7 @@ from report import markdown, processor
 from spdiv._core.runtime import simd_level
 from tasks import Array
 
-from .timing import duration, figure, matrices, race
+from .timing import duration, figure, hermitian, matrices, race
 
 SIDES = {112: 64, 200: 32, 306: 24, 512: 16, 1024: 8}
 """The matrices in each stack of `pairwise`, by size."""
@@ -61,18 +61,12 @@ def _three_factors(A: Array, B: Array) -> None:
         lapack.dpotrf(matrix.T, lower=True, overwrite_a=spare, clean=False)
 
 
-def _hermitian(n: int, d: int, seed: int) -> Array:
-    real = matrices(n, 2 * d, seed)
-    out: Array = real[:, :d, :d] + real[:, d:, d:] + 1j * (real[:, d:, :d] - real[:, :d, d:])
-    return out
-
-
 def stein() -> str:
     def row(name: str, d: int, ours: float, theirs: float) -> list[str]:
         return [name, str(d), duration(ours), duration(theirs), figure(theirs / ours)]
 
     rows = []
-    for kind, sides, make in [("", SIDES, matrices), ("complex, ", COMPLEX_SIDES, _hermitian)]:
+    for kind, sides, make in [("", SIDES, matrices), ("complex, ", COMPLEX_SIDES, hermitian)]:
         for d, n in sides.items():
             X, Y = make(n, d, 1), make(n, d, 2)
             times = _race(partial(spdiv.pairwise, X, Y, progress=False), partial(_potrf_loop, X, Y))

@@ -7,6 +7,7 @@ from functools import cache
 import numba
 import numpy as np
 from pyriemann.geometry.distance import pairwise_distance
+from scipy.linalg import lapack
 
 from tasks import Array
 
@@ -15,7 +16,7 @@ Pairs = Callable[[], Array]
 
 
 def _log_determinants(X: Array) -> Array:
-    logs: Array = 2 * np.log(np.linalg.cholesky(X).diagonal(axis1=1, axis2=2)).sum(axis=1)
+    logs: Array = 2 * np.log(np.linalg.cholesky(X).diagonal(axis1=1, axis2=2).real).sum(axis=1)
     return logs
 
 
@@ -27,6 +28,26 @@ def _offsets(X: Array, Y: Array) -> Array:
 def with_numpy(X: Array, Y: Array) -> Pairs:
     offsets = _offsets(X, Y)
     return lambda: np.array([_log_determinants(x + Y) for x in X]) - offsets
+
+
+def with_lapack(X: Array, Y: Array) -> Pairs:
+    """A loop of `dpotrf` or `zpotrf`, in place on one array, with the logarithms taken last."""
+    offsets, work = _offsets(X, Y), np.empty_like(X[0])
+    potrf = lapack.get_lapack_funcs("potrf", [work])
+    # The transpose is in Fortran's order, and the lower form is OpenBLAS's faster one.
+    transposed, diagonal = work.T, work.diagonal().real
+
+    def run() -> Array:
+        roots = np.empty((len(X), len(Y), len(work)))
+        for x, row in zip(X, roots, strict=True):
+            for j, y in enumerate(Y):
+                np.add(x, y, out=work)
+                potrf(transposed, lower=True, overwrite_a=True, clean=False)
+                row[j] = diagonal
+        values: Array = 2 * np.log(roots).sum(axis=2) - offsets
+        return values
+
+    return run
 
 
 @numba.njit(fastmath=True)
@@ -75,9 +96,27 @@ def with_torch(X: Array, Y: Array) -> Pairs:
     return run
 
 
-STEIN = {"NumPy": with_numpy, "Numba": with_numba, "pyRiemann": with_pyriemann}
+STEIN = {
+    "NumPy": with_numpy,
+    "LAPACK": with_lapack,
+    "Numba": with_numba,
+    "pyRiemann": with_pyriemann,
+}
 if importlib.util.find_spec("torch"):
     STEIN["PyTorch"] = with_torch
+
+
+def paired_stein(A: Array, B: Array) -> Array:
+    own = _log_determinants(A) + _log_determinants(B)
+    values: Array = _log_determinants(A + B) - A.shape[-1] * np.log(2) - own / 2
+    return values
+
+
+def paired_riemann(A: Array, B: Array) -> Array:
+    whiten = np.linalg.inv(np.linalg.cholesky(A))
+    logs = np.log(np.linalg.eigvalsh(whiten @ B @ whiten.swapaxes(1, 2)))
+    values: Array = np.linalg.norm(logs, axis=1)
+    return values
 
 
 def covariances(signals: Array) -> Array:

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from .stein import Times
 
-COLOURS = {"pyRiemann": "C1", "NumPy": "C0", "PyTorch": "C4", "Numba": "C2"}
+COLOURS = {"pyRiemann": "C1", "NumPy": "C0", "PyTorch": "C4", "Numba": "C2", "LAPACK": "C5"}
 
 
 def draw(times: Times, sweep: Times, peak: float, title: str, path: Path) -> None:
@@ -23,10 +23,14 @@ def draw(times: Times, sweep: Times, peak: float, title: str, path: Path) -> Non
     left.set(ylabel="nanoseconds a pair", yscale="log")
     left.legend(frameon=False)
 
-    right.plot(list(both), [t["NumPy"] / t["spdiv"] for t in both.values()], ".-", c="C3", lw=1)
-    right.set(ylabel="spdiv's speed, times batched NumPy", yscale="log", ylim=(1, None))
+    leads = [min(t[name] for name in COLOURS if name in t) / t["spdiv"] for t in times.values()]
+    right.plot(list(times), leads, "o-", c="C3", lw=2.5, label="the fastest peer")
+    over_numpy = [t["NumPy"] / t["spdiv"] for t in both.values()]
+    right.plot(list(both), over_numpy, ".-", c="C0", lw=1, label="batched NumPy")
+    right.set(ylabel="spdiv's speed, times that of", yscale="log", ylim=(1, None))
     right.set_yticks([1, 2, 5, 10, 20, 50, 100], ["1", "2", "5", "10", "20", "50", "100"])
-    ticks = [2**power for power in range(1, 10)]
+    right.legend(frameon=False)
+    ticks = [2**power for power in range(1, 8)]
     for axes in left, right:
         axes.set(xlabel="matrix size d", xscale="log")
         axes.set_xticks(ticks, [str(tick) for tick in ticks])

@@ -13,7 +13,7 @@ from report import markdown
 from . import peers
 from .timing import Rows, duration, figure, laps, matrices, race
 
-SIZES = {5: 1200, 17: 600, 22: 500, 43: 280, 64: 200, 128: 96, 256: 32, 512: 16}
+SIZES = {5: 1200, 17: 600, 22: 500, 43: 280, 64: 200, 128: 96}
 Times = dict[int, dict[str, float]]
 """Seconds a pair, by matrix size and implementation."""
 
@@ -27,10 +27,11 @@ def peak_rate() -> float:
 def measure(d: int, n: int, names: list[str], seconds: float) -> dict[str, float]:
     """A peer's time for a pair does not depend on the number of rows, so it gets only a few."""
     X, Y, y = matrices(n, d, 1), matrices(n, d, 2), np.arange(n) % 10
-    shapes = {name: (1, min(n, 100)) if name == "pyRiemann" else (-(-n // 24), n) for name in names}
+    shapes = {name: (1, min(n, 100)) if name == "pyRiemann" else (-(-n // 48), n) for name in names}
     calls = {name: peers.STEIN[name](X[:i], Y[:j]) for name, (i, j) in shapes.items()}
     calls["spdiv"] = partial(spdiv.pairwise, X, Y, n_threads=1, progress=False)
-    calls["classes"] = partial(spdiv.class_divergences, Y, y, X, n_threads=1, progress=False)
+    if len(names) > 1:
+        calls["classes"] = partial(spdiv.class_divergences, Y, y, X, n_threads=1, progress=False)
     ours = calls["spdiv"]()
     for name, (i, j) in shapes.items():
         np.testing.assert_allclose(calls[name](), ours[:i, :j], rtol=1e-8, atol=1e-10)
@@ -41,14 +42,15 @@ def measure(d: int, n: int, names: list[str], seconds: float) -> dict[str, float
 
 
 def beside_peers() -> Times:
-    return {d: measure(d, n, list(peers.STEIN), 8.0) for d, n in SIZES.items()}
+    return {d: measure(d, n, list(peers.STEIN), 3.0) for d, n in SIZES.items()}
 
 
 def sweep() -> Times:
-    """Every size from 2 to 128, with the stacks' length interpolated from the table's."""
+    """Every size from 2 to 128, on stacks about two thirds as long as the table's."""
     logs = np.log([list(SIZES), list(SIZES.values())])
-    lengths = {d: round(np.exp(np.interp(np.log(d), *logs))) for d in range(2, 129)}
-    return {d: measure(d, n, ["NumPy"], 0.6) for d, n in lengths.items()}
+    # Whole batches, so that idle lanes do not count as a size out of line.
+    lengths = {d: 8 * round(np.exp(np.interp(np.log(d), *logs)) / 12) for d in range(2, 129)}
+    return {d: measure(d, n, ["NumPy"], 0.2) for d, n in lengths.items()}
 
 
 def table(times: Times, peak: float) -> str:
@@ -60,9 +62,9 @@ def table(times: Times, peak: float) -> str:
     labels = {"spdiv": "**spdiv** `pairwise`", "classes": "spdiv `class_divergences`"}
     for name in ["spdiv", "classes", *peers.STEIN]:
         rows.append(row(labels.get(name, name), [1e9 * times[d][name] for d in times]))
-    rows.append(row("**times NumPy**", [t["NumPy"] / t["spdiv"] for t in times.values()]))
     fastest = [min(t[name] for name in peers.STEIN) / t["spdiv"] for t in times.values()]
-    rows.append(row("times the fastest peer", fastest))
+    rows.append(row("**times the fastest peer**", fastest))
+    rows.append(row("times NumPy", [t["NumPy"] / t["spdiv"] for t in times.values()]))
     shares = [d**3 / 3 / t / peak / 1e7 for d, t in zip(times, ours, strict=True)]
     rows.append(["share of peak", *(f"{share:.0f}%" for share in shares)])
     return markdown(["ns a pair, d =", *map(str, times)], rows)
@@ -94,7 +96,7 @@ def threads() -> str:
         call = partial(spdiv.pairwise, matrices(n, d, 1), matrices(m, d, 2), progress=False)
         alone = partial(call, n_threads=1)
         calls = alone, partial(call, n_threads=2), partial(_side_by_side, alone)
-        one, two, both = np.median(laps(*calls, seconds=8.0), axis=0)
+        one, two, both = np.median(laps(*calls, seconds=2.5), axis=0)
         ratios = f"{one / two:.2f}", f"{2 * one / both:.2f}"
         rows.append([str(d), f"{n:,} x {m:,}", duration(one), duration(two), *ratios])
     return markdown(["d", "Pairs", "One thread", "Two", "Gain", "Two separate calls gain"], rows)

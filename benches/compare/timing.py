@@ -22,7 +22,7 @@ def laps(*calls: Callable[[], object], seconds: float) -> Array:
     return np.array(rounds)
 
 
-def race(*calls: Callable[[], object], seconds: float = 3.0) -> Array:
+def race(*calls: Callable[[], object], seconds: float = 0.7) -> Array:
     """Each call's best time."""
     best: Array = laps(*calls, seconds=seconds).min(axis=0)
     return best
@@ -33,6 +33,13 @@ def matrices(n: int, d: int, seed: int) -> Array:
     rng = np.random.default_rng(seed)
     sizes = [min(1000, n - start) for start in range(0, n, 1000)]
     return np.concatenate([spdiv.covariances(rng.normal(size=(k, d, 3 * d))) for k in sizes])
+
+
+def hermitian(n: int, d: int, seed: int) -> Array:
+    """Complex covariances of the same kind."""
+    real = matrices(n, 2 * d, seed)
+    out: Array = real[:, :d, :d] + real[:, d:, d:] + 1j * (real[:, d:, :d] - real[:, :d, d:])
+    return out
 
 
 def figure(value: float) -> str:

@@ -151,6 +151,73 @@ fn single(metric: Metric, d: usize) -> Workload {
     })
 }
 
+/// Two stacks, matrix with matrix, with their validation.
+fn paired(metric: Metric, n: usize, d: usize) -> Workload {
+    workload("paired", format!("{}/{d}", metric.name()), n, move || {
+        let ([x, y], mut out) = ([1, 2].map(|seed| matrices(n, d, seed)), vec![0.0; n]);
+        move || {
+            let [x, y] = [&x, &y].map(|entries| Stack::real(&entries[..], d).unwrap());
+            spdiv::paired_stacks(x, y, metric, &mut out, &Executor::serial()).unwrap();
+        }
+    })
+}
+
+/// All pairs of `n` queries and `m` references, which `set` makes from a count and a seed.
+fn rectangle(
+    group: &'static str,
+    name: impl ToString,
+    [n, m]: [usize; 2],
+    set: impl Fn(usize, u64) -> Prepared + 'static,
+) -> Workload {
+    workload(group, name, n * m, move || {
+        let (x, y, mut out) = (set(n, 1), set(m, 2), vec![0.0; n * m]);
+        move || spdiv::pairwise(Some(&x), &y, &mut out, &Executor::serial()).unwrap()
+    })
+}
+
+fn few_references(n: usize, d: usize) -> Workload {
+    rectangle("few", d, [n, 2], move |n, seed| prepare(&matrices(n, d, seed), d, Metric::Stein))
+}
+
+fn complex(n: usize, d: usize) -> Workload {
+    rectangle("complex", d, [n, n], move |n, seed| {
+        // A skew imaginary part, too small to spoil definiteness.
+        let imaginary =
+            |at: usize| 1e-3 / d as f64 * ((at / d % d) as f64 - (at % d) as f64).clamp(-1.0, 1.0);
+        let real = matrices(n, d, seed).into_iter().enumerate();
+        let entries: Vec<f64> = real.flat_map(|(at, re)| [re, imaginary(at)]).collect();
+        let stack = Stack::complex(&entries[..], d).unwrap();
+        Prepared::new(stack, Metric::Stein, &Executor::serial()).unwrap()
+    })
+}
+
+/// Matrices that all differ from one in the sixth digit.
+fn close(metric: Metric, n: usize, d: usize) -> Workload {
+    rectangle("close", format!("{}/{d}", metric.name()), [n, n], move |n, seed| {
+        let (centre, steps) = (matrices(1, d, 0), matrices(n, d, seed));
+        let entries: Vec<f64> =
+            steps.iter().zip(centre.iter().cycle()).map(|(step, x)| x + 1e-6 * step).collect();
+        prepare(&entries, d, metric)
+    })
+}
+
+/// Calls other than all pairs of unrelated real matrices.
+fn shapes() -> Vec<Workload> {
+    let mut all = Vec::new();
+    for (n, d) in [(4096, 3), (1024, 8), (256, 22), (32, 64)] {
+        all.extend([
+            paired(Metric::Stein, n, d),
+            paired(Metric::Riemann, n, d),
+            few_references(n, d),
+        ]);
+    }
+    all.extend([complex(256, 3), complex(64, 22), complex(16, 64)]);
+    for metric in [Metric::Stein, Metric::Riemann, Metric::Kullback] {
+        all.extend([close(metric, 64, 5), close(metric, 32, 22)]);
+    }
+    all
+}
+
 /// Sizes that are worked on one matrix at a time.
 fn large() -> Vec<Workload> {
     vec![
@@ -214,6 +281,7 @@ pub fn all() -> Vec<Workload> {
         descriptors(Features::Texture, [128, 128], 16, 1),
         descriptors(Features::Texture, [176, 176], 64, 1),
     ]);
+    all.extend(shapes());
     all.extend(large());
     all
 }
