@@ -48,6 +48,17 @@ def contiguous(array: Array) -> Array:
     return array if flags.c_contiguous and flags.aligned else array.copy()
 
 
+def variances(matrices: Array) -> Floats:
+    """The diagonal of each matrix, as a copy in double precision."""
+    diagonals: Floats = np.einsum("...ii->...i", matrices).real.astype(np.float64)
+    return diagonals
+
+
+def log_deviations(matrices: Array) -> Floats:
+    """The logarithm of each channel's standard deviation."""
+    return np.log(variances(matrices)) / 2
+
+
 def most_channels(array: Array) -> int:
     """The size limit for matrices of this array's kind."""
     return native.MAX_SIZE // 2 if array.dtype.kind == "c" else native.MAX_SIZE

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array, Floats, Indices, check_definite
+from .._core.arrays import Array, Floats, Indices, check_definite, log_deviations
 from .._core.blas import serial_blas
 from .._core.parallel import in_threads, slices
 from .._core.runtime import progress_bar, thread_count
@@ -15,7 +15,7 @@ from ..learning import state
 from ..learning.calibration import calibration_rows
 from ..learning.classifier import DistanceRule, HeldOut
 from ..learning.training import TrainingSet
-from ._common import check_positive, log_deviations
+from ._common import check_positive
 
 
 class SparseCodingClassifier(DistanceRule):

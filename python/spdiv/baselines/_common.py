@@ -4,7 +4,7 @@ from numbers import Real
 
 import numpy as np
 
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Floats, log_deviations
 from ..geometry.linalg import cholesky
 
 
@@ -18,12 +18,6 @@ def check_positive(value: object, name: str) -> float:
 def transposed(A: Array) -> Array:
     """The conjugate transpose of each matrix."""
     return A.swapaxes(-1, -2).conj()
-
-
-def log_deviations(X: Array) -> Floats:
-    """The logarithm of each channel's standard deviation, shape (n, d)."""
-    logs: Floats = np.log(np.einsum("nii->ni", X).real, dtype=np.float64) / 2
-    return logs
 
 
 def scaled_factors(X: Array, log_units: Floats) -> tuple[Array, Floats]:

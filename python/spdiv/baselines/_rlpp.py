@@ -103,9 +103,7 @@ class RLPP(DistanceRule):
         columns = stratified_subset(codes, MAX_REFERENCES, at_least=2)
         self.references_ = References(matrices[columns], "riemann", n_threads=self.n_threads)
         K = self.references_.pairwise(
-            None if len(columns) == len(codes) else matrices,
-            n_threads=self.n_threads,
-            progress=self.progress,
+            None if len(columns) == len(codes) else matrices, **self._options()
         )
         K **= 2
         # Pairs within a class would let one large, tight class shrink the kernel to nothing.
@@ -143,9 +141,7 @@ class RLPP(DistanceRule):
         for rows in members(training.codes, training.n_classes):
             group = References(training.matrices[rows], "riemann", n_threads=self.n_threads)
             k = min(count, len(rows) - 1)
-            _, nearest = group.kneighbors(
-                None, k + 1, n_threads=self.n_threads, progress=self.progress
-            )
+            _, nearest = group.kneighbors(None, k + 1, **self._options())
             sources.append(rows.repeat(k))
             targets.append(rows[nearest[:, 1:]].ravel())
         # SciPy's graph routines take 32-bit indices.

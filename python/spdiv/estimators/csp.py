@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from .._core.arrays import Array, check_definite
+from .._core.arrays import Array, check_definite, variances
 from .._core.parallel import interruptible
 from .._core.runtime import positive_integer
 from ..geometry.linalg import congruence
@@ -117,7 +117,7 @@ class CSP(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cent
             check_definite(stack, n_threads=self.n_threads)
             filters = self.filters_[:, self.channels_]
             matrices = congruence(stack, filters, **self._options())
-            return np.log(np.einsum("nii->ni", matrices).real) if self.log else matrices
+            return np.log(variances(matrices)) if self.log else matrices
 
         return self._query(X, filtered)
 

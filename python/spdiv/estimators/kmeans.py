@@ -142,9 +142,7 @@ class KMeans(ClusterMixin, TransformerMixin, RangeEstimator):
                     self._label_absent(stack, half)
 
     def _nearest(self, queries: Array) -> tuple[Floats, Indices]:
-        values, indices = self.references_.kneighbors(
-            queries, 1, n_threads=self.n_threads, progress=self.progress
-        )
+        values, indices = self.references_.kneighbors(queries, 1, **self._options())
         return values[:, 0], indices[:, 0]
 
     def predict(self, X: ArrayLike) -> Indices:
@@ -155,9 +153,7 @@ class KMeans(ClusterMixin, TransformerMixin, RangeEstimator):
         """J from each matrix in X (..., d, d) to each centre, shape (..., n_clusters)."""
         return self._query(
             X,
-            lambda queries: self.references_.pairwise(
-                queries, n_threads=self.n_threads, progress=self.progress
-            ),
+            lambda queries: self.references_.pairwise(queries, **self._options()),
         )
 
     def get_feature_names_out(self, input_features: object = None) -> Array:

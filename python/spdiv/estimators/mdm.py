@@ -72,7 +72,5 @@ class MDM(
         """The distance from each matrix of X (..., d, d) to each mean: (..., n_classes)."""
         return self._query(
             X,
-            lambda Q: self.references_.pairwise(
-                Q, n_threads=self.n_threads, progress=self.progress
-            ),
+            lambda Q: self.references_.pairwise(Q, **self._options()),
         )

@@ -118,7 +118,7 @@ class NearestMeanClassifier(DistanceRule):
         return HeldOut(scored, scores)
 
     def _closeness(self, means: References, queries: Array) -> Floats:
-        values = means.pairwise(queries, n_threads=self.n_threads, progress=self.progress)
+        values = means.pairwise(queries, **self._options())
         return closeness(squared(values / getattr(self, "unit_", 1.0), means.metric))
 
     def _scores(self, queries: Array) -> Floats:

@@ -132,9 +132,7 @@ class KNeighborsClassifier(DistanceRule):
     def _winners(self, queries: Array) -> Indices:
         if self.n_neighbors_ > 1 or self.class_weighted_:
             return super()._winners(queries)
-        _, nearest = self.references_.kneighbors(
-            queries, 1, n_threads=self.n_threads, progress=self.progress
-        )
+        _, nearest = self.references_.kneighbors(queries, 1, **self._options())
         return self.reference_classes_[nearest[:, 0]]
 
     def _check_loaded(self) -> None:

@@ -14,6 +14,7 @@ from sklearn.utils import ClassifierTags, Tags
 from .._core.arrays import Array, Floats, Indices, as_weights, encode_labels
 from .._core.references import References
 from ..geometry.means import mean
+from ..geometry.tangent import from_tangent_vectors, tangent_vectors
 from ..learning import state
 from ..learning.centring import CentredEstimator, check_rate
 from ..learning.namesake import Metrics, WeightedNamesakeMixin, metrics_for
@@ -180,11 +181,14 @@ class Potato(
             # A plain average, until it would move less than alpha does.
             self.n_streamed_ += count
             rate = max(alpha, count / self.n_streamed_)
-        centre, gap = self._moved(self.covmean_, target, rate, mean_metric)
-        if count > 1 or gap is None or distance_metric != mean_metric:
-            gaps = self._distances(stack if weights is None else stack[weights > 0])
+        if count == 1 and mean_metric == distance_metric == "riemann":
+            # One logarithm gives both the distance and the step, in half the time.
+            vector = tangent_vectors(target, self.covmean_, **self._options())
+            gaps = np.sqrt([vector @ vector])
+            centre = from_tangent_vectors(rate * vector, self.covmean_, **self._options())
         else:
-            gaps = np.array([gap])
+            gaps = self._distances(stack if weights is None else stack[weights > 0])
+            centre = self._moved(self.covmean_, target, rate, mean_metric)
         if gaps.any() and not np.array_equal(target, self.covmean_):
             self._follow(np.log(gaps[gaps > 0]), rate, alpha)
         self.covmean_ = centre

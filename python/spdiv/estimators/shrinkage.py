@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array, Floats, check_symmetric
+from .._core.arrays import Array, Floats, check_symmetric, variances
 from .._core.parallel import slices
 from .._core.positions import part_of
 from ..learning import state
@@ -61,8 +61,7 @@ class Shrinkage(StackTransformerMixin, MatrixEstimator):
         matrices = stack if len(rows) == len(stack) else stack[rows]
         with part_of(rows):
             check_symmetric(matrices, n_threads=self.n_threads)
-        variances = np.einsum("nii->in", matrices).real.astype(np.float64)
-        self.target_ = _positive_medians(variances, weights)
+        self.target_ = _positive_medians(variances(matrices).T, weights)
         self.n_features_in_ = stack.shape[1]
         return self
 

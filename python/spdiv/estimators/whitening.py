@@ -13,7 +13,7 @@ from ..geometry.functions import invsqrtm
 from ..geometry.linalg import congruence, eigh
 from ..learning import state
 from ..learning.base import StackTransformerMixin
-from ..learning.centring import LAPACK_CONDITION, LAPACK_SIZE, CentredEstimator, check_rate
+from ..learning.centring import CentredEstimator, check_rate
 from ..learning.namesake import WeightedNamesakeMixin
 from ..learning.training import positive_weights, training_stack
 
@@ -118,7 +118,7 @@ class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
         target = self._batch_mean(stack, self.metric, sample_weight)
         seen = self.n_matrices_seen_ + (count := _count(stack, sample_weight))
         if rate != 0:
-            centre = self._moved(self.mean_, target, rate or count / seen, self.metric).centre
+            centre = self._moved(self.mean_, target, rate or count / seen, self.metric)
             self.whitener_, self.mean_ = self._following(centre), centre
         self.n_matrices_seen_ = seen
         return self
@@ -141,12 +141,7 @@ class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
 
     def _principal(self, centre: Array, factor: Array) -> tuple[Floats, Array]:
         """The whole mean's positive eigenvalues, largest first, and their rows of a whitener."""
-        matrix, plain = factor @ centre @ factor.conj().T, False
-        if len(matrix) <= LAPACK_SIZE:
-            values, vectors = np.linalg.eigh(matrix)
-            plain = values[0] > values[-1] / LAPACK_CONDITION
-        if not plain:
-            values, vectors = eigh(matrix, **self._options())
+        values, vectors = eigh(factor @ centre @ factor.conj().T, **self._options())
         return values[::-1], (vectors / np.sqrt(values)).conj().T[::-1] @ factor
 
     @property

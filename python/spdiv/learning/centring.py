@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from numbers import Real
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg.lapack import dsygv
 
 from .._core.arrays import Array, as_stack, check_definite, check_symmetric
 from .._core.errors import NotPositiveDefiniteError
@@ -15,21 +13,7 @@ from ..geometry.functions import geodesic
 from ..geometry.means import mean
 from ..geometry.tangent import GEOMETRIES
 from .base import RangeEstimator
-from .null_space import hermitian_part
 from .training import positive_weights, training_stack
-
-# The core works on several matrices at once. On one small matrix LAPACK's eigenvectors take half
-# its time (benches/compare/online.py), but lose as many digits as the condition number has.
-LAPACK_SIZE = 32
-LAPACK_CONDITION = 1e6
-
-
-class Step(NamedTuple):
-    """Where an update takes the mean."""
-
-    centre: Array
-    length: float | None = None
-    """The distance from the old mean to the target, if that came at no cost."""
 
 
 class CentredEstimator(RangeEstimator):
@@ -91,30 +75,11 @@ class CentredEstimator(RangeEstimator):
             return stack.take(self.channels_, 1).take(self.channels_, 2)
         return None
 
-    def _moved(self, centre: Array, towards: Array, rate: float, metric: str) -> Step:
+    def _moved(self, centre: Array, towards: Array, rate: float, metric: str) -> Array:
         """The mean of the two, with weights 1 - rate and rate."""
-        if metric == "euclid":
-            return Step((1 - rate) * centre + rate * hermitian_part(towards))
-        if metric == "riemann" and (step := _small_step(centre, towards, rate)) is not None:
-            return step
         if metric in GEOMETRIES:
-            return Step(geodesic(centre, towards, rate, metric, **self._options()))
-        return Step(mean(np.stack([centre, towards]), metric, [1 - rate, rate], **self._options()))
-
-
-def _small_step(A: Array, B: Array, t: float) -> Step | None:
-    """The Riemannian geodesic by LAPACK, where that is faster and as good.
-
-    With B V = A V D and V' A V = I, the point at t is (A V) D^t (A V)'.
-    """
-    if len(A) > LAPACK_SIZE or A.dtype != np.float64 or B.dtype != np.float64:
-        return None
-    values, vectors, failed = dsygv(B, A)
-    if failed or not values[0] > values[-1] / LAPACK_CONDITION > 1e-300:
-        return None
-    logs = np.log(values)
-    factor = A @ vectors * np.exp(t / 2 * logs)
-    return Step(factor @ factor.T, float(logs @ logs) ** 0.5)
+            return geodesic(centre, towards, rate, metric, **self._options())
+        return mean(np.stack([centre, towards]), metric, [1 - rate, rate], **self._options())
 
 
 def check_rate(alpha: object) -> float:

@@ -42,7 +42,7 @@ class MatrixClassifier(ClassifierMixin, RangeEstimator, ABC):
         "cover_": state.optional(state.references("cover rank rank")),
         "reach_": state.optional(state.number(positive=True)),
     }
-    cover_: References | None
+    cover_: References | None = None
     temperature_: float
     class_weight: ClassWeight
 
@@ -135,9 +135,8 @@ class MatrixClassifier(ClassifierMixin, RangeEstimator, ABC):
 
     def _trust(self, queries: Array) -> Floats:
         """From 1 for a valid query like the training matrices, to nearly 0 for one far from all."""
-        if getattr(self, "cover_", None) is None:
+        if self.cover_ is None:
             return np.ones(len(queries))
-        assert self.cover_ is not None
         return novelty.trust(queries, self.cover_, self.reach_, self.n_threads)
 
     def _odds(self, scores: Floats) -> Floats:
@@ -152,7 +151,7 @@ class MatrixClassifier(ClassifierMixin, RangeEstimator, ABC):
     def _decisions(self, queries: Array) -> Floats:
         """The scores, but where falling back to the class proportions changes the winner."""
         scores = self._scores(queries)
-        if getattr(self, "cover_", None) is None or np.ptp(self.class_prior_) == 0:
+        if self.cover_ is None or np.ptp(self.class_prior_) == 0:
             return scores
         winners = scores.argmax(axis=1)
         rows = np.flatnonzero(self.class_prior_[winners] < self.class_prior_.max())
@@ -171,8 +170,8 @@ class MatrixClassifier(ClassifierMixin, RangeEstimator, ABC):
     def _answer(self, X: ArrayLike, function: Callable[[Array], Array]) -> Array:
         def answer(queries: Array) -> Array:
             result = function(queries)
-            if (cover := getattr(self, "cover_", None)) is not None:
-                novelty.warn_of_units(queries, cover, self.reach_)
+            if self.cover_ is not None:
+                novelty.warn_of_units(queries, self.cover_, self.reach_)
             return result
 
         return self._query(X, answer)

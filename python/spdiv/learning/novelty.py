@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Floats, log_deviations
 from .._core.references import References
 from ..geometry.divergences import kneighbors, stein
 from .null_space import hermitian_part
@@ -75,7 +75,7 @@ def warn_of_units(queries: Array, cover: References, reach: float) -> None:
     far = trust(probes, cover, reach, 1) < 0.5
     if 2 * far.sum() <= len(far):
         return
-    own, usual = (_log_deviations(stack) for stack in (probes, cover.matrices))
+    own, usual = (log_deviations(stack) for stack in (probes, cover.matrices))
     shifts = np.median(own, axis=0) - np.median(usual, axis=0)
     common = float(np.median(shifts))
     # Channels such as a pixel's position keep their unit when the rest change theirs.
@@ -93,8 +93,3 @@ def warn_of_units(queries: Array, cover: References, reach: float) -> None:
             "labels mean little, and the probabilities are the class proportions.",
             stacklevel=7,
         )
-
-
-def _log_deviations(stack: Array) -> Floats:
-    logs: Floats = np.log(np.einsum("nii->ni", stack).real, dtype=np.float64) / 2
-    return logs

@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from .._core.arrays import Array, Floats, Indices, check_definite, check_symmetric
+from .._core.arrays import (
+    Array,
+    Floats,
+    Indices,
+    check_definite,
+    check_symmetric,
+    log_deviations,
+    variances,
+)
 from .._core.errors import NotPositiveDefiniteError
 from .._core.parallel import interruptible, slices
 from .._core.positions import part_of
@@ -67,11 +75,11 @@ def common_range(matrices: Array, n_threads: int | None) -> tuple[Array, Range]:
     else:
         return matrices, found
     check_semidefinite(matrices, n_threads)
-    live = np.flatnonzero(_variances(matrices).any(axis=0))
+    live = np.flatnonzero(variances(matrices).any(axis=0))
     if len(live) > 0:
         matrices, found = cut(matrices, live), found._replace(channels=live)
     # A trial with a flat channel hides a shared null space, so it is named before the others.
-    for first in np.flatnonzero((_variances(matrices) == 0).any(axis=1))[:1].tolist():
+    for first in np.flatnonzero((variances(matrices) == 0).any(axis=1))[:1].tolist():
         with part_of(slice(first, first + 1), found.channels):
             check_definite(matrices[first : first + 1], n_threads=n_threads)
     try:
@@ -115,7 +123,7 @@ def _scaled_mean(matrices: Array) -> tuple[Array, Floats]:
     """A mean with a unit diagonal, which no loud matrix dominates; and its channels' units."""
     n, d, _ = matrices.shape
     # Logarithms, since the ratio of two valid entries can pass the range of a float.
-    logs = np.log(_variances(matrices)) / 2
+    logs = log_deviations(matrices)
     log_units = logs.mean(axis=0)
     levels = np.max(logs - log_units, axis=1, keepdims=True)
     factors = np.exp(np.clip(-log_units - levels, -700, 700))
@@ -147,14 +155,9 @@ def into_range(queries: Array, found: Range, n_threads: int | None) -> Array:
     return cut(queries, channels)
 
 
-def _variances(matrices: Array) -> Floats:
-    variances: Floats = np.einsum("nii->ni", matrices).real.astype(np.float64)
-    return variances
-
-
 def _correlations(matrices: Array) -> tuple[Array, Floats]:
     """The matrices scaled to a unit diagonal (0 for a flat channel), and their deviations."""
-    deviations = np.sqrt(_variances(matrices))
+    deviations = np.sqrt(variances(matrices))
     divisors = np.where(deviations > 0, deviations, 1.0)
     return hermitian_part(matrices) / divisors[:, None] / divisors[:, :, None], deviations
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.arrays import Array, Floats, Indices
+from .._core.arrays import Array, Floats, Indices, variances
 from ..geometry.means import harmonic_mean
 
 # A matrix this many times farther from the rest than 19 in 20 are, and than its class, is
@@ -30,7 +30,7 @@ def artefact_limits(remoteness: Floats, codes: Indices) -> Floats:
 
 def has_headroom(matrices: Array) -> bool:
     """Whether a multiple of their own size can be added to these without overflow."""
-    return float(np.einsum("nii->ni", matrices).real.max()) < _NEAR_OVERFLOW
+    return float(variances(matrices).max()) < _NEAR_OVERFLOW
 
 
 def noise_floor(matrices: Array, weights: Floats, n_threads: int | None) -> Array:

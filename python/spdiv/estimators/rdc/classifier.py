@@ -214,8 +214,7 @@ class RDC(TransformerMixin, DistanceRule):
             self.reference_classes_,
             len(self.classes_),
             self.reference_weights_,
-            n_threads=self.n_threads,
-            progress=self.progress,
+            **self._options(),
         )
 
     def _scores(self, queries: Array) -> Floats:

@@ -169,7 +169,7 @@ class SteinRidgeClassifier(MatrixClassifier):
 
     def _compared(self, matrices: Array, offset: Array) -> tuple[References, Floats]:
         references = References(_shifted(matrices, offset), n_threads=self.n_threads)
-        return references, references.pairwise(n_threads=self.n_threads, progress=self.progress)
+        return references, references.pairwise(**self._options())
 
     def _view(self, sample: TrainingSet, smoothing: float, offset: Array) -> _View:
         references, divergences = self._compared(sample.matrices, offset)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, Floats
+from ..._core.arrays import Array, Floats, variances
 from ..._core.parallel import interruptible, slices
 from ...geometry.divergences import pairwise
 from ...geometry.functions import invsqrtm
@@ -65,9 +65,8 @@ def charts(training: TrainingSet, usual: Array, n_threads: int | None) -> list[C
     matrices, weights = hermitian_part(training.matrices[rows]), training.weights_of(rows)
     offsets = [np.zeros_like(matrices[0])]
     if has_headroom(training.matrices):
-        logs = np.log(np.einsum("nii->ni", matrices).real)
-        variances = np.diag(np.exp(np.average(logs, axis=0, weights=weights)))
-        offsets += [offsets[0] + loading * variances for loading in LOADINGS]
+        typical = np.diag(np.exp(np.average(np.log(variances(matrices)), 0, weights)))
+        offsets += [offsets[0] + loading * typical for loading in LOADINGS]
         offsets.append(SMOOTHING * noise_floor(matrices, weights, n_threads))
     return [_chart(matrices, weights, offset, n_threads) for offset in offsets]
 
