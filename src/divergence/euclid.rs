@@ -24,6 +24,7 @@ impl Definition for Euclid {
         // The square may be out of range where the value is not, so the kernel takes the root.
         root: false,
         complex_factor: FRAC_1_SQRT_2,
+        reads_summaries: false,
         mean: Some(Mean::Euclid),
         geometry: Some(Geometry::Euclid),
         cost: inner::cost,

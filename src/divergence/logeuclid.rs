@@ -20,6 +20,7 @@ impl Definition for LogEuclid {
         is_square: false,
         root: true,
         complex_factor: 0.5,
+        reads_summaries: false,
         mean: Some(Mean::LogEuclid),
         geometry: Some(Geometry::LogEuclid),
         cost: inner::cost,

@@ -73,17 +73,29 @@ impl Metric {
 impl Prepared {
     /// Validates a stack and prepares it.
     pub fn new(stack: Stack<'_>, metric: Metric, executor: &Executor<'_>) -> Result<Self> {
-        Self::for_role(stack, metric, false, executor)
+        Self::of_set(SpdSet::new(stack, executor)?, metric, false, executor)
     }
 
-    /// The same; with `only_queries`, for a set that will never be the references.
+    /// The same, for a set that is only compared and never averaged; with `only_queries`, for one
+    /// that will never be the references either.
+    #[cfg(feature = "python")]
     pub(crate) fn for_role(
         stack: Stack<'_>,
         metric: Metric,
         only_queries: bool,
         executor: &Executor<'_>,
     ) -> Result<Self> {
-        let mut prepared = Self::unfilled(SpdSet::new(stack, executor)?, metric, only_queries)?;
+        let set = SpdSet::validated(stack, metric.rules().reads_summaries, executor)?;
+        Self::of_set(set, metric, only_queries, executor)
+    }
+
+    fn of_set(
+        set: SpdSet,
+        metric: Metric,
+        only_queries: bool,
+        executor: &Executor<'_>,
+    ) -> Result<Self> {
+        let mut prepared = Self::unfilled(set, metric, only_queries)?;
         let Self { set, cache, cache_len, .. } = &mut prepared;
         if let Some(each) = metric.cache_cost(set).filter(|_| *cache_len > 0) {
             let (job, per_task) = Job::split("factorising", set.batch_count(), each);

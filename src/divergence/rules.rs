@@ -28,6 +28,9 @@ pub(crate) struct Rules {
     /// Multiplies what the kernel writes for complex matrices. Their real form has each eigenvalue
     /// twice, so this is 1/2 for a sum over the eigenvalues and 1 for a maximum.
     pub complex_factor: f64,
+    /// Whether the kernels read each matrix's [`Summary`](crate::spd::Summary), which costs a large
+    /// matrix one more factorisation.
+    pub reads_summaries: bool,
     pub mean: Option<Mean>,
     /// See [`Metric::geometry`](super::Metric::geometry).
     pub geometry: Option<Geometry>,

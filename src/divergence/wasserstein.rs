@@ -25,6 +25,7 @@ impl Definition for Wasserstein {
         // The square may be out of range where the value is not, so the kernel takes the root.
         root: false,
         complex_factor: FRAC_1_SQRT_2,
+        reads_summaries: false,
         mean: Some(Mean::Wasserstein),
         geometry: Some(Geometry::Wasserstein),
         cost: riemann::cost,

@@ -30,7 +30,7 @@ impl<'a> Source<'a> {
         Ok(match self {
             Self::Definite(stack, layout) => Reader {
                 stack: *stack,
-                packer: Some((Packer::new(zero, *stack, layout)?, layout)),
+                packer: Some((Packer::new(zero, *stack, layout, false)?, layout)),
                 numbers: filled(zero, layout.len() + SUMMARY_LEN)?,
                 widened: Vec::new(),
             },

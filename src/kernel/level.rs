@@ -12,11 +12,13 @@ type Portable = fs::Sse2;
 #[cfg(not(target_arch = "x86_64"))]
 type Portable = fs::Fallback;
 
-/// From this size on, matrices are faster one at a time than one in each lane, whose batch no longer
-/// fits the second-level cache (`cargo bench -- pairs`).
+/// From this size on, matrices go one at a time. A batch no longer fits the second-level cache, and
+/// full lanes soon lose their lead (`cargo bench -- pairs`); idle ones lost it long before.
 const LARGE: usize = 160;
-/// So are this many matrices, which would leave most lanes idle, from a much smaller size on
-/// (`cargo bench -- single`).
+/// The same for complex sets, whose determinants read only half of their real form.
+const LARGE_COMPLEX: usize = 224;
+/// This many matrices would leave most lanes idle, so they go one at a time from a much smaller
+/// size on (`cargo bench -- single`).
 const FEW: usize = 2;
 const LARGE_FOR_FEW: usize = 32;
 
@@ -72,15 +74,16 @@ impl Level {
         Self::available().next().expect("every CPU has a baseline")
     }
 
-    /// The same instructions, arranged for a call on `count` real matrices of `size` rows.
-    pub(crate) fn for_matrices(self, size: usize, count: usize) -> Self {
-        Self { dense: size >= LARGE || (size >= LARGE_FOR_FEW && count <= FEW), ..self }
+    /// The same instructions, arranged for a call on `count` matrices, of `size` in real form.
+    pub(crate) fn for_matrices(self, size: usize, complex: bool, count: usize) -> Self {
+        let large = if complex { LARGE_COMPLEX } else { LARGE };
+        Self { dense: size >= large || (size >= LARGE_FOR_FEW && count <= FEW), ..self }
     }
 
     /// The same, for a function of a stack. Where AVX2 holds all the matrices, it gives AVX-512's
     /// very bits in less time, since it has fewer idle lanes to store.
     pub(crate) fn for_stack(self, size: usize, count: usize) -> Self {
-        let level = self.for_matrices(size, count);
+        let level = self.for_matrices(size, false, count);
         let narrow = self.name() == "avx512" && !level.dense && count <= 4;
         narrow
             .then(|| Self::available().find(|level| level.name() == "avx2"))

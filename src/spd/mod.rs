@@ -44,7 +44,7 @@ pub fn is_spd(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Vec<bool>> {
     let (job, per_task) = Job::split("validating", stack.len().div_ceil(width), each);
     executor.run(job, valid.chunks_mut(per_task * width).enumerate(), |(task, valid)| {
         dispatch!(set.level, |zero| {
-            let mut packer = Packer::new(zero, stack, &set.layout)?;
+            let mut packer = Packer::new(zero, stack, &set.layout, false)?;
             let mut record = filled(zero, set.record_len())?;
             for (batch, valid) in (task * per_task..).zip(valid.chunks_mut(width)) {
                 let invalid = packer.pack_batch(batch * width, &mut record)?;
@@ -75,6 +75,15 @@ impl fmt::Debug for SpdSet {
 impl SpdSet {
     /// Validates and packs a stack. The error names the first matrix that fails.
     pub fn new(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Self> {
+        Self::validated(stack, true, executor)
+    }
+
+    /// The same; without `summaries`, for a caller that will not read them.
+    pub(crate) fn validated(
+        stack: Stack<'_>,
+        summaries: bool,
+        executor: &Executor<'_>,
+    ) -> Result<Self> {
         let mut set = Self::empty(&stack, ANY_NUMBER, executor)?.like(stack.len())?;
         let (width, each) = (set.level.width(), packing_cost(stack.size()));
         let record = set.record_len() * width;
@@ -83,15 +92,17 @@ impl SpdSet {
         let tasks = set.records.chunks_mut(per_task * record).enumerate();
         executor.run(job, tasks, |(task, out)| {
             let first = task * per_task * width;
-            dispatch!(set.level, |zero| pack::pack(zero, &stack, &set.layout, first, out))
+            dispatch!(set.level, |zero| {
+                Packer::new(zero, stack, &set.layout, summaries)?.pack(first, zero.view_mut(out))
+            })
         })?;
         Ok(set)
     }
 
     /// No matrices yet, with the level and layout that suit a call on `count` like a stack's.
     pub(crate) fn empty(stack: &Stack<'_>, count: usize, executor: &Executor<'_>) -> Result<Self> {
-        let (level, complex) =
-            (executor.level().for_matrices(stack.size(), count), stack.is_complex());
+        let complex = stack.is_complex();
+        let level = executor.level().for_matrices(stack.size(), complex, count);
         let layout = Arc::new(Layout::new(stack.size(), complex, level)?);
         Ok(Self { level, layout, len: 0, complex, records: Buffer::zeroed(0)? })
     }

@@ -29,17 +29,6 @@ const SAFE_VARIANCES: [f64; 2] = [1e-44, 1e58];
 /// any `tau`, and its bound on the trace of the inverse adds at most a tenth to a cutoff.
 const AMPLE_DETERMINANT: f64 = 1e-3;
 
-/// Validates and packs the matrices from `first` on, as many as `out` has room for.
-pub(crate) fn pack<V: Lanes>(
-    zero: V,
-    stack: &Stack<'_>,
-    layout: &Layout,
-    first: usize,
-    out: &mut [f64],
-) -> Result<()> {
-    Packer::new(zero, *stack, layout)?.pack(first, zero.view_mut(out))
-}
-
 /// Nanoseconds to pack and validate a batch (`cargo bench -- prepare`).
 pub(crate) fn packing_cost(d: usize) -> f64 {
     50.0 + 4.0 * (d * d) as f64 + 0.07 * (d as f64).powi(3)
@@ -50,6 +39,8 @@ pub(crate) struct Packer<'a, V> {
     stack: Stack<'a>,
     layout: &'a Layout,
     tau: f64,
+    /// Whether anything will read the summaries. If not, they may be left unwritten.
+    summaries: bool,
     /// A batch's numbers in double precision, if the stack's are not.
     widened: Vec<f64>,
     /// The same numbers, with a matrix in each lane.
@@ -62,12 +53,13 @@ pub(crate) struct Packer<'a, V> {
 }
 
 impl<'a, V: Lanes> Packer<'a, V> {
-    pub fn new(zero: V, stack: Stack<'a>, layout: &'a Layout) -> Result<Self> {
+    pub fn new(zero: V, stack: Stack<'a>, layout: &'a Layout, summaries: bool) -> Result<Self> {
         let d = layout.d();
         Ok(Self {
             stack,
             layout,
             tau: stack.least_eigenvalue(),
+            summaries,
             widened: filled(0.0, stack.widened_len() * V::WIDTH.min(stack.len()))?,
             interleaved: filled(zero, if V::WIDTH > 1 { stack.stride() } else { 0 })?,
             slack: filled(zero, d)?,
@@ -122,24 +114,37 @@ impl<'a, V: Lanes> Packer<'a, V> {
                 entries
             };
 
+            // A large matrix's determinant is seldom ample, so it is worth having only for a summary.
+            if V::WIDTH == 1 && !self.summaries {
+                return Ok(V::bits(!(symmetric & self.shrunk(entries).definite)));
+            }
+
             // The factorisation reads no new memory, so the next batch is fetched meanwhile.
             let (tau, steps) = (self.tau, ldl::prefetch_steps::<V>(layout.len()));
             let ahead = later_batch::<V>(&self.stack, first, steps);
             let mut whole = self.determinants.of(entries, ahead);
             let mut evidence = Evidence::of(&self.variances, whole);
             if V::any(!evidence.definite) {
-                for (i, &variance) in self.variances.iter().enumerate() {
-                    entries[layout.diagonal(i)] = variance.neg_mul_add(zero.splat(tau), variance);
-                }
-                evidence.add(whole, self.determinants.of(entries, Prefetcher::idle()), tau);
-                for (i, &variance) in self.variances.iter().enumerate() {
-                    entries[layout.diagonal(i)] = variance;
-                }
+                evidence.add(whole, self.shrunk(entries), tau);
             }
             whole.exponent = whole.exponent - (exponents + exponents);
             Summary::new(layout.d(), whole, evidence.inverse_trace, in_range).write(summary);
             Ok(V::bits(!(symmetric & evidence.definite)))
         })
+    }
+
+    /// The determinant with the diagonal shrunk by `1 - tau`. The entries are left as they were.
+    #[inline(always)]
+    fn shrunk(&mut self, entries: &mut [V]) -> Determinant<V> {
+        for (i, &variance) in self.variances.iter().enumerate() {
+            entries[self.layout.diagonal(i)] =
+                variance.neg_mul_add(variance.splat(self.tau), variance);
+        }
+        let shrunk = self.determinants.of(entries, Prefetcher::idle());
+        for (i, &variance) in self.variances.iter().enumerate() {
+            entries[self.layout.diagonal(i)] = variance;
+        }
+        shrunk
     }
 
     /// Writes the mean of each entry and its mirror image, and sets the variances. Returns the

@@ -9,8 +9,8 @@ import spdiv
 METRICS = ["stein", "riemann", "thompson", "logeuclid", "kullback", "kullback_sym"]
 METRICS += ["euclid", "wasserstein"]
 UNITLESS = ["stein", "riemann", "thompson", "kullback", "kullback_sym"]
-# Just past the switch, with a part of a panel left over; a complex matrix counts double.
-KINDS = [(163, float), (85, complex)]
+# Just past the switch, with a part of a panel left over.
+KINDS = [(163, float), (113, complex)]
 kinds = pytest.mark.parametrize(("d", "dtype"), KINDS)
 
 
@@ -110,7 +110,12 @@ def test_validity_has_the_documented_threshold(d, dtype):
     threshold = 64 * np.finfo(float).eps * np.sqrt(d * (2 if dtype is complex else 1))
     phases = (1j if dtype is complex else -1.0) ** (np.arange(d) % 4)
     X = np.array([1 - share * threshold * (1 - np.eye(d)) for share in (1.5, 0.5)])
-    assert spdiv.is_spd(X * np.outer(phases, phases.conj())).tolist() == [True, False]
+    X = X * np.outer(phases, phases.conj())
+    assert spdiv.is_spd(X).tolist() == [True, False]
+    for metric in ("stein", "euclid"):
+        assert spdiv.pairwise(X[:1], metric=metric) == 0
+        with pytest.raises(spdiv.NotPositiveDefiniteError, match="singular"):
+            spdiv.pairwise(X, metric=metric)
 
 
 @kinds
