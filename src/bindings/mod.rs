@@ -24,7 +24,9 @@ mod _spdiv_core {
         tangent_vectors,
     };
     #[pymodule_export]
-    use super::sets::{Rules, Set, check, is_spd, mean, paired_stacks, single};
+    use super::sets::{
+        Rules, Set, check, is_spd, leave_one_out_means, mean, paired_stacks, single,
+    };
 
     #[pymodule_export]
     const MAX_SIZE: usize = crate::MAX_SIZE;

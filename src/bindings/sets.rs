@@ -133,6 +133,17 @@ impl Set {
     }
 }
 
+/// Turns sums by class into means in place, each row leaving itself out.
+#[pyfunction]
+pub(super) fn leave_one_out_means(
+    mut sums: PyReadwriteArray2<'_, f64>,
+    labels: PyReadonlyArray1<'_, usize>,
+    weights: Option<PyReadonlyArray1<'_, f64>>,
+) -> PyResult<()> {
+    let weights = weights.as_ref().map(slice).transpose()?;
+    Ok(crate::reduce::leave_one_out_means(slice_mut(&mut sums)?, slice(&labels)?, weights)?)
+}
+
 /// Compares `a[k]` with `b[k]`.
 #[pyfunction]
 pub(super) fn paired_stacks(

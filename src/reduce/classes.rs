@@ -96,21 +96,50 @@ pub fn class_divergences(
     require!(!sizes.contains(&0.0), "every class needs a matrix");
     let groups = Groups { labels, count: classes, weights: None };
     group_sums(queries, references, groups, out, executor)?;
-    let (mut own_total, mut alone) = (0.0, Vec::new());
-    for (i, row) in out.chunks_exact_mut(classes.max(1)).enumerate() {
-        let own = queries.is_none().then(|| (labels[i], row[labels[i]]));
+    if queries.is_none() {
+        return leave_one_out_means(out, labels, None);
+    }
+    for row in out.chunks_exact_mut(classes.max(1)) {
         row.iter_mut().zip(&sizes).for_each(|(sum, size)| *sum /= size);
-        match own {
-            Some((class, _)) if sizes[class] == 1.0 => alone.push(i * classes + class),
-            Some((class, sum)) => {
-                row[class] = sum / (sizes[class] - 1.0);
-                own_total += row[class];
-            }
-            None => {}
+    }
+    Ok(())
+}
+
+/// Turns each labelled matrix's row of weighted sums by class into means, in which it leaves itself
+/// out. A row of weight 0 is in no sum, like a query.
+///
+/// That mean is 0/0 for a matrix alone in its class. No query has a 0 there, so it gets the mean
+/// own-class entry of those that are not alone.
+pub(crate) fn leave_one_out_means(
+    sums: &mut [f64],
+    labels: &[usize],
+    weights: Option<&[f64]>,
+) -> Result<()> {
+    let (n, classes) = (labels.len(), sums.len() / labels.len().max(1));
+    require!(
+        sums.len() == n * classes
+            && labels.iter().all(|&label| label < classes)
+            && weights.is_none_or(|weights| weights.len() == n),
+        "each row of sums needs one weight, and the label of one of its columns"
+    );
+    let weight = |i: usize| weights.map_or(1.0, |weights| weights[i]);
+    let (mut totals, mut members) = (filled(0.0, classes)?, filled(0, classes)?);
+    for (i, &label) in labels.iter().enumerate().filter(|&(i, _)| weight(i) > 0.0) {
+        (totals[label], members[label]) = (totals[label] + weight(i), members[label] + 1);
+    }
+    let (mut usual, mut usual_weight, mut alone) = (0.0, 0.0, Vec::new());
+    for (i, (row, &label)) in sums.chunks_exact_mut(classes.max(1)).zip(labels).enumerate() {
+        let own = row[label] / (totals[label] - weight(i));
+        row.iter_mut().zip(&totals).for_each(|(sum, total)| *sum /= total);
+        row[label] = own;
+        if weight(i) > 0.0 && members[label] == 1 {
+            alone.push(i * classes + label);
+        } else if weight(i) > 0.0 {
+            (usual, usual_weight) = (usual + weight(i) * own, usual_weight + weight(i));
         }
     }
-    for &at in &alone {
-        out[at] = own_total / (labels.len() - alone.len()).max(1) as f64;
+    for at in alone {
+        sums[at] = if usual_weight > 0.0 { usual / usual_weight } else { 0.0 };
     }
     Ok(())
 }

@@ -10,6 +10,8 @@ mod nearest;
 mod paired;
 mod walk;
 
+#[cfg(feature = "python")]
+pub(crate) use classes::leave_one_out_means;
 pub use classes::{Groups, class_divergences, group_sums};
 pub use matrix::pairwise;
 pub use nearest::kneighbors;

@@ -147,6 +147,16 @@ class References:
         return values, indices
 
 
+def leave_one_out_means(sums: Floats, codes: Indices, weights: Floats | None = None) -> Floats:
+    """Class means from each matrix's weighted sums by class, as `class_divergences` defines them.
+
+    A row of weight 0 is in no sum, like a query.
+    """
+    means = np.array(sums, dtype=np.float64, order="C")
+    native.leave_one_out_means(means, np.ascontiguousarray(codes, dtype=np.uintp), weights)
+    return means
+
+
 def check_k(k: object, n_references: int) -> int:
     """Return a number of neighbours that `n_references` can supply."""
     count = positive_integer(k, "k")

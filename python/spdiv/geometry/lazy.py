@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.arrays import Array, as_matrices, as_stack, comparable, encode_labels
 from .._core.errors import NotPositiveDefiniteError
-from .._core.references import References, check_k, rules
+from .._core.references import References, check_k, leave_one_out_means, rules
 from .._core.runtime import thread_count
 
 # The most matrices in a chunk, which keeps a block of values to 128 MB.
@@ -30,16 +30,13 @@ def class_divergences(X: Any, y: Any, queries: Any, n_threads: int | None) -> An
     names = ("X" if queries is None else "queries", "X")
     blocks = _Blocks(X if queries is None else queries, X, names, "stein", n_threads)
     classes, codes = encode_labels(y, len(blocks.columns))
-    sizes = np.bincount(codes, minlength=len(classes))
     sums = blocks.map(partial(_sums, n_classes=len(classes)), (len(classes),), codes).sum(axis=1)
     if queries is not None:
-        return sums / sizes
-    own = da.from_array(codes, chunks=sums.chunks[:1])[:, None] == np.arange(len(classes))
-    means = sums / da.maximum(sizes - own, 1)
-    n_alone = np.count_nonzero(sizes == 1)
-    if not n_alone:
-        return means
-    return da.where(own & (sizes == 1), (means * own).sum() / max(len(codes) - n_alone, 1), means)
+        return sums / np.bincount(codes, minlength=len(classes))
+    # A class of one borrows from every other row, so the sums are finished in one piece.
+    finish = partial(leave_one_out_means, codes=codes)
+    means = sums.rechunk(-1).map_blocks(finish, meta=np.empty((0, 0)), token="spdiv")
+    return means.rechunk(sums.chunks)
 
 
 def kneighbors(

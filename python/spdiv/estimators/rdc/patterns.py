@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._core.arrays import Floats, Indices
 from ..._core.parallel import slices
-from ..._core.references import References
+from ..._core.references import References, leave_one_out_means
 from ..._core.runtime import progress_bar
 from ...learning.lloyd import ROUGH, Lloyd
 from ...learning.null_space import hermitian_part
@@ -32,22 +32,11 @@ class ClassSums:
     def patterns(self, without: int = -1) -> Floats:
         """Every row's mean J to each class, leaving out the row itself and the fold `without`."""
         codes, m = self.training.codes, self.training.n_classes
-        inside = self.folds != without
-        weights = self.training.weights * inside
         sums = np.zeros((len(codes), m))
         for slot, fold in enumerate(np.unique(self.folds)):
             if fold != without:
                 sums += self.sums[:, slot]
-        totals = np.bincount(codes, weights, m)
-        rows = np.arange(len(codes))
-        alone = inside & (np.bincount(codes[inside], minlength=m)[codes] == 1)
-        own = sums[rows, codes] / np.where(alone, 1.0, totals[codes] - weights)
-        # Eq. 7 is 0/0 for a class of one. No real query has a 0 there: take the usual value.
-        usual = inside & ~alone
-        own[alone] = np.average(own[usual], weights=weights[usual]) if usual.any() else 0.0
-        sums /= totals
-        sums[rows, codes] = own
-        return sums
+        return leave_one_out_means(sums, codes, self.training.weights * (self.folds != without))
 
 
 def exact_sums(
