@@ -1,10 +1,14 @@
 //! Eigendecompositions that keep the small eigenvalues, and the small entries of the eigenvectors,
 //! of a matrix whose channels are in very different units.
 
-use super::workspace::{Pooled, Workspace, matrix};
+use super::workspace::{Pooled, Workspace, diagonal_range, matrix};
 use crate::error::Result;
 use crate::kernel::{self, Lanes, Shape, Square, jacobi, vectorized};
 use crate::memory::filled;
+
+/// Aligning one large matrix mixes the columns that it cannot resolve, and Jacobi then needs a sweep
+/// for each power of ten between them. Past this ratio of variances, sorting the channels is faster.
+const MOST_ALIGNED_RATIO: f64 = 1e24;
 
 /// The matrix `U (scale Σ)² U'`, with its eigenvalues in no order.
 pub(crate) struct Eigen<'w, V> {
@@ -55,8 +59,13 @@ impl<'w, V: Lanes> Eigen<'w, V> {
     pub fn of_matrix(work: &'w Workspace<V>, x: &Square<V>) -> Result<Self> {
         let (zero, d) = (work.zero, x.size().0);
         let (factor, scales) = work.balanced_factor(x)?;
+        let (least, most) = diagonal_range(x);
         let Self { vectors, roots, scale } =
-            Self::by_jacobi(work, &*work.unbalanced(&factor, &scales)?, true)?;
+            if V::WIDTH == 1 && (most / least).total() > MOST_ALIGNED_RATIO {
+                Self::by_jacobi(work, &*sorted_factor(work, x)?, false)?
+            } else {
+                Self::by_jacobi(work, &*work.unbalanced(&factor, &scales)?, true)?
+            };
         vectorized!(zero, {
             // Root k, in the units of channel i.
             let ratio = {
@@ -97,6 +106,17 @@ impl<'w, V: Lanes> Eigen<'w, V> {
         let weighted = matrix!(work, rows.size(), |k, i| rows[(k, i)] * values[k])?;
         work.symmetric_product(&rows, &weighted)
     }
+}
+
+/// A factor of a batch of one, by Cholesky's method from the largest variance to the least. It is a
+/// well-conditioned matrix times a diagonal one, on which Jacobi converges in a few sweeps.
+fn sorted_factor<'w, V: Lanes>(work: &'w Workspace<V>, x: &Square<V>) -> Result<Pooled<'w, V>> {
+    let mut order: Vec<usize> = (0..x.size().0).collect();
+    order.sort_by(|&i, &j| x[(j, j)].total().total_cmp(&x[(i, i)].total()));
+    let mut places = order.clone();
+    places.sort_by_key(|&place| order[place]);
+    let lower = work.cholesky(&*matrix!(work, x.size(), |i, j| x[(order[i], order[j])])?)?;
+    matrix!(work, x.size(), |i, j| lower[(places[i], j)])
 }
 
 /// The power of two midway between the sizes of the least and the greatest row. Dividing by it

@@ -10,10 +10,11 @@ use crate::error::Result;
 use crate::interrupt;
 use crate::memory::filled;
 
-/// Convergence is quadratic, so this only bounds the work on input that is not finite.
-const MOST_SWEEPS: usize = 60;
+/// About ten sweeps are usual, but rows that differ in scale take about one more for each power of ten.
+const MOST_SWEEPS: usize = 500;
 
-/// Orthogonalises `columns` (one after another) and sets `squares` to their squared lengths.
+/// Orthogonalises `columns` (one after another) and sets `squares` to their squared lengths, or to
+/// NaN in a lane that did not converge.
 /// Only the first `squares.len()` entries of a column count; any others are turned along with them.
 /// A lane's result does not depend on the other lanes.
 pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> Result<()> {
@@ -28,6 +29,9 @@ pub(crate) fn orthogonalise<V: Lanes>(columns: &mut [V], squares: &mut [V]) -> R
         for sweeps in 0..=MOST_SWEEPS {
             for (square, column) in squares.iter_mut().zip(columns.chunks_exact(len)) {
                 *square = dot(&column[..d], &column[..d]);
+                if sweeps == MOST_SWEEPS {
+                    *square = V::select(active, zero.splat(f64::NAN), *square);
+                }
             }
             if !V::any(active) || sweeps == MOST_SWEEPS {
                 break;

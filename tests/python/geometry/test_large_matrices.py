@@ -147,6 +147,15 @@ def test_a_root_in_mixed_units_is_right_in_every_channel(d, dtype):
     assert_close(root @ root / scale, A, 1e-11)
 
 
+@pytest.mark.parametrize("d", [64, 163])
+@pytest.mark.parametrize("orders", [11, 48, 120])
+def test_a_logarithm_keeps_the_determinant_however_graded_the_units(d, orders):
+    A = stack(1, d)[0]
+    units = np.random.default_rng(0).permutation(np.logspace(0, -orders, d))
+    wanted = np.linalg.slogdet(A)[1] + 2 * np.log(units).sum()
+    assert_close(np.trace(spdiv.logm(A * np.outer(units, units))), wanted)
+
+
 @kinds
 @pytest.mark.parametrize("metric", ["stein", "riemann", "logeuclid", "euclid", "wasserstein"])
 def test_the_mean_of_two_is_their_midpoint(metric, d, dtype):
