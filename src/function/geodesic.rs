@@ -1,8 +1,8 @@
 //! Points on the shortest path between two matrices.
 
-use super::spectral::Power;
+use super::spectral::{Power, VARIANCE_RATIO, variances_alike};
 use super::{Cost, Driver, Form, Pooled, Sink, Source, Spectral, Workspace};
-use super::{entrywise, exponential, nearest_factor, target_factor};
+use super::{entrywise, exponential, matrix, nearest_factor, target_factor};
 use crate::error::{Result, require};
 use crate::executor::Executor;
 use crate::kernel::{Lanes, Shape, Square, dispatch, vectorized};
@@ -74,13 +74,16 @@ fn between<'w, V: Lanes>(
         let (a, b) = (work.select(far, b, a)?, work.select(far, a, b)?);
         let point = match geometry {
             Geometry::Riemann => {
-                let lower = work.cholesky(&a)?;
+                let order = ChannelOrder::by_growth(&a, &b);
+                let lower = work.cholesky(&*order.sorted(work, work.copy(&a)?)?)?;
+                let b = order.sorted(work, b)?;
                 // A batch of one has no other exponent to share its lanes with.
                 let own = (V::WIDTH == 1).then(|| Power::new(t.total() / 2.0));
                 let power =
                     power.or(own.as_ref()).map_or(Spectral::Powers(t * half), Spectral::Power);
                 let root = power.of_whitened(work, &b, &|b, shape| work.solve(&lower, b, shape))?;
-                work.gram(&*work.product(&root, &*work.transposed(&lower)?, Shape::Full)?)?
+                let factor = work.product(&root, &*work.transposed(&lower)?, Shape::Full)?;
+                order.restored(work, work.gram(&factor)?)?
             }
             Geometry::LogEuclid => {
                 let log = |x| Spectral::Log.of_matrix(work, x);
@@ -95,6 +98,63 @@ fn between<'w, V: Lanes>(
         };
         work.select(t.abs().le(zero), &a, &point)
     })
+}
+
+/// For each lane, its channels from the one whose variance grows least to the one that grows most.
+///
+/// Whitening subtracts earlier channels from later ones. In this order it takes small numbers from
+/// large ones, and so loses no channel when the two ends are in different units.
+struct ChannelOrder {
+    /// Empty if no lane needs one.
+    channels: Vec<Vec<usize>>,
+}
+
+impl ChannelOrder {
+    #[inline(always)]
+    fn by_growth<V: Lanes>(a: &Square<V>, b: &Square<V>) -> Self {
+        let d = a.size().0;
+        if !V::any(!(variances_alike(a) & variances_alike(b))) {
+            return Self { channels: Vec::new() };
+        }
+        let of_lane = |lane: usize| {
+            let log = |x: &Square<V>, i: usize| x[(i, i)].lanes()[lane].ln();
+            let growth: Vec<f64> = (0..d).map(|i| log(b, i) - log(a, i)).collect();
+            let mut order: Vec<usize> = (0..d).collect();
+            order.sort_by(|&i, &j| growth[i].total_cmp(&growth[j]));
+            // Two ends that each have alike variances never pass this.
+            let mixed = growth[order[d - 1]] - growth[order[0]] > 2.0 * VARIANCE_RATIO.ln();
+            if mixed { order } else { (0..d).collect() }
+        };
+        let channels: Vec<_> = (0..V::WIDTH).map(of_lane).collect();
+        let needed = channels.iter().any(|order| !order.is_sorted());
+        Self { channels: if needed { channels } else { Vec::new() } }
+    }
+
+    fn sorted<'w, V: Lanes>(
+        &self,
+        work: &'w Workspace<V>,
+        x: Pooled<'w, V>,
+    ) -> Result<Pooled<'w, V>> {
+        if self.channels.is_empty() {
+            return Ok(x);
+        }
+        let (zero, orders, entries) = (work.zero, &self.channels, &*x);
+        matrix!(work, x.size(), |i, j| zero
+            .gather(|lane| entries[(orders[lane][i], orders[lane][j])].lanes()[lane]))
+    }
+
+    fn restored<'w, V: Lanes>(
+        &self,
+        work: &'w Workspace<V>,
+        x: Pooled<'w, V>,
+    ) -> Result<Pooled<'w, V>> {
+        let inverse = |order: &Vec<usize>| {
+            let mut places: Vec<usize> = (0..order.len()).collect();
+            places.sort_by_key(|&place| order[place]);
+            places
+        };
+        Self { channels: self.channels.iter().map(inverse).collect() }.sorted(work, x)
+    }
 }
 
 /// `(1 - t) a + t b`.

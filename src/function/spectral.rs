@@ -12,7 +12,7 @@ use crate::kernel::{Lanes, Shape, Square, vectorized};
 
 /// The fast way's errors are relative to the largest variance, not to each channel's own, so it can
 /// lose this factor in accuracy.
-const VARIANCE_RATIO: f64 = 1024.0;
+pub(super) const VARIANCE_RATIO: f64 = 1024.0;
 /// The condition number that the largest rule covers, rounded down.
 const CONDITION: f64 = 1e11;
 /// Forming `B B'` costs as many digits as its condition number has. Up to here ten are left.

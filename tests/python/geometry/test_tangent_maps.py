@@ -120,6 +120,16 @@ def test_geodesics_in_mixed_units(metric, t, first, second, error):
     assert precise.scaled_error(found, precise.geodesic(A, B, t, metric)) < error
 
 
+@pytest.mark.parametrize("t", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("complex_", [False, True])
+def test_a_geodesic_between_different_units(t, complex_):
+    deviations = 10 ** np.random.default_rng(0).uniform(-8, 8, (2, 3, 5, 1))
+    deviations[1, 0] = deviations[:, 1] = 1
+    A, B = random_stack(6, 5, complex_=complex_).reshape(2, 3, 5, 5) * (deviations * deviations.mT)
+    for found, a, b in zip(spdiv.geodesic(A, B, t), A, B, strict=True):
+        assert precise.scaled_error(found, precise.geodesic(a, b, t, "riemann")) < 1e-12
+
+
 @pytest.mark.parametrize("metric", GEOMETRIES)
 def test_a_few_large_matrices_get_the_values_of_many(metric):
     *X, reference = random_stack(6, 37)
