@@ -7,7 +7,7 @@ use super::{Cache, Definition, Kernels, Pairs, Rules, Selection, riemann};
 use crate::error::Result;
 use crate::kernel::{Lanes, Square, vectorized};
 use crate::memory::filled;
-use crate::spd::{BalancedFactor, SpdSet, max_cutoff};
+use crate::spd::{BalancedFactor, SpdSet, Summary, max_cutoff};
 
 pub(super) struct Kullback;
 
@@ -141,8 +141,17 @@ fn from_traces<V: Lanes>(
         let mut all = zero.le(zero);
         for line in selection.lines() {
             let row = line.row.map(|row| pairs.rows.set.summary(row).splat(zero));
-            for (batch, at) in line.batches::<V>().zip((line.at..).step_by(V::WIDTH)) {
-                let ((x, y), out) = (pairs.summaries(zero, row, batch), &mut out[at..]);
+            let set = &pairs.columns.set;
+            let records = set.batches(zero, line.batches::<V>()).chunks_exact(set.record_len());
+            for (k, (record, out)) in
+                records.zip(out[line.at..].chunks_exact_mut(V::WIDTH)).enumerate()
+            {
+                let of_rows = match row {
+                    Some(row) => row,
+                    None => Summary::of(pairs.rows.set.batch(zero, k)),
+                };
+                let ((x, y), at) =
+                    (pairs.arguments(of_rows, Summary::of(record)), line.at + k * V::WIDTH);
                 let value = if back.is_empty() {
                     let log = (x.scale / y.scale).ln_scaled(x.exponent - y.exponent);
                     (zero.load(out) - d).mul_add(half, log)

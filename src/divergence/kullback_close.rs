@@ -35,6 +35,9 @@ pub(super) fn recompute_close<V: Lanes>(
     let mut all = true;
     vectorized!(zero, {
         for line in selection.lines() {
+            if !line.any_flagged(zero, out) {
+                continue;
+            }
             let (mut has_record, mut has_precise) = (false, false);
             for (batch, at) in line.batches::<V>().zip((line.at..).step_by(V::WIDTH)) {
                 let values = zero.load(&out[at..]);

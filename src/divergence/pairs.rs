@@ -6,7 +6,7 @@ use super::prepared::Batch;
 use super::{Metric, Prepared};
 use crate::error::{Result, require};
 use crate::kernel::{Lanes, Layout, dispatch, vectorized};
-use crate::spd::Summary;
+use crate::memory::reserved;
 
 /// A block's rows of values start this many floats apart, or a multiple: two of the widest vectors.
 pub(crate) const ALIGN: usize = 16;
@@ -61,6 +61,17 @@ impl Line {
         self.columns.start / V::WIDTH..self.columns.end.div_ceil(V::WIDTH)
     }
 
+    /// Whether any value in the line's batches is NaN.
+    #[inline(always)]
+    pub fn any_flagged<V: Lanes>(&self, zero: V, out: &[f64]) -> bool {
+        let mut numbers = zero.le(zero);
+        for values in out[self.at..][..self.batches::<V>().len() * V::WIDTH].chunks_exact(V::WIDTH)
+        {
+            numbers = numbers & zero.load(values).le(zero.load(values));
+        }
+        V::any(!numbers)
+    }
+
     /// A bit for each lane of a batch that is one of the columns, and whose value is NaN.
     #[inline(always)]
     pub fn flagged<V: Lanes>(&self, batch: usize, values: V) -> u64 {
@@ -101,16 +112,20 @@ impl Selection<'_> {
         pairs: Pairs<'_>,
         mut visit: impl FnMut(Batch<'_, V>, Batch<'_, V>, usize) -> Result<()>,
     ) -> Result<()> {
-        let copying = V::WIDTH > 1 && matches!(self, Self::Block(_));
-        let mut copies = pairs.rows.like(usize::from(copying))?;
+        let (mut record, mut cache) = (Vec::new(), Vec::new());
         for line in self.lines() {
-            if let Some(row) = line.row.filter(|_| copying) {
-                copies.choose(zero, pairs.rows, &[row]);
-            }
+            let row = match line.row {
+                Some(row) if V::WIDTH > 1 => {
+                    let batch = pairs.rows.batch(zero, row / V::WIDTH);
+                    splat_lane(batch.record, row % V::WIDTH, &mut record)?;
+                    splat_lane(batch.cache, row % V::WIDTH, &mut cache)?;
+                    Some(Batch { record: &record, cache: &cache, repeated: false })
+                }
+                row => row.map(|row| pairs.rows.batch(zero, row)),
+            };
             for (k, batch) in line.batches::<V>().enumerate() {
-                let rows = match line.row {
-                    Some(_) if copying => Batch { repeated: k > 0, ..copies.batch(zero, 0) },
-                    Some(row) => Batch { repeated: k > 0, ..pairs.rows.batch(zero, row) },
+                let rows = match row {
+                    Some(row) => Batch { repeated: k > 0, ..row },
                     None => pairs.rows.batch(zero, batch),
                 };
                 let (x, y) = pairs.arguments(rows, pairs.columns.batch(zero, batch));
@@ -119,6 +134,21 @@ impl Selection<'_> {
         }
         Ok(())
     }
+}
+
+/// Sets `out` to one lane of `vectors`, in every lane.
+fn splat_lane<V: Lanes>(vectors: &[V], lane: usize, out: &mut Vec<V>) -> Result<()> {
+    if out.capacity() < vectors.len() {
+        *out = reserved(vectors.len())?;
+    }
+    out.clear();
+    let Some(&zero) = vectors.first() else { return Ok(()) };
+    vectorized!(zero, {
+        for vector in vectors {
+            out.push(zero.splat(vector.lanes()[lane % V::WIDTH]));
+        }
+        Ok(())
+    })
 }
 
 /// Two sets that can be compared. The columns fill the lanes.
@@ -156,21 +186,6 @@ impl<'a> Pairs<'a> {
     #[inline(always)]
     pub(super) fn arguments<T>(&self, rows: T, columns: T) -> (T, T) {
         if self.transposed { (columns, rows) } else { (rows, columns) }
-    }
-
-    /// The summaries of the metric's two arguments, for a batch of a line.
-    #[inline(always)]
-    pub(super) fn summaries<V: Lanes>(
-        &self,
-        zero: V,
-        row: Option<Summary<V>>,
-        batch: usize,
-    ) -> (Summary<V>, Summary<V>) {
-        let rows = match row {
-            Some(row) => row,
-            None => Summary::of(self.rows.set.batch(zero, batch)),
-        };
-        self.arguments(rows, Summary::of(self.columns.set.batch(zero, batch)))
     }
 
     pub fn metric(&self) -> Metric {

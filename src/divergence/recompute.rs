@@ -31,6 +31,9 @@ pub(super) fn recompute<V: Lanes>(
     };
     vectorized!(zero, {
         for line in selection.lines() {
+            if !line.any_flagged(zero, out) {
+                continue;
+            }
             // Whether `queue.rows` holds copies of this line's row.
             let mut copied = false;
             for (batch, at) in line.batches::<V>().zip((line.at..).step_by(V::WIDTH)) {

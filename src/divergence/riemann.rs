@@ -7,9 +7,9 @@ use super::{Cache, Definition, Kernels, Mean, Pairs, Rules, Selection};
 use crate::error::Result;
 use crate::function::Geometry;
 use crate::kernel::tridiagonal::{Reducer, Row, diagonalise};
-use crate::kernel::{Lanes, Layout, Shape, Square, Twice, vectorized};
+use crate::kernel::{Lanes, Layout, Shape, Square, Twice, ldl, vectorized};
 use crate::memory::filled;
-use crate::spd::{BalancedFactor, SpdSet};
+use crate::spd::{BalancedFactor, SpdSet, Summary};
 
 pub(super) struct Riemann;
 
@@ -87,12 +87,46 @@ pub(super) fn factors<V: Lanes>() -> Cache<V> {
 
 fn factorise<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {
     let layout = set.layout();
+    if V::WIDTH > 1 && !layout.is_complex() {
+        return factorise_packed(zero, set, first, out);
+    }
     let mut balanced = BalancedFactor::new(zero, layout.d())?;
     vectorized!(zero, {
         for (batch, out) in (first..).zip(out.chunks_exact_mut(layout.len())) {
             balanced.compute(layout, set.batch(zero, batch));
             for ((i, j), entry) in layout.cells().zip(out) {
                 *entry = balanced.lower(i, j);
+            }
+        }
+        Ok(())
+    })
+}
+
+/// The same, faster, where the entries are in the order that the LDL' kernel reads.
+fn factorise_packed<V: Lanes>(zero: V, set: &SpdSet, first: usize, out: &mut [V]) -> Result<()> {
+    let (layout, d) = (set.layout(), set.layout().d());
+    let (mut scratch, mut balanced) = (filled(zero, ldl::scratch_len(d))?, Vec::new());
+    vectorized!(zero, {
+        for (batch, out) in (first..).zip(out.chunks_exact_mut(layout.len())) {
+            let record = set.batch(zero, batch);
+            if !V::any(zero.splat(f64::MAX).lt(Summary::of(record).stein_cutoff)) {
+                ldl::cholesky(d, record, &mut scratch, out);
+                continue;
+            }
+            // Extreme variances are balanced by powers of two, which change no digit.
+            let mut scales = filled(zero, d)?;
+            for (i, scale) in scales.iter_mut().enumerate() {
+                *scale = record[layout.diagonal(i)].balancing_exponent().exp2();
+            }
+            if balanced.is_empty() {
+                balanced = filled(zero, layout.len())?;
+            }
+            for (((i, j), &entry), balanced) in layout.cells().zip(record).zip(&mut balanced) {
+                *balanced = entry * scales[i] * scales[j];
+            }
+            ldl::cholesky(d, &balanced, &mut scratch, out);
+            for ((i, _), entry) in layout.cells().zip(out) {
+                *entry = *entry / scales[i];
             }
         }
         Ok(())

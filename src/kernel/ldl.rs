@@ -215,7 +215,70 @@ pub(crate) fn factorise<V: Lanes, const LEAD: usize>(
     ldl.determinant
 }
 
-/// The same for `D` up to 8, with no loop left, so that the factor can live in registers.
+/// Writes the lower Cholesky factors `U D^(-1/2)` of a batch, packed as its entries are.
+pub(crate) fn cholesky<V: Lanes>(d: usize, batch: &[V], scratch: &mut [V], out: &mut [V]) {
+    match d % 3 {
+        0 => cholesky_with_lead::<V, 0>(d, batch, scratch, out),
+        1 => cholesky_with_lead::<V, 1>(d, batch, scratch, out),
+        _ => cholesky_with_lead::<V, 2>(d, batch, scratch, out),
+    }
+}
+
+fn cholesky_with_lead<V: Lanes, const LEAD: usize>(
+    d: usize,
+    batch: &[V],
+    scratch: &mut [V],
+    out: &mut [V],
+) {
+    super::vectorized!(batch[0], {
+        let mut ldl = Ldl::<_, _, LEAD>::start(batch[0].splat(0.0), d, batch, scratch);
+        let (corner, out) = out.split_at_mut(triangle(LEAD));
+        let (mut out, _) = out.as_chunks_mut::<3>();
+        if LEAD > 0 {
+            let scales = [ldl.inverse[0].sqrt(), ldl.inverse[LEAD - 1].sqrt()];
+            corner[0] = scales[0].recip();
+            if LEAD == 2 {
+                (corner[1], corner[2]) = (batch[1] * scales[0], scales[1].recip());
+            }
+            out = write_columns(ldl.panels, LEAD, 0, &scales[..LEAD], out);
+        }
+        for column in 0..d / 3 {
+            ldl.diagonal(column);
+            ldl.below(d / 3 - 1 - column);
+            let (done, [l10, l20, l21]) = (LEAD + 3 * column, ldl.corner);
+            let inverse = &ldl.inverse[done..done + 3];
+            let scales = [inverse[0].sqrt(), inverse[1].sqrt(), inverse[2].sqrt()];
+            let roots = [scales[0].recip(), scales[1].recip(), scales[2].recip()];
+            out[0] = [roots[0], l10 * roots[0], l20 * roots[0]];
+            out[1] = [roots[1], l21 * roots[1], roots[2]];
+            out = write_columns(ldl.panels, done + 3, done, &scales, &mut out[2..]);
+            if interrupt::requested_within(d) {
+                break;
+            }
+        }
+    })
+}
+
+/// Writes the columns from `first` on of each panel, times their `scales`, and returns the rest of
+/// `out`. The first panel has `len` columns, and each has three more than the last.
+#[inline(always)]
+fn write_columns<'a, V: Lanes>(
+    mut panels: &[[V; 3]],
+    mut len: usize,
+    first: usize,
+    scales: &[V],
+    mut out: &'a mut [[V; 3]],
+) -> &'a mut [[V; 3]] {
+    while let Some((panel, rest)) = panels.split_at_checked(len) {
+        for ((out, u), &scale) in out.iter_mut().zip(&panel[first..]).zip(scales) {
+            *out = [u[0] * scale, u[1] * scale, u[2] * scale];
+        }
+        (panels, len, out) = (rest, len + 3, &mut out[scales.len()..]);
+    }
+    out
+}
+
+/// As [`factorise`] for `D` up to 8, with no loop left, so that the factor can live in registers.
 #[inline(always)]
 pub(crate) fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
     zero: V,
