@@ -52,7 +52,6 @@ SECTIONS = {
     "metrics": others.metrics,
     "means": others.means,
     "functions": functions.stacks,
-    "large_functions": functions.large,
     "online": online.table,
 }
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyriemann.classification
 import pyriemann.estimation
 import pyriemann.tangentspace
-import scipy.linalg
 from pyriemann.geometry import base
 
 import spdiv
@@ -16,7 +15,7 @@ from report import markdown, processor
 from spdiv._core.runtime import simd_level
 from tasks import Array
 
-from .timing import duration, figure, matrices, race
+from .timing import duration, figure, race
 
 Case = tuple[str, Callable[[], Any], Callable[[], Any]]
 """A name, our call and the peer's."""
@@ -72,25 +71,5 @@ def _stacks() -> Iterator[Case]:
     )
 
 
-def _by_eigh(function: Callable[[Array], Array], A: Array) -> Array:
-    """SciPy at its best: its own `logm`, `sqrtm` and `expm` do not use the symmetry."""
-    values, vectors = scipy.linalg.eigh(A, driver="evd", check_finite=False)
-    result: Array = vectors * function(values) @ vectors.T
-    return result
-
-
-def _large() -> Iterator[Case]:
-    for d in (200, 400):
-        A = matrices(1, d, 1)[0]
-        S = spdiv.logm(A)
-        yield f"`logm`, d = {d}", partial(spdiv.logm, A), partial(_by_eigh, np.log, A)
-        yield f"`sqrtm`, d = {d}", partial(spdiv.sqrtm, A), partial(_by_eigh, np.sqrt, A)
-        yield f"`expm`, d = {d}", partial(spdiv.expm, S), partial(_by_eigh, np.exp, S)
-
-
 def stacks() -> str:
     return _table("pyRiemann", _stacks(), 1.0)
-
-
-def large() -> str:
-    return _table("SciPy", _large(), 0.3)

@@ -92,6 +92,8 @@ impl<'a> Sample<'a> {
     /// The residual that rounding alone may leave, given the worst conditioning in the set.
     pub fn noise(&self) -> f64 {
         let cutoffs = (0..self.set.len()).map(|i| self.set.summary(i).cutoff);
+        // A cutoff is at least 2e-10 times the trace of the scaled matrix's inverse, so this allows
+        // about a hundred roundings of that trace.
         1e-4 * cutoffs.fold(0.0, f64::max)
     }
 }

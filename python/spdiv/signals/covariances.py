@@ -39,8 +39,9 @@ def covariances(
         - ``"cov"``: S / (samples - 1). ``"scm"``: S / samples. ``"corr"``: the correlations.
         - ``"oas"``, ``"lwf"``: ``"scm"`` shrunk towards its mean variance, by the oracle
           approximating rule or by Ledoit and Wolf's, as in scikit-learn. Channels whose usual
-          variances span more than a factor of 1,000 are taken to be in different units, and each
-          is shrunk towards the mean variance of its own unit.
+          variances span more than 1,000 with a gap of 30, or more than 1e6, are taken to be in
+          different units, and each is shrunk towards the mean variance of its own unit. The units
+          are judged on the whole call; a fitted `Covariances` keeps those of its fit.
         - ``"tyl"``: Tyler's robust estimate, the C of trace d that is proportional to the sum of
           ``x x^H / (x^H C^-1 x)``.
     n_threads, progress

@@ -7,6 +7,10 @@ from .._core.arrays import Array, Indices
 # Shrinking by a usual 1% would add to a channel ten times its own variance, were the others this
 # much louder. Magnetometers and gradiometers together span more; channels of one kind far less.
 _WIDEST_RATIO = 1000.0
+# Another unit also shows as a gap between the variances. An even spread is taken for one unit, as
+# scikit-learn takes it, unless it is too wide for any one kind of sensor.
+_LEAST_GAP = 30.0
+_WIDEST_EVEN_RATIO = 1e6
 # Enough for a median that a few artefacts do not move.
 _TRIALS_SEEN = 9
 
@@ -33,7 +37,8 @@ def channel_units(trials: Array) -> Indices:
     while pending:
         group = pending.pop()
         gaps = np.diff(levels[group])
-        if gaps.sum() > np.log(_WIDEST_RATIO):
+        parted = gaps.max(initial=0) > np.log(_LEAST_GAP)
+        if gaps.sum() > np.log(_WIDEST_RATIO if parted else _WIDEST_EVEN_RATIO):
             pending += np.split(group, [np.argmax(gaps) + 1])
         else:
             labels[group] = found

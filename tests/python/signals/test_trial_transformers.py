@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import butter, sosfiltfilt
 from sklearn.base import clone
+from sklearn.covariance import oas
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
@@ -198,3 +199,8 @@ def test_the_corner_of_an_erp_matrix_holds_prototype_and_trial():
 def test_refusals(act, message):
     with pytest.raises((ValueError, TypeError), match=message):
         act()
+
+
+def test_an_even_spread_of_variances_is_one_unit():
+    x = np.random.default_rng(0).normal(size=(12, 200)) * np.geomspace(1, 100, 12)[:, None]
+    assert_allclose(spdiv.covariances(x, "oas"), oas(x.T)[0], rtol=1e-9)
