@@ -161,8 +161,10 @@ fn compute<V: Lanes>(
 }
 
 /// The fast formula. Its QR sweeps are chains of divisions, so they take two batches at once.
-struct Solver<'a, V> {
-    layout: &'a Layout,
+struct Solver<V> {
+    /// Where a packed factor's entries go in a matrix's upper triangle, and in its lower one.
+    upper: Vec<u32>,
+    lower: Vec<u32>,
     norm: Norm,
     factor: Square<V>,
     whitened: Square<V>,
@@ -185,13 +187,15 @@ struct Waiting<V> {
     cutoff: V,
 }
 
-impl<'a, V: Lanes> Solver<'a, V> {
-    fn new(zero: V, layout: &'a Layout, norm: Norm) -> Result<Self> {
+impl<V: Lanes> Solver<V> {
+    fn new(zero: V, layout: &Layout, norm: Norm) -> Result<Self> {
         let d = layout.d();
+        let factor = Square::new(zero, d)?;
         Ok(Self {
-            layout,
+            upper: factor.places(layout.cells().map(|(i, j)| (j, i)), layout.len())?,
+            lower: factor.places(layout.cells(), layout.len())?,
             norm,
-            factor: Square::new(zero, d)?,
+            factor,
             whitened: Square::new(zero, d)?,
             product: Square::new(zero, d)?,
             reducer: Reducer::new(zero, d)?,
@@ -207,12 +211,10 @@ impl<'a, V: Lanes> Solver<'a, V> {
         vectorized!(x.record[0], {
             let zero = x.record[0].splat(0.0);
             if !x.repeated {
-                for ((i, j), &entry) in self.layout.cells().zip(x.cache) {
-                    self.factor[(j, i)] = entry;
-                }
+                self.factor.scatter(&self.upper, x.cache);
                 self.factor.pad_factor();
             }
-            self.whitened.set_lower(self.layout, y.cache);
+            self.whitened.scatter(&self.lower, y.cache);
             self.whitened.solve(&self.factor, Shape::Lower);
             self.product.set_upper_product(&self.whitened, &self.whitened, Shape::Lower);
             let trace = self.product.trace();

@@ -8,10 +8,10 @@ use std::ops::{Index, IndexMut, Range};
 use std::ptr;
 
 use super::ldl::{eliminate, update};
-use super::{Lanes, Layout, dense, vectorized};
+use super::{Lanes, dense, vectorized};
 use crate::error::Result;
 use crate::interrupt;
-use crate::memory::filled;
+use crate::memory::{filled, reserved};
 
 /// Which entries of an operand can be other than zero.
 #[derive(Clone, Copy, PartialEq)]
@@ -101,18 +101,10 @@ impl<V: Lanes> Square<V> {
     #[inline(always)]
     pub fn combine<const N: usize>(&mut self, others: [&Self; N], entry: impl Fn([V; N]) -> V) {
         let zero = self.zero();
-        let out = match V::WIDTH {
-            1 => zero.view_mut(self.dense.storage_mut()),
-            _ => self.panels.as_flattened_mut(),
-        };
+        let out = self.storage_mut();
         let mut sources = [&[] as &[V]; N];
         for (source, other) in sources.iter_mut().zip(others) {
-            let all = if V::WIDTH == 1 {
-                zero.view(other.dense.storage())
-            } else {
-                other.panels.as_flattened()
-            };
-            *source = &all[..out.len()];
+            *source = &other.storage()[..out.len()];
         }
         for k in 0..out.len() {
             let mut entries = [zero; N];
@@ -257,11 +249,41 @@ impl<V: Lanes> Square<V> {
         })
     }
 
-    /// Overwrites the lower triangle with a packed one.
+    /// Where these `(row, column)` entries lie in the storage, for [`Square::scatter`].
+    pub fn places(
+        &self,
+        cells: impl Iterator<Item = (usize, usize)>,
+        len: usize,
+    ) -> Result<Vec<u32>> {
+        let (mut places, start) = (reserved(len)?, self.storage().as_ptr().addr());
+        let offset = |cell| ptr::from_ref(&self[cell]).addr() - start;
+        places.extend(cells.map(|cell| (offset(cell) / size_of::<V>()) as u32));
+        Ok(places)
+    }
+
+    /// Overwrites the entries at those places. It spares a loop the divisions of indexing.
     #[inline(always)]
-    pub fn set_lower(&mut self, layout: &Layout, packed: &[V]) {
-        for ((i, j), &value) in layout.cells().zip(packed) {
-            self[(i, j)] = value;
+    pub fn scatter(&mut self, places: &[u32], values: &[V]) {
+        let storage = self.storage_mut();
+        for (&place, &value) in places.iter().zip(values) {
+            storage[place as usize] = value;
+        }
+    }
+
+    /// Every entry, and the padding.
+    #[inline(always)]
+    fn storage(&self) -> &[V] {
+        match V::WIDTH {
+            1 => self.zero().view(self.dense.storage()),
+            _ => self.panels.as_flattened(),
+        }
+    }
+
+    #[inline(always)]
+    fn storage_mut(&mut self) -> &mut [V] {
+        match V::WIDTH {
+            1 => self.zero().view_mut(self.dense.storage_mut()),
+            _ => self.panels.as_flattened_mut(),
         }
     }
 

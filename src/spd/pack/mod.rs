@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::kernel::dense::{floats, floats_mut, packed};
 use crate::kernel::ldl::{self, Determinant};
 use crate::kernel::{Determinants, Lanes, Layout, Prefetcher, interleave, vectorized};
-use crate::memory::filled;
+use crate::memory::{filled, reserved};
 use crate::stack::Stack;
 
 /// Pivots lie between `tau` times the diagonal and the diagonal. With the diagonal in this range,
@@ -45,6 +45,8 @@ pub(crate) struct Packer<'a, V> {
     widened: Vec<f64>,
     /// The same numbers, with a matrix in each lane.
     interleaved: Vec<V>,
+    /// Where each packed entry of a real matrix, and its mirror image, lie among those.
+    mirrors: Vec<[u32; 2]>,
     /// For each channel, the root of its variance times that of [`ASYMMETRY`].
     slack: Vec<V>,
     /// The diagonal, while the record's is shrunk.
@@ -54,8 +56,13 @@ pub(crate) struct Packer<'a, V> {
 
 impl<'a, V: Lanes> Packer<'a, V> {
     pub fn new(zero: V, stack: Stack<'a>, layout: &'a Layout, summaries: bool) -> Result<Self> {
-        let d = layout.d();
+        let (d, mut mirrors) = (layout.d(), Vec::new());
+        if V::WIDTH > 1 && !layout.is_complex() && stack.len() > V::WIDTH {
+            mirrors = reserved(layout.len())?;
+            mirrors.extend(layout.cells().map(|(i, j)| [(i * d + j) as u32, (j * d + i) as u32]));
+        }
         Ok(Self {
+            mirrors,
             stack,
             layout,
             tau: stack.least_eigenvalue(),
@@ -171,6 +178,23 @@ impl<'a, V: Lanes> Packer<'a, V> {
             return zero.lt(zero.splat(agree.into()));
         }
         let (slack, mut symmetric) = (&self.slack[..], zero.le(zero));
+        if !self.mirrors.is_empty() {
+            // Most matrices pass a stricter test that costs less: all their gaps together are
+            // within the least slack. A NaN stays in the sum, and fails it.
+            let mut gaps = zero;
+            for (&[at, mirror], entry) in self.mirrors.iter().zip(&mut *entries) {
+                let lower = numbers[at as usize];
+                let gap = numbers[mirror as usize] - lower;
+                (*entry, gaps) = (gap.mul_add(zero.splat(0.5), lower), gaps + gap.abs());
+            }
+            for &slack in slack {
+                symmetric = symmetric & gaps.le(slack * slack);
+            }
+            if !V::any(!symmetric) {
+                return symmetric;
+            }
+            symmetric = zero.le(zero);
+        }
         if !complex {
             for ((i, j), entry) in self.layout.cells().zip(entries) {
                 let (lower, mirror) = (numbers[i * c + j], numbers[j * c + i]);
