@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::error::{Error, Result};
+
 thread_local! {
     static FLAG: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) };
 }
@@ -24,4 +26,10 @@ pub(crate) fn requested() -> bool {
 #[inline(always)]
 pub(crate) fn requested_within(d: usize) -> bool {
     d > 96 && requested()
+}
+
+/// The same, as an error.
+#[inline(always)]
+pub(crate) fn check_within(d: usize) -> Result<()> {
+    if requested_within(d) { Err(Error::Cancelled) } else { Ok(()) }
 }

@@ -115,8 +115,7 @@ fn compute<V: Lanes>(
     if from_traces(zero, pairs, selection, &back, out) {
         return Ok(());
     }
-    // Its arithmetic runs across the lanes, which a batch of one does not have.
-    if V::WIDTH > 1 && recompute_close(zero, pairs, selection, ways, out)? {
+    if recompute_close(zero, pairs, selection, ways, out)? {
         return Ok(());
     }
     let value: fn(&[f64]) -> f64 = match ways {

@@ -9,8 +9,10 @@ use super::kullback::Ways;
 use super::recompute::different;
 use super::{Pairs, Prepared, Selection};
 use crate::error::Result;
-use crate::kernel::multiword::{mul_add2, mul_add3, normalise, recip3, two_sum};
-use crate::kernel::{Lanes, Layout, gather_lanes, triangle, vectorized};
+use crate::interrupt;
+use crate::kernel::multiword::{mul_add2, mul_add3, normalise, sum_terms, two_sum};
+use crate::kernel::precise::{precise_inverse, precise_len};
+use crate::kernel::{Lanes, gather_lanes, vectorized};
 use crate::memory::filled;
 use crate::spd::Summary;
 
@@ -30,8 +32,10 @@ pub(super) fn recompute_close<V: Lanes>(
     out: &mut [f64],
 ) -> Result<bool> {
     let (Pairs { rows, columns, .. }, len) = (pairs, pairs.layout().len());
-    let mut row_record = filled(zero, rows.set.record_len())?;
-    let mut row_precise = filled(zero, precise_len(pairs.layout()))?;
+    // A batch of one is its row already, and needs no copy.
+    let copies = usize::from(V::WIDTH > 1);
+    let mut row_record = filled(zero, copies * rows.set.record_len())?;
+    let mut row_precise = filled(zero, copies * precise_len(pairs.layout()))?;
     let mut all = true;
     vectorized!(zero, {
         for line in selection.lines() {
@@ -39,29 +43,31 @@ pub(super) fn recompute_close<V: Lanes>(
                 continue;
             }
             let (mut has_record, mut has_precise) = (false, false);
+            let copied = line.row.filter(|_| V::WIDTH > 1);
             for (batch, at) in line.batches::<V>().zip((line.at..).step_by(V::WIDTH)) {
                 let values = zero.load(&out[at..]);
                 let mut wanted = line.flagged(batch, values);
                 if wanted == 0 {
                     continue;
                 }
-                if let Some(row) = line.row.filter(|_| !std::mem::replace(&mut has_record, true)) {
+                if let Some(row) = copied.filter(|_| !std::mem::replace(&mut has_record, true)) {
                     let source = rows.set.batch(zero, row / V::WIDTH);
                     gather_lanes(source, &[row % V::WIDTH], &mut row_record);
                 }
-                let of_rows = if has_record { &row_record } else { rows.set.batch(zero, batch) };
+                interrupt::check_within(pairs.layout().d())?;
+                let own = line.row.unwrap_or(batch);
+                let of_rows = if has_record { &row_record } else { rows.set.batch(zero, own) };
                 let (x, y) = pairs.arguments(of_rows, columns.set.batch(zero, batch));
                 let different = different(x, y, wanted);
                 let mut found = V::select(different, zero.splat(f64::NAN), zero);
                 if wanted & V::bits(different) != 0 {
-                    if let Some(row) =
-                        line.row.filter(|_| !std::mem::replace(&mut has_precise, true))
+                    if let Some(row) = copied.filter(|_| !std::mem::replace(&mut has_precise, true))
                     {
                         let source = precise(zero, rows, row / V::WIDTH)?;
                         gather_lanes(source, &[row % V::WIDTH], &mut row_precise);
                     }
                     let of_rows =
-                        if has_precise { &row_precise } else { precise(zero, rows, batch)? };
+                        if has_precise { &row_precise } else { precise(zero, rows, own)? };
                     let (of_x, of_y) = pairs.arguments(of_rows, precise(zero, columns, batch)?);
                     let value = match ways {
                         Ways::One => one_way(&x[..len], &y[..len], of_x, of_y),
@@ -87,12 +93,11 @@ pub(super) fn recompute_close<V: Lanes>(
 
 #[inline(always)]
 fn both_ways<V: Lanes>(x: &[V], y: &[V], of_x: &[V], of_y: &[V]) -> V {
-    let mut sum = x[0].splat(0.0);
-    let inverses = of_x.as_chunks::<2>().0.iter().zip(of_y.as_chunks::<2>().0);
-    for ((&x, &y), (of_x, of_y)) in x.iter().zip(y).zip(inverses) {
-        sum = (x - y).mul_add((of_y[0] - of_x[0]) + (of_y[1] - of_x[1]), sum);
-    }
-    sum * sum.splat(0.5)
+    let arrays = [x, y, of_x, &of_x[x.len()..], of_y, &of_y[x.len()..]];
+    sum_terms!(arrays, |sum, [x, y, x_high, x_low, y_high, y_low]| {
+        [(x - y).mul_add((y_high - x_high) + (y_low - x_low), sum[0]), sum[1]]
+    })[0]
+        * x[0].splat(0.5)
 }
 
 /// With `z = det X / det Y - 1`, twice the value is `(tr(Y^-1 D) - z) + (z - log(1 + z))`. Both
@@ -100,10 +105,9 @@ fn both_ways<V: Lanes>(x: &[V], y: &[V], of_x: &[V], of_y: &[V]) -> V {
 #[inline(always)]
 fn one_way<V: Lanes>(x: &[V], y: &[V], of_x: &[V], of_y: &[V]) -> V {
     let zero = x[0].splat(0.0);
-    let mut trace = [zero; 2];
-    for ((&x, &y), &inverse) in x.iter().zip(y).zip(of_y.as_chunks::<2>().0) {
-        trace = mul_add2(two_sum(x, -y), inverse, trace);
-    }
+    let trace = sum_terms!([x, y, of_y, &of_y[x.len()..]], |sum, [x, y, high, low]| {
+        mul_add2(two_sum(x, -y), [high, low], sum)
+    });
     let (&[x0, x1, x2, x_exponent], &[y0, y1, y2, y_exponent]) =
         (of_x.last_chunk().expect("a determinant"), of_y.last_chunk().expect("a determinant"));
     let shift = -(x_exponent - y_exponent).max(zero.splat(-1e3)).min(zero.splat(1e3)).exp2();
@@ -129,76 +133,9 @@ fn shortfall<V: Lanes>(z: V) -> V {
     if V::any(!small) { V::select(small, near, z - z.ln_1p()) } else { near }
 }
 
-/// The vectors that [`precise`] gives for a batch.
-fn precise_len(layout: &Layout) -> usize {
-    2 * layout.len() + 4
-}
-
-/// A batch's inverses in two words an entry, doubled off the diagonal; then its determinants, as a
-/// mantissa of three words and an exponent.
+/// A batch's [precise inverses and determinants](precise_inverse).
 #[inline(always)]
 fn precise<V: Lanes>(zero: V, set: &Prepared, batch: usize) -> Result<&[V]> {
-    let layout = set.set.layout();
-    set.late_cache(zero, batch, precise_len(layout), |out| {
-        invert(layout, set.set.batch(zero, batch), out)
-    })
-}
-
-/// `X = L D L'` in three words, then `W = L^-1` and `X^-1 = W' D^-1 W` in two.
-fn invert<V: Lanes>(layout: &Layout, packed: &[V], out: &mut [V]) -> Result<()> {
-    let (d, zero) = (layout.d(), packed[0].splat(0.0));
-    // `-L` row by row, with `D^-1` on the diagonal; and the current row of `L D`.
-    let (mut factor, mut row) = (filled([zero; 3], layout.len())?, filled([zero; 3], d)?);
-    // `W` and `D^-1 W`, column by column from the bottom up.
-    let mut columns = filled([zero; 2], layout.len())?;
-    let mut divided = filled([zero; 2], layout.len())?;
-    vectorized!(zero, {
-        for ((i, j), &entry) in layout.cells().zip(packed) {
-            factor[triangle(i) + j][0] = entry;
-        }
-        let (mut mantissa, mut exponent) = ([zero.splat(1.0), zero, zero], zero);
-        for i in 0..d {
-            for j in 0..=i {
-                let mut sum = factor[triangle(i) + j];
-                for (&u, &l) in row[..j].iter().zip(&factor[triangle(j)..]) {
-                    sum = mul_add3(u, l, sum);
-                }
-                let [a, b, c] = normalise(sum);
-                row[j] = [a, b, c];
-                factor[triangle(i) + j] = match j < i {
-                    true => normalise(mul_add3([-a, -b, -c], factor[triangle(j) + j], [zero; 3])),
-                    false => recip3(row[j]),
-                };
-            }
-            let [a, b, c] = normalise(mul_add3(mantissa, row[i], [zero; 3]));
-            let scale = (-a.split().1).exp2();
-            (mantissa, exponent) = ([a * scale, b * scale, c * scale], exponent + a.split().1);
-        }
-
-        for j in 0..d {
-            let column = &mut columns[triangle(d - 1 - j)..][..d - j];
-            for i in j..d {
-                let (factor, mut sum) = (&factor[triangle(i)..][..=i], [zero; 2]);
-                for (l, &w) in factor[j..i].iter().zip(column.iter().rev()) {
-                    sum = mul_add2([l[0], l[1]], w, sum);
-                }
-                let w = if i == j { [zero.splat(1.0), zero] } else { two_sum(sum[0], sum[1]) };
-                let quotient = mul_add2(w, [factor[i][0], factor[i][1]], [zero; 2]);
-                column[d - 1 - i] = w;
-                divided[triangle(d - 1 - j) + d - 1 - i] = two_sum(quotient[0], quotient[1]);
-            }
-        }
-        let (inverse, determinant) = out.split_at_mut(2 * layout.len());
-        for ((i, j), out) in layout.cells().zip(inverse.as_chunks_mut::<2>().0) {
-            let mut sum = [zero; 2];
-            let column = &columns[triangle(d - 1 - i)..][..d - i];
-            for (&a, &b) in column.iter().zip(&divided[triangle(d - 1 - j)..]) {
-                sum = mul_add2(a, b, sum);
-            }
-            let [high, low] = two_sum(sum[0], sum[1]);
-            *out = if i == j { [high, low] } else { [high + high, low + low] };
-        }
-        determinant.copy_from_slice(&[mantissa[0], mantissa[1], mantissa[2], exponent]);
-        Ok(())
-    })
+    let (layout, packed) = (set.set.layout(), set.set.batch(zero, batch));
+    set.late_cache(zero, batch, precise_len(layout), |out| precise_inverse(layout, packed, out))
 }

@@ -2,13 +2,13 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use super::{Cache, Metric};
 use crate::error::Result;
 use crate::executor::{Executor, Job};
 use crate::kernel::{Lanes, dispatch, gather_lanes};
-use crate::memory::{Buffer, reserved};
+use crate::memory::Buffer;
 use crate::spd::{Packer, SpdSet, Summary};
 use crate::stack::Stack;
 
@@ -38,7 +38,14 @@ pub struct Prepared {
     /// Whether the set may only be the metric's first argument, for which it may cache less.
     pub(super) only_queries: bool,
     /// For each batch, what only close pairs need. Most sets never fill any.
-    late_cache: OnceLock<Result<Vec<OnceLock<Result<Buffer>>>>>,
+    late_cache: OnceLock<Vec<Slot>>,
+}
+
+/// What one thread computes while the others wait. If it fails or is cancelled, the next one tries.
+#[derive(Default)]
+struct Slot {
+    value: OnceLock<Buffer>,
+    turn: Mutex<()>,
 }
 
 /// One matrix in each lane.
@@ -182,16 +189,15 @@ impl Prepared {
         len: usize,
         fill: impl FnOnce(&mut [V]) -> Result<()>,
     ) -> Result<&[V]> {
-        let slots = self.late_cache.get_or_init(|| {
-            let mut slots = reserved(self.set.batch_count())?;
-            slots.resize_with(self.set.batch_count(), OnceLock::new);
-            Ok(slots)
-        });
-        let buffer = slots.as_ref().map_err(Clone::clone)?[batch].get_or_init(|| {
-            let mut buffer = Buffer::zeroed(len * V::WIDTH)?;
-            fill(zero.view_mut(&mut buffer)).map(|()| buffer)
-        });
-        Ok(zero.view(buffer.as_ref().map_err(Clone::clone)?))
+        let slots = || (0..self.set.batch_count()).map(|_| Slot::default()).collect();
+        let Slot { value, turn } = &self.late_cache.get_or_init(slots)[batch];
+        let _turn = value.get().is_none().then(|| turn.lock());
+        if let Some(buffer) = value.get() {
+            return Ok(zero.view(buffer));
+        }
+        let mut buffer = Buffer::zeroed(len * V::WIDTH)?;
+        fill(zero.view_mut(&mut buffer))?;
+        Ok(zero.view(value.get_or_init(|| buffer)))
     }
 
     #[inline(always)]

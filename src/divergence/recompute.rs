@@ -106,9 +106,7 @@ impl<V: Lanes> Solver<'_, '_, V> {
         if wanted == 0 {
             return Ok(zero);
         }
-        if interrupt::requested_within(self.pairs.layout().d()) {
-            return Err(Error::Cancelled);
-        }
+        interrupt::check_within(self.pairs.layout().d())?;
         let values = (self.careful)(x, y, wanted)?;
         if wanted & !V::bits(values.le(zero.splat(f64::MAX))) != 0 {
             let name = self.pairs.metric().name();

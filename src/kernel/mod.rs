@@ -13,6 +13,7 @@ mod layout;
 pub(crate) mod ldl;
 pub(crate) mod level;
 pub(crate) mod multiword;
+pub(crate) mod precise;
 mod prefetch;
 mod shuffle;
 mod simd;

@@ -1,7 +1,8 @@
 //! Double-word and triple-word arithmetic: a number is the exact sum of two or three floats, each
 //! about a rounding of the one before. That gives 32 or 48 digits.
 
-use super::Lanes;
+use super::dense::floats;
+use super::{Lanes, vectorized};
 
 /// `a + b` and what rounding dropped from it (Knuth).
 #[inline(always)]
@@ -62,4 +63,67 @@ pub(crate) fn recip3<V: Lanes>(a: [V; 3]) -> [V; 3] {
         inverse = normalise(mul_add3(inverse, normalise(residual), inverse));
     }
     inverse
+}
+
+/// A sum in two words, to which `$step` adds a term for each entry of the arrays, as far as the first
+/// one goes. A batch of one is summed a vector of entries at a time, so zeros must add nothing.
+macro_rules! sum_terms {
+    ($arrays:expr, |$sum:ident, $entries:pat_param| $step:expr) => {{
+        use $crate::kernel::multiword::fold;
+        let arrays = $arrays;
+        let zero = arrays[0][0].splat(0.0);
+        if zero.lanes().len() > 1 {
+            fold(
+                zero,
+                arrays,
+                #[inline(always)]
+                |$sum, $entries| $step,
+            )
+        } else {
+            $crate::kernel::dense::with_vectors!(|wide| {
+                fold(
+                    wide,
+                    arrays,
+                    #[inline(always)]
+                    |$sum, $entries| $step,
+                )
+            })
+        }
+    }};
+}
+pub(crate) use sum_terms;
+
+/// [`sum_terms`] in vectors of type `W`.
+#[inline(always)]
+pub(crate) fn fold<V: Lanes, W: Lanes, const N: usize>(
+    zero: W,
+    arrays: [&[V]; N],
+    step: impl Fn([W; 2], [W; N]) -> [W; 2],
+) -> [V; 2] {
+    vectorized!(zero, {
+        let (own, len) = (arrays[0][0], arrays[0].len() * V::WIDTH);
+        let (mut numbers, mut entries, mut sum) = ([&[][..]; N], [zero; N], [zero; 2]);
+        for k in 0..N {
+            numbers[k] = &floats(arrays[k])[..len];
+        }
+        for at in 0..len / W::WIDTH {
+            for k in 0..N {
+                entries[k] = zero.load(&numbers[k][at * W::WIDTH..]);
+            }
+            sum = step(sum, entries);
+        }
+        if V::WIDTH > 1 {
+            return [own.load(sum[0].lanes()), own.load(sum[1].lanes())];
+        }
+        for k in 0..N {
+            let rest = &numbers[k][len - len % W::WIDTH..];
+            entries[k] = zero.gather(|lane| rest.get(lane).copied().unwrap_or(0.0));
+        }
+        let ([highs, lows], mut total) = (step(sum, entries), [0.0; 2]);
+        for (&high, &low) in highs.lanes().iter().zip(lows.lanes()) {
+            let [sum, carry] = two_sum(total[0], high);
+            total = [sum, total[1] + carry + low];
+        }
+        total.map(|word| own.splat(word))
+    })
 }

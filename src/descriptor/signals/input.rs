@@ -128,9 +128,7 @@ impl<'a> Signals<'a> {
                 Floats::F32(source) => self.convert(zero, source, index, start, len, values),
             }
             visit(Window { values, stride: size, start, len, ahead });
-            if interrupt::requested_within(self.rows()) {
-                return Err(Error::Cancelled);
-            }
+            interrupt::check_within(self.rows())?;
         }
         Ok(())
     }

@@ -95,6 +95,22 @@ def test_close_pairs_keep_their_digits_in_any_units(metric, d, dtype):
         assert_close(spdiv.distance(A * scale, B * scale, metric), wanted, 1e-9)
 
 
+@pytest.mark.parametrize(("d", "dtype"), [*KINDS, (168, float)])
+@pytest.mark.parametrize("metric", ["kullback", "kullback_sym"])
+def test_kullback_tells_matrices_a_few_roundings_apart_in_every_shape_of_call(metric, d, dtype):
+    X = stack(4, d, dtype)
+    X = (X + X.conj().swapaxes(1, 2)) / 2
+    X = X[0] + np.array([0, 1e-15, 1e-12, 0])[:, None, None] * X
+    values = spdiv.pairwise(X, metric=metric, n_threads=1)
+    assert values[3, 0] == values[0, 3] == 0
+    for i, j in [(1, 0), (2, 1)]:
+        t = np.log1p(linalg.eigvalsh(X[i] - X[j], X[j]))
+        terms = t**2 / 4 * (1 + t / 3) if metric == "kullback" else t**2 / 2
+        assert_close(values[i, j], terms.sum(), 1e-10)
+    np.testing.assert_array_equal(spdiv.pairwise(X[2:], X, metric, n_threads=3)[0], values[2])
+    np.testing.assert_array_equal(spdiv.distance(X[1:], X[:3], metric), values.diagonal(-1))
+
+
 def test_ill_conditioned_pairs_keep_their_small_eigenvalues():
     d = 163
     Q = np.linalg.qr(noise((d, d), float, 0))[0]
