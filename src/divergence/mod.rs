@@ -19,6 +19,7 @@ mod stein;
 mod stein_careful;
 mod stein_close;
 mod wasserstein;
+mod wasserstein_careful;
 
 use std::str::FromStr;
 

@@ -5,11 +5,10 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::prepared::Batch;
 use super::recompute::recompute;
+use super::wasserstein_careful::Careful;
 use super::{Definition, Kernels, Mean, Pairs, Rules, Selection, riemann};
 use crate::error::Result;
-use crate::function::{
-    Eigen, Geometry, Pooled, Workspace, diagonal_range, matrix, nearest_factor, unpack,
-};
+use crate::function::{Geometry, Workspace};
 use crate::kernel::tridiagonal::{Reducer, diagonalise};
 use crate::kernel::{Lanes, Layout, Shape, Square, vectorized};
 use crate::memory::filled;
@@ -42,12 +41,6 @@ impl Definition for Wasserstein {
 const LEAST_SHARE: f64 = 1e-3;
 /// The most that the rounding of small eigenvalues may add to the fast formula's relative error.
 const TOLERANCE: f64 = 1e-7;
-/// Factors whose squared distance is under this share of the trace differ in their last twelve
-/// digits only, and the distance is corrected from `Y - X`.
-const CLOSE: f64 = 1e-8;
-/// An entry of `D` under this share of its channel's deviation may be all rounding. It is left out
-/// of the correction, where even its square could drown the channels in far smaller units.
-const NOISE: f64 = 1e-13;
 
 fn compute<V: Lanes>(
     zero: V,
@@ -63,9 +56,8 @@ fn compute<V: Lanes>(
     })?;
     drop(fast);
     let work = Workspace::new(zero);
-    recompute(zero, pairs, selection, out, &mut |x, y, _| {
-        careful(&work, unpack(&work, layout, x.record)?, unpack(&work, layout, y.record)?)
-    })
+    let mut careful = Careful::new(&work, layout);
+    recompute(zero, pairs, selection, out, &mut |x, y, wanted| careful.value(x, y, wanted))
 }
 
 /// Scratch for the formula in the singular values.
@@ -137,40 +129,4 @@ impl<'a, V: Lanes> Fast<'a, V> {
             V::select(trusted, square.sqrt() * size, zero.splat(f64::NAN))
         })
     }
-}
-
-/// The norm of `D = G - F`, where `F = U Σ` is a factor of `X`, and `G` the nearest factor of `Y`.
-fn careful<V: Lanes>(work: &Workspace<V>, x: Pooled<'_, V>, y: Pooled<'_, V>) -> Result<V> {
-    vectorized!(work.zero, {
-        let zero = work.zero;
-        let scale = diagonal_range(&x).1.max(diagonal_range(&y).1).balancing_exponent().exp2();
-        let (x, y) = (work.scaled(&x, scale)?, work.scaled(&y, scale)?);
-        let eigen = Eigen::of_matrix(work, &x)?;
-        let factor = eigen.factor(work)?;
-        let step = work.sum(&*nearest_factor(work, &y, &factor)?, -1.0, &factor)?;
-        let mut square = step.squared_norm();
-        let close = square.lt(x.trace() * zero.splat(CLOSE));
-        if V::any(close) {
-            // D = E F for the symmetric E with E X + X E = Y - X - D D', where the rounding of D
-            // hardly matters. In the basis U, that equation is solved entry by entry.
-            let noise: Vec<V> =
-                (0..x.size().0).map(|i| x[(i, i)].sqrt() * zero.splat(NOISE)).collect();
-            let rows = matrix!(work, x.size(), |k, i| V::select(
-                step[(i, k)].abs().lt(noise[i]),
-                zero,
-                step[(i, k)]
-            ))?;
-            let second_order = work.gram(&rows)?;
-            let change = work.sum(&*work.sum(&y, -1.0, &x)?, -1.0, &second_order)?;
-            let (change, mut sum) = (work.congruence(&change, &eigen.vectors)?, zero);
-            for (j, &a) in eigen.roots.iter().enumerate() {
-                for (i, &b) in eigen.roots.iter().enumerate() {
-                    let entry = change[(i, j)] / eigen.scale;
-                    sum = entry.mul_add(entry / a.mul_add(a, b * b), sum);
-                }
-            }
-            square = V::select(close, sum * zero.splat(0.5), square);
-        }
-        Ok(square.sqrt() / scale)
-    })
 }
