@@ -251,15 +251,17 @@ class SteinRidgeClassifier(MatrixClassifier):
         )
         judges = np.flatnonzero(aside) if aside.any() else np.arange(n)
         judges = judges[stratified_subset(training.codes[judges], VALIDATION_ROWS)]
-        total = landmarks.sums(np.empty((0, size)), judges[:0])
-        add(np.flatnonzero(~aside), total)
         values = divergences(judges)
+        theirs = interruptible(lambda: landmarks.sums(values.copy(), judges), size)
+        total = landmarks.sums(values[:0], judges[:0]) if aside.any() else theirs
+        add(np.setdiff1d(np.flatnonzero(~aside), judges), total)
         path = interruptible(
             lambda: landmarks.path(total, values, judges, among_them=not aside.any()), size
         )
         if not aside.any():
             return judges, path
-        add(np.flatnonzero(aside), total)
+        total += theirs
+        add(np.setdiff1d(np.flatnonzero(aside), judges), total)
         return judges, interruptible(lambda: landmarks.refitted(path, total), size)
 
     def _scores(self, queries: Array) -> Floats:
