@@ -1,6 +1,7 @@
 """The error for a matrix that is not symmetric positive definite."""
 
 from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
 from typing import Self
 
 _SHRINK = "put spdiv.Shrinkage() first, or use its fit_transform"
@@ -32,6 +33,7 @@ _MESSAGES = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class NotPositiveDefiniteError(ValueError):
     """A matrix is not finite, not symmetric or not positive definite.
 
@@ -50,9 +52,11 @@ class NotPositiveDefiniteError(ValueError):
     size : int
         The number of channels.
     count : int
-        How many matrices of the argument fail. `spdiv.is_spd` says which.
+        How many matrices of the argument fail.
     partial : bool
         Whether only a part was checked, such as a Dask chunk, so that more may fail.
+    definite : bool
+        Whether the call refuses every singular matrix, so that `spdiv.is_spd` says which fail.
 
     Examples
     --------
@@ -64,37 +68,30 @@ class NotPositiveDefiniteError(ValueError):
     1 singular 1
     """
 
-    def __init__(
-        self,
-        name: str,
-        index: int | tuple[int, ...],
-        cause: str,
-        channels: Sequence[int],
-        rank: int | None,
-        size: int,
-        count: int = 1,
-        partial: bool = False,
-    ) -> None:
-        # Passing everything on is what lets the error be pickled from a worker process.
-        super().__init__(name, index, cause, channels, rank, size, count, partial)
-        self.name = name
-        self.index = index
-        self.cause = cause
-        self.channels = tuple(channels)
-        self.rank = rank
-        self.size = size
-        self.count = count
-        self.partial = partial
+    name: str
+    index: int | tuple[int, ...]
+    cause: str
+    channels: Sequence[int]
+    rank: int | None
+    size: int
+    count: int = 1
+    partial: bool = False
+    definite: bool = True
+
+    def __post_init__(self) -> None:
+        self.channels = tuple(self.channels)
+        # Pickle rebuilds an error from its args, as it must to pass one from a worker process.
+        self.args = astuple(self)
 
     def __str__(self) -> str:
         reason = _MESSAGES[self.cause].format(*self.channels, rank=self.rank, size=self.size)
         if self.cause == "singular" and self.rank is not None and 2 * self.rank < self.size:
             reason += " If the signals were (n, samples, channels), use their swapaxes(-1, -2)."
         failures = "1 matrix fails" if self.count == 1 else f"{self.count:,} matrices fail"
+        hint = "; spdiv.is_spd gives a mask of the valid ones" if self.definite else ""
         return (
             f"matrix {self.index} of {self.name} {reason} "
-            f"{'At least' if self.partial else 'In all,'} {failures}; "
-            "spdiv.is_spd gives a mask of the valid ones."
+            f"{'At least' if self.partial else 'In all,'} {failures}{hint}."
         )
 
     def relocated(
@@ -109,13 +106,10 @@ class NotPositiveDefiniteError(ValueError):
         ``channels[c]`` is the position there of the part's channel ``c``. `partial` says that
         the larger array has other matrices that count, and were not checked.
         """
-        return type(self)(
-            self.name if name is None else name,
-            self.index if index is None else index,
-            self.cause,
-            self.channels if channels is None else [int(channels[c]) for c in self.channels],
-            self.rank,
-            self.size,
-            self.count,
-            self.partial or partial,
+        return replace(
+            self,
+            name=self.name if name is None else name,
+            index=self.index if index is None else index,
+            channels=[c if channels is None else int(channels[c]) for c in self.channels],
+            partial=self.partial or partial,
         )

@@ -1,7 +1,8 @@
-"""Errors about a part of the caller's stack, restated for the whole of it."""
+"""Errors from a step of a call, restated for the arguments that the caller gave."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from .arrays import Indices
 from .errors import NotPositiveDefiniteError
@@ -19,3 +20,12 @@ def part_of(rows: Indices | slice | None = None, channels: Indices | None = None
         raise error.relocated(
             index, None, None if channels is None else channels.tolist(), isinstance(rows, slice)
         ) from None
+
+
+@contextmanager
+def singular_allowed(allowed: bool = True) -> Iterator[None]:
+    """Surround work that accepts singular matrices, so that its errors do not offer `is_spd`."""
+    try:
+        yield
+    except NotPositiveDefiniteError as error:
+        raise replace(error, definite=error.definite and not allowed) from None

@@ -14,13 +14,13 @@ from .._core.runtime import positive_integer
 from ..geometry.linalg import congruence
 from ..geometry.means import mean
 from ..learning import state
-from ..learning.centring import CentredEstimator
+from ..learning.base import RangeEstimator
 from ..learning.joint_diagonal import joint_diagonaliser
 from ..learning.namesake import NamesakeMixin, metrics_for
 from ..learning.training import class_labels, training_stack
 
 
-class CSP(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredEstimator):
+class CSP(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, RangeEstimator):
     """Common spatial patterns: the spatial filters whose power differs most between the classes.
 
     For two classes with the mean matrices A and B, they are the v with ``v' (A + B) v = 1`` whose

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, Floats, check_symmetric, variances
 from .._core.parallel import slices
-from .._core.positions import part_of
+from .._core.positions import part_of, singular_allowed
 from ..learning import state
 from ..learning.base import MatrixEstimator, StackTransformerMixin
 from ..learning.null_space import check_semidefinite, hermitian_part
@@ -59,7 +59,7 @@ class Shrinkage(StackTransformerMixin, MatrixEstimator):
         stack = training_stack(X)
         rows, weights = positive_weights(sample_weight, len(stack))
         matrices = stack if len(rows) == len(stack) else stack[rows]
-        with part_of(rows):
+        with part_of(rows), singular_allowed():
             check_symmetric(matrices, n_threads=self.n_threads)
         self.target_ = _positive_medians(variances(matrices).T, weights)
         self.n_features_in_ = stack.shape[1]
@@ -72,6 +72,7 @@ class Shrinkage(StackTransformerMixin, MatrixEstimator):
     def _check_loaded(self) -> None:
         self._checked_amount()
 
+    @singular_allowed()
     def _shrunk(self, stack: Array) -> Array:
         amount = self._checked_amount()
         check_symmetric(stack, n_threads=self.n_threads)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, Floats, as_matrices, check_definite
+from .._core.positions import singular_allowed
 from .._core.runtime import positive_integer
 from ..geometry.functions import invsqrtm
 from ..geometry.linalg import congruence, eigh
@@ -177,7 +178,8 @@ class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
                 f"X has shape {matrices.shape}, but this Whitening gives matrices of "
                 f"{len(patterns)} x {len(patterns)}"
             )
-        return congruence(matrices, patterns.conj().T, **self._options())
+        with singular_allowed():
+            return congruence(matrices, patterns.conj().T, **self._options())
 
     def _n_channels_out(self) -> int:
         self._check_fitted()

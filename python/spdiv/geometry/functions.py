@@ -11,7 +11,7 @@ from .._core import native
 from .._core.arrays import Array, as_matrices, as_numbers, check_definite, comparable, encode_labels
 from .._core.errors import NotPositiveDefiniteError
 from .._core.parallel import slices
-from .._core.positions import part_of
+from .._core.positions import part_of, singular_allowed
 from .._core.results import allocate
 from .linalg import apply, congruence
 from .means import mean
@@ -57,7 +57,8 @@ def expm(S: ArrayLike, *, n_threads: int | None = None, progress: bool | None = 
     array([[2., 1.],
            [1., 2.]])
     """
-    return apply("exp", 0.0, S, n_threads, progress, "S")
+    with singular_allowed():
+        return apply("exp", 0.0, S, n_threads, progress, "S")
 
 
 def sqrtm(X: ArrayLike, *, n_threads: int | None = None, progress: bool | None = None) -> Array:

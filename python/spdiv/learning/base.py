@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from .._core.arrays import Array, Indices, as_matrices, check_definite, contiguous
 from .._core.blas import serial_blas
 from .._core.errors import NotPositiveDefiniteError
-from .._core.positions import part_of
+from .._core.positions import part_of, singular_allowed
 from .._core.runtime import thread_count
 from . import state
 from .null_space import NullSpaceError, Range, common_range, into_range
@@ -136,9 +136,10 @@ class RangeEstimator(MatrixEstimator):
 
         def in_range(queries: Array) -> Array:
             found = Range(self.channels_, self.null_space_, self.null_tolerance_)
-            queries = into_range(queries, found, self.n_threads)
-            with part_of(channels=self.channels_):
-                return counted(queries)
+            with singular_allowed():
+                queries = into_range(queries, found, self.n_threads)
+                with part_of(channels=self.channels_):
+                    return counted(queries)
 
         self._check_fitted()
         return self._flattened(X, counted if self.rank_ == self.n_features_in_ else in_range)

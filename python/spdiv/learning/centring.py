@@ -1,12 +1,11 @@
 """Transformers that start from the mean of the training matrices, in their common range."""
 
-from collections.abc import Callable
 from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array, as_stack, check_definite, check_symmetric
+from .._core.arrays import Array, check_definite
 from .._core.errors import NotPositiveDefiniteError
 from .._core.positions import part_of
 from ..geometry.functions import geodesic
@@ -50,30 +49,6 @@ class CentredEstimator(RangeEstimator):
 
         centre: Array = self._query(stack, average)[0]
         return centre
-
-    def _query(self, X: ArrayLike, function: Callable[[Array], Array]) -> Array:
-        # The full test of the range would be a third of an online update.
-        one = type(X) is np.ndarray and X.shape[:-2] in ((), (1,))
-        if one and (stack := self._plainly_in_range(as_stack(X))) is not None:
-            with part_of(channels=self.channels_):
-                return function(stack)
-        return super()._query(X, function)
-
-    def _plainly_in_range(self, stack: Array) -> Array | None:
-        """One matrix cut to `channels_`, if X v = 0 to rounding for each null vector v.
-
-        The cut then determines the rest, and is valid just if the whole is semidefinite.
-        """
-        self._check_fitted()
-        null, d = self.null_space_, self.n_features_in_
-        if len(null) == 0 or len(null) + self.rank_ < d or stack.shape[1] != d:
-            return None
-        check_symmetric(stack, n_threads=self.n_threads)
-        deviations = np.sqrt(stack[0].diagonal().real)
-        bounds = (np.abs(null) @ deviations * (self.null_tolerance_ / d))[:, None] * deviations
-        if (np.abs(null @ stack[0].T) <= bounds).all():
-            return stack.take(self.channels_, 1).take(self.channels_, 2)
-        return None
 
     def _moved(self, centre: Array, towards: Array, rate: float, metric: str) -> Array:
         """The mean of the two, with weights 1 - rate and rate."""

@@ -1,6 +1,6 @@
 """The null space that training matrices share: the channels to keep, and the test of a query."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -16,7 +16,7 @@ from .._core.arrays import (
 )
 from .._core.errors import NotPositiveDefiniteError
 from .._core.parallel import interruptible, slices
-from .._core.positions import part_of
+from .._core.positions import part_of, singular_allowed
 
 # Eigenvalues here are those of a matrix scaled to a unit diagonal, in units of sqrt(d).
 # In single precision, the functions call a matrix singular below this.
@@ -59,6 +59,11 @@ class Range(NamedTuple):
     tolerance: float
     """The share of its channels' power that a query may have along such a row."""
 
+    @classmethod
+    def whole(cls, d: int) -> Self:
+        """The range of definite matrices."""
+        return cls(np.arange(d), np.empty((0, d)), 1.0)
+
 
 def common_range(matrices: Array, n_threads: int | None) -> tuple[Array, Range]:
     """The matrices, valid and cut to their common range; and that range.
@@ -66,14 +71,19 @@ def common_range(matrices: Array, n_threads: int | None) -> tuple[Array, Range]:
     Keeping a channel of rounding noise costs little, and dropping a real one costs everything. So
     valid matrices keep every channel, however weak a direction is.
     """
-    d = matrices.shape[1]
-    found = Range(np.arange(d), np.empty((0, d)), 1.0)
     try:
         check_definite(matrices, n_threads=n_threads)
-    except NotPositiveDefiniteError:
-        check_symmetric(matrices, n_threads=n_threads)
-    else:
-        return matrices, found
+    except NotPositiveDefiniteError as error:
+        # Beside a definite matrix, the others share no null space.
+        with singular_allowed(error.count == len(matrices)):
+            return _proper_range(matrices, n_threads)
+    return matrices, Range.whole(matrices.shape[1])
+
+
+def _proper_range(matrices: Array, n_threads: int | None) -> tuple[Array, Range]:
+    d = matrices.shape[1]
+    found = Range.whole(d)
+    check_symmetric(matrices, n_threads=n_threads)
     check_semidefinite(matrices, n_threads)
     live = np.flatnonzero(variances(matrices).any(axis=0))
     if len(live) > 0:
@@ -139,6 +149,9 @@ def into_range(queries: Array, found: Range, n_threads: int | None) -> Array:
     """The queries cut to the range. One that this would change, or make look valid, is refused."""
     channels, null_space, tolerance = found
     check_symmetric(queries, n_threads=n_threads)
+    # The full test would be a third of an online update.
+    if len(queries) == 1 and _plainly_in_range(queries[0], found):
+        return queries.take(channels, 1).take(channels, 2)
     check_semidefinite(queries, n_threads)
     for block in slices(len(queries) if len(null_space) else 0, queries.shape[1] ** 2):
         correlations, deviations = _correlations(queries[block])
@@ -153,6 +166,19 @@ def into_range(queries: Array, found: Range, n_threads: int | None) -> Array:
                 check_definite(cut(queries[first : first + 1], channels), n_threads=n_threads)
             raise NullSpaceError(first)
     return cut(queries, channels)
+
+
+def _plainly_in_range(matrix: Array, found: Range) -> bool:
+    """Whether X v = 0 to rounding for each null vector v, and no channel is merely flat.
+
+    The cut then determines the rest, and is valid just if the whole is semidefinite.
+    """
+    (channels, null, tolerance), d = found, len(matrix)
+    if len(null) + len(channels) < d:
+        return False
+    deviations = np.sqrt(matrix.diagonal().real)
+    bounds = (np.abs(null) @ deviations * (tolerance / d))[:, None] * deviations
+    return bool((np.abs(null @ matrix.T) <= bounds).all())
 
 
 def _correlations(matrices: Array) -> tuple[Array, Floats]:

@@ -10,6 +10,7 @@ from scipy.linalg import eigh
 from .._core.arrays import Array
 from .._core.blas import serial_blas
 from .._core.parallel import interruptible
+from .._core.positions import singular_allowed
 from .._core.runtime import positive_integer
 from ..learning import state
 from ..learning.null_space import Range, into_range
@@ -132,6 +133,7 @@ class Xdawn(TrialTransformer):
     def _n_channels_out(self) -> int:
         return len(self.filters_)
 
+    @singular_allowed()
     def _check_null_space(self, trials: Array) -> None:
         if len(self.null_space_):
             found = Range(self.channels_, self.null_space_, self.null_tolerance_)

@@ -58,3 +58,33 @@ def test_a_count_from_one_chunk_says_so():
     X[[1, 6]] = 0
     with pytest.raises(ValueError, match="At least 1 matrix fails"):
         spdiv.pairwise(da.from_array(X, chunks=4)).compute()
+
+
+FULL = random_stack(12, 4)
+REFERENCED = (np.eye(4) - 0.25) @ FULL @ (np.eye(4) - 0.25)
+LABELS = np.arange(12) % 2
+
+
+@pytest.mark.parametrize("fault", [np.nan, -1.0, 0.0], ids=["NaN", "negative", "indefinite"])
+@pytest.mark.parametrize(
+    ("call", "stack", "hinted"),
+    [
+        (spdiv.logm, FULL, True),
+        (lambda X: spdiv.MDM().fit(X, LABELS), FULL, True),
+        (lambda X: spdiv.MDM().fit(FULL, LABELS).predict(X), FULL, True),
+        (lambda X: spdiv.expm(np.triu(X)), FULL, False),
+        (lambda X: spdiv.Shrinkage().fit_transform(X), FULL, False),
+        (lambda X: spdiv.Shrinkage().fit(FULL).transform(X[None]), FULL, False),
+        (lambda X: spdiv.Whitening().fit(FULL).inverse_transform(np.triu(X)), FULL, False),
+        (lambda X: spdiv.MDM().fit(X, LABELS), REFERENCED, False),
+        (lambda X: spdiv.MDM().fit(REFERENCED, LABELS).predict(X), REFERENCED, False),
+        (lambda X: spdiv.Whitening().fit(REFERENCED).partial_fit(X[3]), REFERENCED, False),
+        (lambda X: spdiv.MDM().fit(REFERENCED, LABELS).predict(0 * X), FULL, False),
+    ],
+)
+def test_the_mask_is_offered_only_where_singular_matrices_are_refused(call, stack, hinted, fault):
+    X = stack.copy()
+    X[3, 1, 1] = fault
+    with pytest.raises(spdiv.NotPositiveDefiniteError) as caught:
+        call(X)
+    assert ("is_spd" in str(pickle.loads(pickle.dumps(caught.value)))) == hinted
