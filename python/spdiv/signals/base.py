@@ -53,7 +53,8 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
         with self._fitting():
             signals = self._signals(X)
             if not signals.size:
-                raise ValueError(f"X has shape {signals.shape}, but fit needs at least one trial")
+                fault = f"has shape {signals.shape}" if len(signals) else "holds no trials"
+                raise ValueError(f"X {fault}, but fit needs at least one trial")
             if self._supervised and signals.ndim != 3:
                 raise ValueError(f"X has shape {signals.shape}, not (n, channels, samples)")
             self.n_features_in_, self.channel_names_ = signals.shape[-2], channel_names(X)
@@ -81,10 +82,14 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
                 f"fitted on {fitted.tolist()}. Give it the same channels, in the same order."
             )
         if self._supervised and signals.shape[-2] != (d := self.n_features_in_):
-            raise ValueError(
-                f"X has shape {signals.shape}, but this {type(self).__name__} was fitted on trials "
-                f"of {d} channels. {SWAP_AXES.format(name='X') if signals.shape[-1] == d else ''}"
-            )
+            if len(signals):
+                mend = f" {SWAP_AXES.format(name='X')}" if signals.shape[-1] == d else ""
+                raise ValueError(
+                    f"X has shape {signals.shape}, but this {type(self).__name__} was fitted on "
+                    f"trials of {d} channels.{mend}"
+                )
+            # An empty list has no channels of its own.
+            signals = signals.reshape(*signals.shape[:-2], d, signals.shape[-1])
         return self._with_leading_axes(signals)
 
     def _with_leading_axes(self, signals: Array) -> Array:

@@ -127,8 +127,9 @@ class BlockCovariances(CovarianceTransformer):
         return np.concatenate([channel_units(trials[:, b]) for b in self._blocks(trials.shape[1])])
 
     def _transform(self, trials: Array) -> Array:
-        d, units = trials.shape[1], self._units(trials)
-        blocks = self._blocks(d)
+        d = trials.shape[1]
+        # An empty list has no channels of its own to divide.
+        blocks, units = (self._blocks(d), self._units(trials)) if len(trials) else ([], None)
 
         def matrices(part: Array, n_threads: int | None) -> Array:
             out = np.zeros((len(part), d, d), np.result_type(part, np.float64))

@@ -41,6 +41,8 @@ class PrototypeCovariances(CovarianceTransformer):
         return channel_units(self._stacked(self._prepared(few_trials(trials))))
 
     def _transform(self, trials: Array) -> Array:
+        if not len(trials):
+            trials = trials.reshape(0, trials.shape[1], self.P_.shape[1])
         if trials.shape[2] != self.P_.shape[1]:
             raise ValueError(
                 f"X has trials of {trials.shape[2]} samples, but this {type(self).__name__} was "

@@ -46,6 +46,16 @@ def test_layouts_leading_axes_and_threads(name):
 
 
 @every_step
+def test_an_empty_list_gives_an_empty_result(name):
+    x = referenced(X)
+    assert len(STEPS[name]().fit(x, Y).transform([])) == 0
+    filtered = make_pipeline(spdiv.FilterBank([(5, 40)], 100), to_labels(name)).fit(x, Y)
+    assert filtered.predict_proba([]).shape == (0, 2)
+    with pytest.raises(ValueError, match="X holds no trials"):
+        STEPS[name]().fit([], [])
+
+
+@every_step
 def test_a_pipeline_goes_through_save_and_pickle(name, tmp_path):
     x = referenced(X)
     model = to_labels(name).fit(x, Y)
