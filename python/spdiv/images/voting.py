@@ -111,6 +111,8 @@ def fit_tiles(
     groups: ArrayLike | None = None,
 ) -> None:
     """Fit the steps after the descriptor. `y`, the weights and the groups are the images'."""
+    # As in the vote. A backdrop's copies would otherwise be most of what a class averages.
+    tiles, owners = _distinct(tiles, owners)
     # Each image has its weight however many tiles it has, and each class the same total.
     weights = as_weights(sample_weight, len(y))[owners] / np.bincount(owners)[owners]
     codes = encode_labels(y, len(y))[1][owners]
@@ -121,6 +123,12 @@ def fit_tiles(
     for step in middle:
         tiles = step.fit_transform(tiles, y[owners])
     last.fit(tiles, y[owners], **{k: v for k, v in given.items() if has_fit_parameter(last, k)})
+
+
+def _distinct(tiles: Floats, owners: Indices) -> tuple[Floats, Indices]:
+    """The first of each image's equal tiles, which are one piece of evidence."""
+    kept = np.sort(np.unique(np.c_[owners, tiles.reshape(len(tiles), -1)], True, axis=0)[1])
+    return tiles[kept], owners[kept]
 
 
 def ballots(classifier: Any, tiles: Floats) -> Floats:
@@ -141,11 +149,9 @@ def ballots(classifier: Any, tiles: Floats) -> Floats:
 
 def vote(steps: Pipeline, tiles: Floats, owners: Indices) -> Floats:
     """The mean ballot of each image's tiles, from the steps after the descriptor."""
-    # Equal tiles are one piece of evidence. The classifiers of version 1 files, which lack
-    # class_prior_, count them all.
+    # The classifiers of version 1 files, which lack class_prior_, count every copy of a tile.
     if getattr(steps[-1], "class_prior_", None) is not None:
-        kept = np.unique(np.c_[owners, tiles.reshape(len(tiles), -1)], True, axis=0)[1]
-        tiles, owners = tiles[kept], owners[kept]
+        tiles, owners = _distinct(tiles, owners)
     _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
     means: Floats = np.add.reduceat(ballots(steps, tiles), starts) / counts[:, None]
     return means

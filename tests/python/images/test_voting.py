@@ -89,6 +89,9 @@ def on_backdrop(code, index, backdrop):
         *((spdiv.SteinRidgeClassifier, backdrop) for backdrop in BACKDROPS),
         (spdiv.KNeighborsClassifier, "plain"),
         (spdiv.KNeighborsClassifier, "noisy"),
+        (spdiv.AutoClassifier, "plain"),
+        (spdiv.RDC, "plain"),
+        (spdiv.NearestMeanClassifier, "plain"),
     ],
 )
 def test_a_backdrop_does_not_vote_for_the_large_class(kind, backdrop):
