@@ -146,6 +146,11 @@ def as_complex(array: Array) -> Array:
     return array.astype(np.promote_types(array.dtype, np.complex64), copy=False)
 
 
+def same_kind(X: Array, Y: Array) -> tuple[Array, Array]:
+    """The two arrays, both complex if either is."""
+    return (X, Y) if X.dtype.kind == Y.dtype.kind else (as_complex(X), as_complex(Y))
+
+
 def comparable(X: Array, Y: Array, names: tuple[str, str]) -> tuple[Array, Array]:
     """Two arrays of matrices with one d, both real or both complex."""
     if X.shape[-1] != Y.shape[-1]:
@@ -159,7 +164,7 @@ def comparable(X: Array, Y: Array, names: tuple[str, str]) -> tuple[Array, Array
                 f"{names[0]} has shape {X.shape} and {names[1]} has shape {Y.shape}, but their "
                 "matrices must be the same size. Use the same channels or features for both."
             )
-    return (X, Y) if X.dtype.kind == Y.dtype.kind else (as_complex(X), as_complex(Y))
+    return same_kind(X, Y)
 
 
 def for_core(stack: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The error for a matrix that is not symmetric positive definite."""
+"""The errors that name a matrix."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
@@ -112,4 +112,21 @@ class NotPositiveDefiniteError(ValueError):
             index=self.index if index is None else index,
             channels=[c if channels is None else int(channels[c]) for c in self.channels],
             partial=self.partial or partial,
+        )
+
+
+@dataclass(eq=False, repr=False)
+class NullSpaceError(ValueError):
+    """A query has power in a direction in which the training matrices had none."""
+
+    index: int | tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        self.args = (self.index,)
+
+    def __str__(self) -> str:
+        return (
+            f"matrix {self.index} of X does not share the null space of the training matrices, so "
+            "its channels do not mean what theirs did. Give it the same reference, removed ICA "
+            "components and interpolated channels as in fit."
         )

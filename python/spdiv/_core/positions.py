@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from .arrays import Indices
-from .errors import NotPositiveDefiniteError
+import numpy as np
+
+from .arrays import Array, Indices
+from .errors import NotPositiveDefiniteError, NullSpaceError
 
 
 @contextmanager
@@ -29,3 +31,10 @@ def singular_allowed(allowed: bool = True) -> Iterator[None]:
         yield
     except NotPositiveDefiniteError as error:
         raise replace(error, definite=error.definite and not allowed) from None
+
+
+def with_axes(error: NotPositiveDefiniteError | NullSpaceError, X: Array) -> ValueError:
+    """The error about a matrix of X, flattened, with its position along X's own axes."""
+    if X.ndim <= 3:
+        return error
+    return replace(error, index=tuple(int(i) for i in np.unravel_index(error.index, X.shape[:-2])))

@@ -10,13 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from .._core.arrays import Array, Floats, Indices, as_weights, read_only
-from .._core.errors import NotPositiveDefiniteError
+from .._core.errors import NotPositiveDefiniteError, NullSpaceError
 from .._core.references import References
 from .._core.runtime import positive_integer, progress_bar
 from ..learning import state
 from ..learning.base import RangeEstimator
 from ..learning.lloyd import EXACT, ROUGH, Clustering, Lloyd
-from ..learning.null_space import NullSpaceError
 from ..learning.training import positive_weights, training_stack
 
 # Seedings are compared after this many rounds; only the best runs to the end.
@@ -151,10 +150,7 @@ class KMeans(ClusterMixin, TransformerMixin, RangeEstimator):
 
     def transform(self, X: ArrayLike) -> Floats:
         """J from each matrix in X (..., d, d) to each centre, shape (..., n_clusters)."""
-        return self._query(
-            X,
-            lambda queries: self.references_.pairwise(queries, **self._options()),
-        )
+        return self._query(X, lambda queries: self.references_.pairwise(queries, **self._options()))
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
         """Names for the columns of `transform`: "kmeans0", "kmeans1" and so on."""

@@ -70,7 +70,4 @@ class MDM(
 
     def transform(self, X: ArrayLike) -> Floats:
         """The distance from each matrix of X (..., d, d) to each mean: (..., n_classes)."""
-        return self._query(
-            X,
-            lambda Q: self.references_.pairwise(Q, **self._options()),
-        )
+        return self._query(X, lambda Q: self.references_.pairwise(Q, **self._options()))

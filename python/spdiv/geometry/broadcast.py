@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from .._core import native
-from .._core.arrays import Array, Floats, contiguous, for_core
+from .._core.arrays import Array, Floats
 from .._core.errors import NotPositiveDefiniteError
+from .._core.positions import with_axes
 from .._core.results import PAIRWISE_REMEDY, allocate
+from .stacks import cube
 
 
 def broadcast(A: Array, B: Array, metric: str, call: "native._Call") -> Floats:
@@ -25,19 +27,15 @@ def broadcast(A: Array, B: Array, metric: str, call: "native._Call") -> Floats:
     try:
         _fill(out, A, B, metric, call)
     except NotPositiveDefiniteError as error:
-        leading = (A if error.name == "A" else B).shape[:-2]
-        if len(leading) <= 1:
-            raise
-        position = np.unravel_index(error.index, leading)
-        raise error.relocated(tuple(int(i) for i in position)) from None
+        raise with_axes(error, A if error.name == "A" else B) from None
     return out
 
 
 def _fill(out: Floats, A: Array, B: Array, metric: str, call: "native._Call") -> None:
-    stacks = [for_core(contiguous(array).reshape(-1, *array.shape[-2:])) for array in (A, B)]
+    stacks = cube(A), cube(B)
     n, m = map(len, stacks)
     if n == m == out.size:
-        native.paired_stacks(stacks[0], stacks[1], metric, out.reshape(-1), call)
+        native.paired_stacks(*stacks, metric, out.reshape(-1), call)
         return
     a, b = native.Set(stacks[0], metric, "A", call), native.Set(stacks[1], metric, "B", call)
     steps = zip(out.shape, _steps(A, out.ndim), _steps(B, out.ndim), strict=True)

@@ -11,11 +11,11 @@ from .._core import native
 from .._core.arrays import Array, as_matrices, as_numbers, check_definite, comparable, encode_labels
 from .._core.errors import NotPositiveDefiniteError
 from .._core.parallel import slices
-from .._core.positions import part_of, singular_allowed
+from .._core.positions import part_of, singular_allowed, with_axes
 from .._core.results import allocate
 from .linalg import apply, congruence
 from .means import mean
-from .stacks import compute, cube, flat, with_axes
+from .stacks import check_suspects, compute, cube, flat
 from .tangent import check_map_metric
 
 
@@ -164,8 +164,9 @@ def geodesic(
         starts, ends = cube(spread(a, size)), cube(spread(b, size))
         native.geodesic(check_map_metric(metric), starts, ends, flat(spread(times, ())), out, call)
 
-    inputs = [("A", a, check_definite), ("B", b, check_definite), ("B", b, check_definite)]
-    return compute(fill, axes + size, a.dtype.kind == "c", inputs, n_threads, progress)
+    # The core may have counted within a broadcast copy of either.
+    suspects = [("A", a, check_definite), ("B", b, check_definite)]
+    return compute(fill, axes + size, a.dtype.kind == "c", ("B", b), n_threads, progress, suspects)
 
 
 def recenter(
@@ -226,6 +227,8 @@ def recenter(
             with part_of(rows):
                 whiteners.append(whitener(stack.take(rows, 0, spare[: len(rows)], "clip")))
     except NotPositiveDefiniteError as error:
+        # That error counts only one group's matrices.
+        check_suspects([("X", x, check_definite)], n_threads)
         raise with_axes(error, x) from None
     out = room.view(dtype).reshape(stack.shape)
     for rows, W in zip(parts, whiteners, strict=True):

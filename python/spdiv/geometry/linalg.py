@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import native
-from .._core.arrays import Array, Floats, as_matrices, check_definite, check_symmetric
+from .._core.arrays import Array, Floats, as_matrices
 from .stacks import as_filters, compute, cube, flat
 
 
@@ -21,18 +21,12 @@ def apply(
     """The "log", "exp", "cholesky" or "power" of each matrix."""
     x = as_matrices(X, name)
     fill = partial(native.apply, function, exponent, cube(x))
-    inputs = [(name, x, check_definite)]
-    return compute(fill, x.shape, x.dtype.kind == "c", inputs, n_threads, progress)
+    return compute(fill, x.shape, x.dtype.kind == "c", (name, x), n_threads, progress)
 
 
 def cholesky(X: ArrayLike, *, n_threads: int | None = None, progress: bool | None = None) -> Array:
     """The lower triangular L with X = L L', for each positive definite matrix."""
     return apply("cholesky", 0.0, X, n_threads, progress)
-
-
-def inverse(X: ArrayLike, *, n_threads: int | None = None, progress: bool | None = None) -> Array:
-    """The inverse of each positive definite matrix."""
-    return apply("power", -1.0, X, n_threads, progress)
 
 
 def congruence(
@@ -41,8 +35,7 @@ def congruence(
     """W X W' for each matrix X, which may be singular, and one W of shape (k, d)."""
     w, x = as_filters(W, as_matrices(X, "X"))
     fill, shape = partial(native.congruence, cube(x), flat(w)), (*x.shape[:-2], len(w), len(w))
-    inputs = [("X", x, check_symmetric)]
-    return compute(fill, shape, x.dtype.kind == "c", inputs, n_threads, progress)
+    return compute(fill, shape, x.dtype.kind == "c", ("X", x), n_threads, progress)
 
 
 def eigh(
@@ -52,6 +45,5 @@ def eigh(
     x = as_matrices(X, "X")
     d, dtype = x.shape[-1], np.promote_types(x.dtype, np.float64)
     shape = (*x.shape[:-2], d * d * (dtype.itemsize // 8) + d)
-    inputs = [("X", x, check_definite)]
-    both = compute(partial(native.eigh, cube(x)), shape, False, inputs, n_threads, progress)
+    both = compute(partial(native.eigh, cube(x)), shape, False, ("X", x), n_threads, progress)
     return both[..., -d:].copy(), both[..., :-d].copy().view(dtype).reshape(x.shape)

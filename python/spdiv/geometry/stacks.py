@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import native
-from .._core.arrays import Array, Floats, as_complex, as_numbers, contiguous, for_core
+from .._core.arrays import Array, Floats, as_numbers, contiguous, for_core, same_kind
 from .._core.errors import NotPositiveDefiniteError
+from .._core.positions import with_axes
 from .._core.results import allocate
 from .._core.runtime import Call
 
-Check = Callable[[Array, str, int | None], None]
+Suspect = tuple[str, Array, Callable[[Array, str, int | None], None]]
+"""An argument's name, its matrices, and the check that they must pass."""
 
 
 def cube(X: Array) -> Array:
@@ -33,50 +35,37 @@ def as_filters(W: ArrayLike, X: Array) -> tuple[Array, Array]:
         raise ValueError(
             f"filters of shape {filters.shape} cannot mix the {X.shape[-1]} channels of X"
         )
-    return (
-        (filters, X) if filters.dtype.kind == X.dtype.kind else (as_complex(filters), as_complex(X))
-    )
+    return same_kind(filters, X)
 
 
 def compute(
     function: Callable[[Floats, "native._Call"], None],
     shape: tuple[int, ...],
     is_complex: bool,
-    inputs: Sequence[tuple[str, Array, Check]],
+    source: tuple[str, Array],
     n_threads: int | None,
     progress: bool | None,
+    suspects: Sequence[Suspect] = (),
 ) -> Array:
     """Have `function` fill a new array.
 
-    The core names a refused matrix only by its place in some stack. Each of `inputs` has a name,
-    an array and its check, so all but the last are checked to find the one at fault.
+    The core names a refused matrix only by its place in some stack. It is in the named `source`,
+    unless one of the `suspects` fails.
     """
     out = allocate((math.prod(shape) << is_complex,))
     try:
         with Call(n_threads, progress) as call:
             function(out, call)
     except NotPositiveDefiniteError as error:
-        raise _located(error, inputs, n_threads) from None
+        check_suspects(suspects, n_threads)
+        raise with_axes(error.relocated(name=source[0]), source[1]) from None
     return (out.view(np.complex128) if is_complex else out).reshape(shape)
 
 
-def _located(
-    error: NotPositiveDefiniteError,
-    inputs: Sequence[tuple[str, Array, Check]],
-    n_threads: int | None,
-) -> NotPositiveDefiniteError:
-    name, array, _ = inputs[-1]
-    for other, matrices, check in inputs[:-1]:
+def check_suspects(suspects: Sequence[Suspect], n_threads: int | None) -> None:
+    """Raise for the first that fails, with a position and a count that hold for the whole of it."""
+    for name, X, check in suspects:
         try:
-            check(matrices.reshape(-1, *matrices.shape[-2:]), other, n_threads)
-        except NotPositiveDefiniteError as found:
-            error, name, array = found, other, matrices
-            break
-    return with_axes(error.relocated(name=name), array)
-
-
-def with_axes(error: NotPositiveDefiniteError, X: Array) -> NotPositiveDefiniteError:
-    """The error about a matrix of X, flattened, with its position along X's own axes."""
-    if X.ndim <= 3:
-        return error
-    return error.relocated(tuple(int(i) for i in np.unravel_index(error.index, X.shape[:-2])))
+            check(X.reshape(-1, *X.shape[-2:]), name, n_threads)
+        except NotPositiveDefiniteError as error:
+            raise with_axes(error, X) from None

@@ -7,7 +7,6 @@ imaginary parts off the diagonal: d * d real numbers.
 
 from functools import partial
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import native
@@ -20,8 +19,9 @@ from .._core.arrays import (
     check_definite,
     check_symmetric,
     comparable,
+    same_kind,
 )
-from .stacks import Check, as_filters, compute, cube, flat
+from .stacks import Suspect, as_filters, compute, cube, flat
 
 GEOMETRIES = [name for name in native.METRICS if native.Rules(name).has_geodesics]
 
@@ -58,8 +58,8 @@ def tangent_vectors(
     x, r = comparable(as_matrices(X, names[0]), as_matrices(reference, names[1]), names)
     fill = partial(native.tangent_vectors, check_map_metric(metric), cube(x), cube(r))
     shape = (*x.shape[:-2], vector_length(x.shape[-1], x.dtype.kind == "c"))
-    inputs = [(names[1], r, check_definite), (names[0], x, check_definite)]
-    return compute(fill, shape, False, inputs, n_threads, progress)
+    suspects = [(names[1], r, check_definite)]
+    return compute(fill, shape, False, (names[0], x), n_threads, progress, suspects)
 
 
 def from_tangent_vectors(
@@ -81,8 +81,8 @@ def from_tangent_vectors(
         )
     r = as_complex(r) if is_complex else r
     fill = partial(native.from_tangent_vectors, check_map_metric(metric), flat(vectors), cube(r))
-    inputs = [("the reference", r, check_definite)]
-    return compute(fill, (*vectors.shape[:-1], d, d), is_complex, inputs, n_threads, progress)
+    shape = (*vectors.shape[:-1], d, d)
+    return compute(fill, shape, is_complex, ("the reference", r), n_threads, progress)
 
 
 def log_vectors(
@@ -98,18 +98,14 @@ def log_vectors(
     The whitener W has shape (k, d) and independent rows. The offset is one semidefinite matrix.
     """
     x, w, added = as_matrices(X, "X"), None, None
-    inputs: list[tuple[str, Array, Check]] = []
+    suspects: list[Suspect] = []
     if offset is not None:
-        added = as_matrices(offset, "the offset")
-        x = as_complex(x) if np.iscomplexobj(added) else x
+        x, added = comparable(x, as_matrices(offset, "the offset"), ("X", "the offset"))
+        suspects = [("the offset", added, check_symmetric)]
     if whitener is not None:
         w, x = as_filters(whitener, x)
     if added is not None:
-        x, added = comparable(x, added, ("X", "the offset"))
-        inputs, added = [("the offset", added, check_symmetric)], cube(added)
+        added = cube(same_kind(added, x)[0])
     fill = partial(native.log_vectors, cube(x), None if w is None else flat(w), added)
-    shape = (
-        *x.shape[:-2],
-        vector_length(x.shape[-1] if w is None else len(w), x.dtype.kind == "c"),
-    )
-    return compute(fill, shape, False, [*inputs, ("X", x, check_definite)], n_threads, progress)
+    length = vector_length(x.shape[-1] if w is None else len(w), x.dtype.kind == "c")
+    return compute(fill, (*x.shape[:-2], length), False, ("X", x), n_threads, progress, suspects)

@@ -5,8 +5,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._core import native
-from .._core.arrays import as_matrices, contiguous, for_core
+from .._core.arrays import as_matrices
 from .._core.runtime import Call
+from .stacks import cube
 
 
 def is_spd(X: ArrayLike, *, n_threads: int | None = None, progress: bool | None = None) -> Any:
@@ -34,7 +35,7 @@ def is_spd(X: ArrayLike, *, n_threads: int | None = None, progress: bool | None 
     >>> X[spdiv.is_spd(X)].shape
     (1, 2, 2)
     """
-    array = contiguous(as_matrices(X, "X"))
+    array = as_matrices(X, "X")
     with Call(n_threads, progress) as call:
-        valid = native.is_spd(for_core(array.reshape(-1, *array.shape[-2:])), call)
+        valid = native.is_spd(cube(array), call)
     return valid.reshape(array.shape[:-2]) if array.ndim > 2 else bool(valid[0])

@@ -12,11 +12,11 @@ from sklearn.utils import Tags
 
 from .._core.arrays import Array, Indices, as_matrices, check_definite, contiguous
 from .._core.blas import serial_blas
-from .._core.errors import NotPositiveDefiniteError
-from .._core.positions import part_of, singular_allowed
+from .._core.errors import NotPositiveDefiniteError, NullSpaceError
+from .._core.positions import part_of, singular_allowed, with_axes
 from .._core.runtime import thread_count
 from . import state
-from .null_space import NullSpaceError, Range, common_range, into_range
+from .null_space import Range, common_range, into_range
 
 
 class Estimator(BaseEstimator):
@@ -93,14 +93,12 @@ class MatrixEstimator(Estimator):
                 f"X has shape {matrices.shape}, but this {type(self).__name__} was fitted on "
                 f"{d} x {d} matrices: give it the same channels or features as in fit"
             )
-        stack = contiguous(matrices).reshape(-1, d, d)
-        if matrices.ndim <= 3:
-            return function(stack)
         try:
-            result = function(stack)
+            result = function(contiguous(matrices).reshape(-1, d, d))
         except (NotPositiveDefiniteError, NullSpaceError) as error:
-            place = np.unravel_index(error.index, matrices.shape[:-2])
-            raise error.relocated(tuple(int(i) for i in place)) from None
+            raise with_axes(error, matrices) from None
+        if matrices.ndim <= 3:
+            return result
         return result.reshape(matrices.shape[:-2] + result.shape[1:])
 
 

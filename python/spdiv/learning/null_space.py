@@ -14,7 +14,7 @@ from .._core.arrays import (
     log_deviations,
     variances,
 )
-from .._core.errors import NotPositiveDefiniteError
+from .._core.errors import NotPositiveDefiniteError, NullSpaceError
 from .._core.parallel import interruptible, slices
 from .._core.positions import part_of, singular_allowed
 
@@ -28,25 +28,6 @@ DOUBLE_NULL = 1.4e-11
 ROUNDING = 1e-4
 # The matrices that are asked about their precision.
 _WITNESSES = 32
-
-
-class NullSpaceError(ValueError):
-    """A query has power in a direction in which the training matrices had none."""
-
-    def __init__(self, index: int | tuple[int, ...]) -> None:
-        super().__init__(index)
-        self.index = index
-
-    def __str__(self) -> str:
-        return (
-            f"matrix {self.index} of X does not share the null space of the training matrices, so "
-            "its channels do not mean what theirs did. Give it the same reference, removed ICA "
-            "components and interpolated channels as in fit."
-        )
-
-    def relocated(self, index: int | tuple[int, ...]) -> "NullSpaceError":
-        """This error as it reads for another arrangement of the queries."""
-        return NullSpaceError(index)
 
 
 class Range(NamedTuple):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import mpmath
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import precise
 import spdiv
 from oracle import adjoint, conditioned, random_stack, spectral
-from spdiv.geometry.linalg import cholesky, congruence, eigh, inverse
+from spdiv.geometry.linalg import cholesky, congruence, eigh
 
 POWERS = [-3.5, -2, -1, -0.7, -1e-9, 0, 0.3, 1, 1.5, 2, 7]
 FUNCTIONS = {
@@ -16,6 +18,7 @@ FUNCTIONS = {
     "invsqrtm": (spdiv.invsqrtm, lambda x: x**-0.5, lambda x: x**-0.5),
     "powm": (lambda X, **k: spdiv.powm(X, 0.7, **k), lambda x: x**0.7, lambda x: x**0.7),
 }
+inverse = partial(spdiv.powm, p=-1)
 EVERY = [entry[0] for entry in FUNCTIONS.values()] + [spdiv.expm, cholesky, inverse]
 UNITS = [
     np.repeat([1e-5, 1e-13], 3),

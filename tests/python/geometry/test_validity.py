@@ -60,6 +60,13 @@ def test_a_count_from_one_chunk_says_so():
         spdiv.pairwise(da.from_array(X, chunks=4)).compute()
 
 
+def test_recenter_counts_the_failures_of_every_group():
+    X = random_stack(12, 3).reshape(3, 4, 3, 3)
+    X[0, 1], X[1, 0], X[2, 2] = 0, np.nan, 0
+    with pytest.raises(ValueError, match=r"matrix \(0, 1\) of X .* In all, 3 matrices fail"):
+        spdiv.recenter(X, np.arange(12).reshape(3, 4) % 2)
+
+
 FULL = random_stack(12, 4)
 REFERENCED = (np.eye(4) - 0.25) @ FULL @ (np.eye(4) - 0.25)
 LABELS = np.arange(12) % 2
