@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from . import native
 from .arrays import Floats, Indices, as_stack, comparable, contiguous, for_core
-from .results import PAIRWISE_REMEDY, allocate, check_out
+from .results import PAIRWISE_REMEDY, allocate
 from .runtime import Call, positive_integer
 
 
@@ -67,11 +67,8 @@ class References:
             own = native.Set(for_core(columns), self.metric, "the reference set", call)
         if ready is not None and rows is given and ready.metric == self.metric:
             return own, ready._set, len(rows)
-        return (
-            own,
-            native.Set(for_core(rows), self.metric, name, call, only_queries=True),
-            len(rows),
-        )
+        packed = native.Set(for_core(rows), self.metric, name, call, only_queries=True)
+        return own, packed, len(rows)
 
     def pairwise(
         self,
@@ -85,8 +82,7 @@ class References:
         """Every value, in an array of shape (n_queries, len(self))."""
         with Call(n_threads, progress) as call:
             own, rows, n = self._sets(queries, name, call)
-            shape = (n, len(self))
-            out = allocate(shape, PAIRWISE_REMEDY) if out is None else check_out(out, shape)
+            out = allocate((n, len(self)), PAIRWISE_REMEDY) if out is None else out
             own.pairwise(rows, out, call)
         return out
 

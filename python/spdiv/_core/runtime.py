@@ -3,6 +3,7 @@
 import operator
 import sys
 import time
+from numbers import Real
 from typing import Any
 
 import threadpoolctl
@@ -21,6 +22,13 @@ def positive_integer(value: object, name: str) -> int:
     if number < 1 or isinstance(value, bool):
         raise ValueError(f"{name} must be a positive integer, not {value!r}")
     return number
+
+
+def check_share(value: object, name: str) -> float:
+    """Return a number from 0 to 1 as a float, or raise an error that names the argument."""
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}")
+    return float(value)
 
 
 def thread_count(n_threads: int | None) -> int:

@@ -54,12 +54,10 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"spdiv {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    made = []
 
     def command(name: str, summary: str, detail: str) -> argparse.ArgumentParser:
         description = f"{summary.capitalize()}. {detail}"
-        made.append(commands.add_parser(name, help=summary, description=description))
-        return made[-1]
+        return commands.add_parser(name, help=summary, description=description)
 
     demo = command(
         "demo",
@@ -109,7 +107,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_segment(segment)
 
-    for each in made:
+    for each in commands.choices.values():
         each.add_argument("--json", action="store_true", help="print the result as JSON")
         each.add_argument(
             "--threads", type=_at_least(1), metavar="N", help="most threads to use (default: all)"

@@ -82,10 +82,8 @@ class CSP(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Rang
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the filters from the matrices X (n, d, d) and their labels y."""
         with self._fitting():
-            k, (metric,) = (
-                positive_integer(self.nfilter, "nfilter"),
-                metrics_for(self.metric, "mean"),
-            )
+            k = positive_integer(self.nfilter, "nfilter")
+            (metric,) = metrics_for(self.metric, "mean")
             self._settle_output()
             stack = training_stack(X)
             classes, codes = class_labels(y, len(stack))

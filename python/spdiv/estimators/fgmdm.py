@@ -23,7 +23,7 @@ from ..learning.fisher import fisher_basis
 from ..learning.namesake import Metrics, WeightedNamesakeMixin, metrics_for
 from ..learning.sampling import NEVER, members, stratified_folds
 from ..learning.training import ClassWeight, TrainingSet
-from .tangent_space import like_reference
+from .tangent_space import query_vectors
 
 # Each fold costs a discriminant, and this many scores fix a temperature to about a tenth.
 ENOUGH_SCORES = 400
@@ -144,12 +144,10 @@ class FgMDM(WeightedNamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerM
             ) from error
 
     def _distances(self, queries: Array) -> Floats:
-        (mean_metric, map_metric, _), options = self._metrics(), self._options()
-        queries, centre = like_reference(queries, self.reference_), self.reference_
-        if self.tsupdate and len(queries) > 0:
-            centre = mean(queries, mean_metric, **options)
+        metrics, options = self._metrics(), self._options()
+        vectors = query_vectors(queries, self.reference_, metrics, self.tsupdate, options)
         with serial_blas():
-            points = tangent_vectors(queries, centre, map_metric, **options) @ self.directions_.T
+            points = vectors @ self.directions_.T
             if self.references_ is None:
                 return _lengths(points, self.centres_)
             return self.references_.pairwise(self._filtered(points), **options)

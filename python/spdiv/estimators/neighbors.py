@@ -93,10 +93,8 @@ class KNeighborsClassifier(DistanceRule):
             values[groups[rows, None] == groups[order]] = np.inf
             return self._score_values(values, voters)
 
-        rows, width = (
-            calibration_rows(training, CALIBRATION_ROWS),
-            n * max(1, self.rank_**3 // 3_000),
-        )
+        rows = calibration_rows(training, CALIBRATION_ROWS)
+        width = n * max(1, self.rank_**3 // 3_000)
         return HeldOut(rows, by_blocks(left_out, rows, width, self.n_threads, self.progress))
 
     def _score_values(self, values: Floats, k: int) -> Floats:

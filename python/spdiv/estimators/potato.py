@@ -13,10 +13,11 @@ from sklearn.utils import ClassifierTags, Tags
 
 from .._core.arrays import Array, Floats, Indices, as_weights, encode_labels
 from .._core.references import References
+from .._core.runtime import check_share
 from ..geometry.means import mean
 from ..geometry.tangent import from_tangent_vectors, tangent_vectors
 from ..learning import state
-from ..learning.centring import CentredEstimator, check_rate
+from ..learning.centring import CentredEstimator
 from ..learning.namesake import Metrics, WeightedNamesakeMixin, metrics_for
 from ..learning.training import positive_weights, training_stack
 
@@ -161,7 +162,7 @@ class Potato(
         pyRiemann measures the batch's mean afterwards, which tightens its potato until it rejects
         clean trials.
         """
-        (mean_metric, distance_metric), alpha = self._metrics(), check_rate(alpha)
+        (mean_metric, distance_metric), alpha = self._metrics(), check_share(alpha, "alpha")
         stack = training_stack(X)
         count, weights = len(stack), None
         if y is not None or sample_weight is not None:

@@ -1,6 +1,5 @@
 """Repair of singular covariance matrices."""
 
-from numbers import Real
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 from .._core.arrays import Array, Floats, check_symmetric, variances
 from .._core.parallel import slices
 from .._core.positions import part_of, singular_allowed
+from .._core.runtime import check_share
 from ..learning import state
 from ..learning.base import MatrixEstimator, StackTransformerMixin
 from ..learning.null_space import check_semidefinite, hermitian_part
@@ -48,14 +48,9 @@ class Shrinkage(StackTransformerMixin, MatrixEstimator):
         self.amount = amount
         self.n_threads = n_threads
 
-    def _checked_amount(self) -> float:
-        if not isinstance(self.amount, Real) or not 0 <= self.amount <= 1:
-            raise ValueError(f"amount must be a number from 0 to 1, not {self.amount!r}")
-        return float(self.amount)
-
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn t from X (n, d, d), weighting the matrices by `sample_weight`. y is ignored."""
-        self._checked_amount()
+        check_share(self.amount, "amount")
         stack = training_stack(X)
         rows, weights = positive_weights(sample_weight, len(stack))
         matrices = stack if len(rows) == len(stack) else stack[rows]
@@ -70,11 +65,11 @@ class Shrinkage(StackTransformerMixin, MatrixEstimator):
         return self._flattened(X, self._shrunk)
 
     def _check_loaded(self) -> None:
-        self._checked_amount()
+        check_share(self.amount, "amount")
 
     @singular_allowed()
     def _shrunk(self, stack: Array) -> Array:
-        amount = self._checked_amount()
+        amount = check_share(self.amount, "amount")
         check_symmetric(stack, n_threads=self.n_threads)
         check_semidefinite(stack, self.n_threads)
         shrunk = np.empty(stack.shape, np.result_type(stack, np.float64))

@@ -1,6 +1,6 @@
 """Matrices as vectors, for any classifier or regressor of tables."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -88,15 +88,8 @@ class TangentSpace(
         return self._vectors(X, self.tsupdate)
 
     def _vectors(self, X: ArrayLike, update: bool) -> Floats:
-        mean_metric, map_metric = self._metrics()
-
-        def mapped(stack: Array) -> Floats:
-            stack, centre = like_reference(stack, self.reference_), self.reference_
-            if update and len(stack) > 0:
-                centre = mean(stack, mean_metric, **self._options())
-            return tangent_vectors(stack, centre, map_metric, **self._options())
-
-        return self._query(X, mapped)
+        metrics, options = self._metrics(), self._options()
+        return self._query(X, lambda Q: query_vectors(Q, self.reference_, metrics, update, options))
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """The matrices (..., d, d) that have these vectors at `reference_`, with every channel."""
@@ -115,10 +108,17 @@ class TangentSpace(
         self._vectors(np.empty((0, self.n_features_in_, self.n_features_in_)), update=False)
 
 
-def like_reference(stack: Array, reference: Array) -> Array:
-    """The stack as real or complex as the reference, so that its vectors have the fitted length."""
-    if stack.dtype.kind != "c":
-        return as_complex(stack) if reference.dtype.kind == "c" else stack
-    if reference.dtype.kind != "c":
+def query_vectors(
+    stack: Array, reference: Array, metrics: list[str], update: bool, options: dict[str, Any]
+) -> Floats:
+    """Vectors of the fitted length: at the reference or, with `update`, at the stack's own mean.
+
+    `metrics` starts with that of the mean and that of the map.
+    """
+    if reference.dtype.kind == "c":
+        stack = as_complex(stack)
+    elif stack.dtype.kind == "c":
         raise ValueError("X is complex, but the training matrices were real: fit on complex ones")
-    return stack
+    if update and len(stack) > 0:
+        reference = mean(stack, metrics[0], **options)
+    return tangent_vectors(stack, reference, metrics[1], **options)

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, Floats, as_matrices, check_definite
 from .._core.positions import singular_allowed
-from .._core.runtime import positive_integer
+from .._core.runtime import check_share, positive_integer
 from ..geometry.functions import invsqrtm
 from ..geometry.linalg import congruence, eigh
 from ..learning import state
 from ..learning.base import StackTransformerMixin
-from ..learning.centring import CentredEstimator, check_rate
+from ..learning.centring import CentredEstimator
 from ..learning.namesake import WeightedNamesakeMixin
 from ..learning.training import positive_weights, training_stack
 
@@ -112,7 +112,7 @@ class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
         ones keep the number of filters and their signs, and without `dim_red` W stays ``M^-1/2``,
         so that a classifier which follows need not be fitted again.
         """
-        rate = None if alpha is None else check_rate(alpha)
+        rate = None if alpha is None else check_share(alpha, "alpha")
         if not hasattr(self, "mean_"):
             return self.fit(X, y, sample_weight)
         stack = training_stack(X)

@@ -8,14 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import native
-from .._core.arrays import (
-    Array,
-    Floats,
-    as_matrices,
-    as_stack,
-    comparable,
-    encode_labels,
-)
+from .._core.arrays import Array, Floats, as_matrices, as_stack, comparable, encode_labels
+from .._core.parallel import slices
 from .._core.references import References, check_k, check_metric
 from .._core.results import PAIRWISE_REMEDY, allocate, check_out
 from .._core.runtime import Call, thread_count
@@ -293,11 +287,11 @@ def kernel(
     if not (isinstance(beta, numbers.Real) and math.isfinite(beta) and beta > 0):
         raise ValueError(f"beta must be a positive number, not {beta!r}")
     values: Floats = pairwise(rows, columns, n_threads=n_threads, progress=progress)
-    step = max(1, 2**18 // max(1, len(columns)))  # Blocks stay in cache, and let Ctrl-C in.
     with np.errstate(over="ignore", under="ignore"):
-        for start in range(0, len(rows), step):
-            block = values[start : start + step]
-            np.exp(np.multiply(block, -float(beta), out=block), out=block)
+        # Blocks stay in cache, and let Ctrl-C in.
+        for block in slices(*values.shape):
+            part = values[block]
+            np.exp(np.multiply(part, -float(beta), out=part), out=part)
     return values
 
 

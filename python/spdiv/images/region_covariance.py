@@ -7,13 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from sklearn.base import BaseEstimator
 
 from .._core.arrays import Floats
 from .._core.parallel import in_threads
 from .._core.runtime import progress_bar, thread_count
 from ..learning import state
-from ..learning.base import StackTransformerMixin
+from ..learning.base import Estimator, StackTransformerMixin
 from .descriptors import (
     Features,
     Shape,
@@ -39,7 +38,7 @@ _IMAGES_A_TURN = 32
 _PART_VALUES = 1 << 22
 
 
-class RegionCovariance(StackTransformerMixin, BaseEstimator):
+class RegionCovariance(StackTransformerMixin, Estimator):
     """Turn images, or paths of image files, into region covariance descriptors.
 
     Each image gives ``describe(image, features, size)``. Files are read as they are needed, in
@@ -153,8 +152,6 @@ class RegionCovariance(StackTransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
         return tags
 
     def _n_channels_out(self) -> int:
@@ -163,7 +160,7 @@ class RegionCovariance(StackTransformerMixin, BaseEstimator):
     def _joined(self, stacks: list[Floats]) -> Floats:
         if stacks:
             return np.concatenate(stacks)
-        d = DIMENSIONS.get(feature_kind(self.features), 0)
+        d = self._n_channels_out()
         return np.empty((0, d, d))
 
     def _batches(self, X: Iterable[ImageLike]) -> Iterator[Floats]:

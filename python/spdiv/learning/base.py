@@ -16,7 +16,7 @@ from .._core.errors import NotPositiveDefiniteError, NullSpaceError
 from .._core.positions import part_of, singular_allowed, with_axes
 from .._core.runtime import thread_count
 from . import state
-from .null_space import Range, common_range, into_range
+from .null_space import RANGE_FIELDS, Range, common_range, into_range
 
 
 class Estimator(BaseEstimator):
@@ -105,12 +105,7 @@ class MatrixEstimator(Estimator):
 class RangeEstimator(MatrixEstimator):
     """An estimator that works in the training matrices' common range, by dropping channels."""
 
-    _stored: ClassVar = {
-        "rank_": state.count("rank"),
-        "channels_": state.indices("rank", below="d"),
-        "null_space_": state.numbers("nullity d"),
-        "null_tolerance_": state.number(positive=True),
-    }
+    _stored: ClassVar = {"rank_": state.count("rank"), **RANGE_FIELDS}
 
     def _fit_channels(self, stack: Array, rows: Indices) -> Array:
         """Set the attributes above; return a valid copy of those rows, cut to `channels_`."""
@@ -133,9 +128,8 @@ class RangeEstimator(MatrixEstimator):
                 raise
 
         def in_range(queries: Array) -> Array:
-            found = Range(self.channels_, self.null_space_, self.null_tolerance_)
             with singular_allowed():
-                queries = into_range(queries, found, self.n_threads)
+                queries = into_range(queries, Range.of(self), self.n_threads)
                 with part_of(channels=self.channels_):
                     return counted(queries)
 

@@ -1,7 +1,5 @@
 """Transformers that start from the mean of the training matrices, in their common range."""
 
-from numbers import Real
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -55,10 +53,3 @@ class CentredEstimator(RangeEstimator):
         if metric in GEOMETRIES:
             return geodesic(centre, towards, rate, metric, **self._options())
         return mean(np.stack([centre, towards]), metric, [1 - rate, rate], **self._options())
-
-
-def check_rate(alpha: object) -> float:
-    """Return the share of the way that an update goes."""
-    if not isinstance(alpha, Real) or not 0 <= float(alpha) <= 1:
-        raise ValueError(f"alpha must be a number from 0 to 1, not {alpha!r}")
-    return float(alpha)

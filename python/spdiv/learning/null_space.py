@@ -1,6 +1,6 @@
 """The null space that training matrices share: the channels to keep, and the test of a query."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -17,6 +17,7 @@ from .._core.arrays import (
 from .._core.errors import NotPositiveDefiniteError, NullSpaceError
 from .._core.parallel import interruptible, slices
 from .._core.positions import part_of, singular_allowed
+from . import state
 
 # Eigenvalues here are those of a matrix scaled to a unit diagonal, in units of sqrt(d).
 # In single precision, the functions call a matrix singular below this.
@@ -44,6 +45,18 @@ class Range(NamedTuple):
     def whole(cls, d: int) -> Self:
         """The range of definite matrices."""
         return cls(np.arange(d), np.empty((0, d)), 1.0)
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        """That of a fitted estimator, which has the attributes in `RANGE_FIELDS`."""
+        return cls(model.channels_, model.null_space_, model.null_tolerance_)
+
+
+RANGE_FIELDS = {
+    "channels_": state.indices("rank", below="d"),
+    "null_space_": state.numbers("nullity d"),
+    "null_tolerance_": state.number(positive=True),
+}
 
 
 def common_range(matrices: Array, n_threads: int | None) -> tuple[Array, Range]:

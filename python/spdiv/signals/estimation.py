@@ -10,6 +10,7 @@ from .._core.arrays import Array, Indices, most_channels
 from .._core.results import allocate
 from .._core.runtime import positive_integer
 from ..learning import state
+from ..learning.training import renumbered
 from .base import TrialTransformer
 from .covariances import SHRINKING, check_estimator_name, estimate
 from .rounding import in_double
@@ -134,7 +135,7 @@ class BlockCovariances(CovarianceTransformer):
         def matrices(part: Array, n_threads: int | None) -> Array:
             out = np.zeros((len(part), d, d), np.result_type(part, np.float64))
             for b in blocks:
-                own = None if units is None else np.unique(units[b], return_inverse=True)[1]
+                own = None if units is None else renumbered(units[b])
                 out[:, b, b] = estimate(part[:, b], self.estimator, own, n_threads, False)
             return out
 

@@ -196,8 +196,8 @@ class XdawnCovariances(PrototypeCovariances):
             raise ValueError(f"applyfilters must be True or False, not {self.applyfilters!r}")
 
     def _fit(self, trials: Array, y: Any) -> None:
-        options: dict[str, Any] = {"n_threads": self.n_threads, "progress": self.progress}
-        self.Xd_ = Xdawn(self.nfilter, self.classes, self.xdawn_estimator, **options).fit(trials, y)
+        xdawn = Xdawn(self.nfilter, self.classes, self.xdawn_estimator, **self._options())
+        self.Xd_ = xdawn.fit(trials, y)
         self.P_ = self.Xd_.evokeds_
         super()._fit(trials, y)
 

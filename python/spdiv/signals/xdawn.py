@@ -13,7 +13,7 @@ from .._core.parallel import interruptible
 from .._core.positions import singular_allowed
 from .._core.runtime import positive_integer
 from ..learning import state
-from ..learning.null_space import Range, into_range
+from ..learning.null_space import RANGE_FIELDS, Range, into_range
 from .base import TrialTransformer, class_means
 from .covariances import SHRINKING, check_estimator_name, estimate
 from .rounding import in_double, joined, span
@@ -64,9 +64,7 @@ class Xdawn(TrialTransformer):
         "filters_": state.numbers("k d"),
         "patterns_": state.numbers("k d"),
         "evokeds_": state.numbers("k samples"),
-        "channels_": state.indices("rank", below="d"),
-        "null_space_": state.numbers("nullity d"),
-        "null_tolerance_": state.number(positive=True),
+        **RANGE_FIELDS,
     }
 
     def __init__(
@@ -105,8 +103,7 @@ class Xdawn(TrialTransformer):
         everything = joined(trials)
         (total,) = covariances(everything, "scm")
         # With too few samples, a direction without power is no sign of a null space.
-        whole = Range(np.arange(d), np.empty((0, d)), 1.0)
-        found = span(total, self.n_threads) if n * samples > d else whole
+        found = span(total, self.n_threads) if n * samples > d else Range.whole(d)
         self.channels_, self.null_space_, self.null_tolerance_ = found
         if self.estimator != "scm":
             (total,) = covariances(everything, self.estimator)
@@ -136,8 +133,8 @@ class Xdawn(TrialTransformer):
     @singular_allowed()
     def _check_null_space(self, trials: Array) -> None:
         if len(self.null_space_):
-            found = Range(self.channels_, self.null_space_, self.null_tolerance_)
-            into_range(estimate(trials, "scm", None, self.n_threads, False), found, self.n_threads)
+            matrices = estimate(trials, "scm", None, self.n_threads, False)
+            into_range(matrices, Range.of(self), self.n_threads)
 
     def _transform(self, trials: Array) -> Array:
         check_finite(trials)

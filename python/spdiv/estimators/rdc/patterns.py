@@ -11,7 +11,7 @@ from ..._core.runtime import progress_bar
 from ...learning.lloyd import ROUGH, Lloyd
 from ...learning.null_space import hermitian_part
 from ...learning.sampling import members
-from ...learning.training import TrainingSet
+from ...learning.training import TrainingSet, renumbered
 
 # Prototypes need only cover a class, so k-means stops long before it converges.
 PROTOTYPE_ROUNDS = 10
@@ -43,7 +43,7 @@ def exact_sums(
     training: TrainingSet, folds: Indices, n_threads: int | None, progress: bool | None
 ) -> ClassSums:
     """One pass over the pairs of training matrices."""
-    slots = np.unique(folds, return_inverse=True)[1]
+    slots = renumbered(folds)
     n, m, n_folds = len(folds), training.n_classes, int(slots.max()) + 1
     references = References(training.matrices, n_threads=n_threads)
     sums = references.group_sums(
@@ -61,7 +61,7 @@ def prototype_sums(
     training: TrainingSet, folds: Indices, k: int, n_threads: int | None, progress: bool | None
 ) -> ClassSums:
     """The same sums with each class cut down to k centres, in time linear in n."""
-    slots = np.unique(folds, return_inverse=True)[1]
+    slots = renumbered(folds)
     n, m, n_folds = len(folds), training.n_classes, int(slots.max()) + 1
     weights = training.weights
     references, stand_ins, starts = _prototypes(training, k, n_threads, progress)
