@@ -27,7 +27,7 @@ Case = tuple[str, str, Callable[[], Any], Callable[[], Any], tuple[int, int]]
 def _cases(d: int) -> Iterator[Case]:
     n = LENGTHS[d]
     A, B = matrices(n, d, 1), matrices(n, d, 2)
-    # Mixed channels, as in EEG, make validation factorise each matrix twice.
+    # Mixed channels, as in EEG, make validation look past the determinant.
     mixing = np.random.default_rng(0).normal(size=(d, d)) + np.eye(d) * np.sqrt(d)
     for name, stacks in [("", (A, B)), (", mixed channels", mixing @ [A, B] @ mixing.T)]:
         calls = partial(spdiv.stein, *stacks), partial(peers.paired_stein, *stacks)

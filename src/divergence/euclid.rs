@@ -72,7 +72,7 @@ fn compute<V: Lanes>(
             V::select(in_range, sum.sqrt(), zero.splat(f64::NAN)).store(out);
         }
     });
-    recompute(zero, pairs, selection, out, &mut |x, y, _| Ok(scaled(layout, x.record, y.record)))
+    recompute(zero, pairs, selection, out, |x, y, _| Ok(scaled(layout, x.record, y.record)))
 }
 
 /// The first batch that holds a range of matrices, and the diagonals of all that do.

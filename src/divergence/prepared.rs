@@ -223,3 +223,25 @@ impl fmt::Debug for Prepared {
         fields.field("set", &self.set).field("metric", &self.metric).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Error;
+
+    #[test]
+    fn a_cancelled_late_cache_is_filled_by_the_next_call_and_then_kept() {
+        let stack = Stack::real(&[1.0][..], 1).unwrap();
+        let set = Prepared::new(stack, Metric::Kullback, &Executor::default()).unwrap();
+        let fill = |value| {
+            set.late_cache(0.0, 0, 1, |out| {
+                out[0] = value;
+                if value < 0.0 { Err(Error::Cancelled) } else { Ok(()) }
+            })
+        };
+        assert_eq!(
+            [-1.0, 2.0, 3.0].map(fill),
+            [Err(Error::Cancelled), Ok(&[2.0][..]), Ok(&[2.0][..])]
+        );
+    }
+}

@@ -12,7 +12,9 @@ use crate::spd::SUMMARY_LEN;
 
 /// A careful formula: `(x, y, wanted)` gives the values of the lanes whose bits are set in
 /// `wanted`. None of those holds two equal matrices. Other lanes hold valid matrices too.
-pub(super) type Careful<'a, V> = &'a mut dyn FnMut(Batch<'_, V>, Batch<'_, V>, u64) -> Result<V>;
+pub(super) trait Formula<V>: FnMut(Batch<'_, V>, Batch<'_, V>, u64) -> Result<V> {}
+
+impl<V, F: FnMut(Batch<'_, V>, Batch<'_, V>, u64) -> Result<V>> Formula<V> for F {}
 
 /// Replaces each NaN among the selected values: by 0 if the two matrices are equal, and otherwise
 /// by what `careful` gives, which must be finite.
@@ -21,7 +23,7 @@ pub(super) fn recompute<V: Lanes>(
     pairs: Pairs<'_>,
     selection: Selection<'_>,
     out: &mut [f64],
-    careful: Careful<'_, V>,
+    careful: impl Formula<V>,
 ) -> Result<()> {
     let mut solver = Solver { pairs, careful };
     let mut queue = Queue {
@@ -69,13 +71,13 @@ pub(super) fn recompute<V: Lanes>(
 /// Of the `wanted` lanes, those in which two records hold different matrices.
 #[inline(always)]
 pub(super) fn different<V: Lanes>(x: &[V], y: &[V], wanted: u64) -> V::Mask {
-    let mut different = x[0].lt(x[0]);
+    let mut different = x[0].lt(y[0]) | y[0].lt(x[0]);
     for (x, y) in x[..x.len() - SUMMARY_LEN].chunks(8).zip(y.chunks(8)) {
-        for (&a, &b) in x.iter().zip(y) {
-            different = different | a.lt(b) | b.lt(a);
-        }
         if wanted & !V::bits(different) == 0 {
             break;
+        }
+        for (&a, &b) in x.iter().zip(y) {
+            different = different | a.lt(b) | b.lt(a);
         }
     }
     different
@@ -91,14 +93,22 @@ pub(super) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-struct Solver<'a, 'b, V> {
+struct Solver<'a, F> {
     pairs: Pairs<'a>,
-    careful: Careful<'b, V>,
+    careful: F,
 }
 
-impl<V: Lanes> Solver<'_, '_, V> {
+impl<F> Solver<'_, F> {
     #[inline(always)]
-    fn values(&mut self, rows: Batch<'_, V>, columns: Batch<'_, V>, wanted: u64) -> Result<V> {
+    fn values<V: Lanes>(
+        &mut self,
+        rows: Batch<'_, V>,
+        columns: Batch<'_, V>,
+        wanted: u64,
+    ) -> Result<V>
+    where
+        F: Formula<V>,
+    {
         let (x, y) = self.pairs.arguments(rows, columns);
         let zero = x.record[0].splat(0.0);
         let different = different(x.record, y.record, wanted);
@@ -138,7 +148,7 @@ impl Queue {
     fn flush<V: Lanes>(
         &mut self,
         zero: V,
-        solver: &mut Solver<'_, '_, V>,
+        solver: &mut Solver<'_, impl Formula<V>>,
         out: &mut [f64],
     ) -> Result<()> {
         let [rows, columns, places] = &self.waiting;

@@ -27,7 +27,7 @@ pub(super) fn recompute_from_spectrum<V: Lanes>(
 ) -> Result<()> {
     let mut spectrum = Spectrum::new(zero, pairs.layout())?;
     let mut logs = filled(0.0, pairs.layout().d())?;
-    recompute(zero, pairs, selection, out, &mut |x, y, wanted| {
+    recompute(zero, pairs, selection, out, |x, y, wanted| {
         spectrum.compute(x, y, wanted)?;
         let mut values = zero;
         for lane in set_bits(wanted) {

@@ -9,7 +9,7 @@ use super::stein_careful::Careful;
 use super::{Block, Definition, Kernels, Mean, Pairs, Rules, Selection};
 use crate::error::Result;
 use crate::kernel::ldl::{self, Determinant, Source, advance};
-use crate::kernel::{Determinants, Lanes, triangle, vectorized};
+use crate::kernel::{Determinants, Lanes, crout, triangle, vectorized};
 use crate::memory::filled;
 use crate::spd::{SUMMARY_LEN, Summary};
 
@@ -68,9 +68,7 @@ fn compute<V: Lanes>(
     out: &mut [f64],
 ) -> Result<()> {
     let all_trusted = match selection {
-        Selection::Block(block) if V::WIDTH > 1 && !pairs.layout().is_complex() => {
-            row_by_row(zero, pairs, block, out)?
-        }
+        Selection::Block(block) if V::WIDTH > 1 => row_by_row(zero, pairs, block, out)?,
         Selection::Block(_) | Selection::Matched { .. } => {
             lane_by_lane(zero, pairs, selection, out)?
         }
@@ -79,7 +77,14 @@ fn compute<V: Lanes>(
         return Ok(());
     }
     let mut careful = Careful::new(zero, pairs.layout())?;
-    recompute(zero, pairs, selection, out, &mut |x, y, wanted| careful.compute(x, y, wanted))
+    recompute(
+        zero,
+        pairs,
+        selection,
+        out,
+        #[inline(always)]
+        |x, y, wanted| careful.compute(x, y, wanted),
+    )
 }
 
 /// `e^J` as `mantissa 2^exponent`, and the `J` under which it keeps too few digits.
@@ -129,28 +134,39 @@ fn lane_by_lane<V: Lanes>(
     Ok(all_trusted)
 }
 
-/// The same values for a block of real matrices, faster: the sum is formed as the factorisation reads it.
+/// The same values for a block, faster: the sum is formed as the factorisation reads it.
 fn row_by_row<V: Lanes>(zero: V, pairs: Pairs<'_>, block: &Block, out: &mut [f64]) -> Result<bool> {
     let (x, y, d) = (&pairs.rows.set, &pairs.columns.set, pairs.layout().d());
-    let (mut query, mut scratch) =
-        (filled(0.0, x.record_len())?, filled(zero, ldl::scratch_len(d))?);
+    // The entries that the factorisation reads, and its scratch.
+    let (read, scratch_len) = match x.is_complex() {
+        true => (2 * triangle(d / 2), crout::hermitian_scratch_len(d / 2)),
+        false => (triangle(d), ldl::scratch_len(d)),
+    };
+    let (mut query, mut scratch) = (filled(0.0, x.record_len())?, filled(zero, scratch_len)?);
     let empty = Ratio { mantissa: zero, exponent: zero, cutoff: zero };
     let (mut ratios, mut all_trusted) = (filled(empty, block.stride() / V::WIDTH)?, true);
     for (i, line) in block.rows.clone().zip(Selection::Block(block).lines()) {
-        for (entry, vector) in query.iter_mut().zip(x.batch(zero, i / V::WIDTH)) {
-            *entry = vector.lanes()[i % V::WIDTH];
+        let record = x.batch(zero, i / V::WIDTH);
+        for part in [0..read, triangle(d)..record.len()] {
+            for (entry, vector) in query[part.clone()].iter_mut().zip(&record[part]) {
+                *entry = vector.lanes()[i % V::WIDTH];
+            }
         }
         let (query, wanted) = (&query[..], line.batches::<V>());
         let (ratios, batches) = (&mut ratios[..wanted.len()], y.batches(zero, wanted));
-        ldl::by_size!(
-            d,
-            unrolled::<V>(zero, query, batches, ratios),
-            match d % 3 {
-                0 => tiled::<V, 0>(d, query, batches, &mut scratch, ratios),
-                1 => tiled::<V, 1>(d, query, batches, &mut scratch, ratios),
-                _ => tiled::<V, 2>(d, query, batches, &mut scratch, ratios),
-            }
-        );
+        if x.is_complex() {
+            hermitian(d / 2, query, batches, &mut scratch, ratios);
+        } else {
+            ldl::by_size!(
+                d,
+                unrolled::<V>(zero, query, batches, ratios),
+                match d % 3 {
+                    0 => tiled::<V, 0>(d, query, batches, &mut scratch, ratios),
+                    1 => tiled::<V, 1>(d, query, batches, &mut scratch, ratios),
+                    _ => tiled::<V, 2>(d, query, batches, &mut scratch, ratios),
+                }
+            );
+        }
         all_trusted &= logarithms(zero, ratios, &mut out[line.at..]);
     }
     Ok(all_trusted)
@@ -206,6 +222,30 @@ fn tiled<V: Lanes, const LEAD: usize>(
         let x = Summary::of(query).splat(zero);
         for (batch, out) in batches.chunks_exact(query.len()).zip(out) {
             let sum = ldl::factorise::<V, LEAD>(zero, d, Sum { query, batch }, scratch);
+            *out = Ratio::new(sum, x, Summary::of(batch));
+        }
+    })
+}
+
+#[inline(never)]
+fn hermitian<V: Lanes>(
+    channels: usize,
+    query: &[f64],
+    batches: &[V],
+    scratch: &mut [V],
+    out: &mut [Ratio<V>],
+) {
+    vectorized!(scratch[0], {
+        let zero = scratch[0].splat(0.0);
+        let x = Summary::of(query).splat(zero);
+        for (batch, out) in batches.chunks_exact(query.len()).zip(out) {
+            let (a, b) = (query.as_chunks::<2>().0, batch.as_chunks::<2>().0);
+            let sum = crout::hermitian_determinant(
+                channels,
+                scratch,
+                #[inline(always)]
+                |at| [b[at][0] + zero.splat(a[at][0]), b[at][1] + zero.splat(a[at][1])],
+            );
             *out = Ratio::new(sum, x, Summary::of(batch));
         }
     })

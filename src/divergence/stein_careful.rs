@@ -1,11 +1,15 @@
 //! The Stein divergence where the plain kernel fails: close pairs, and extreme variances.
 
 use super::prepared::Batch;
-use super::stein_close::{Close, MAX_EXCESS};
+use super::stein_close::{Close, MAX_EXCESS, unrolled};
 use crate::error::Result;
+use crate::kernel::ldl::by_size;
 use crate::kernel::{Determinants, Lanes, Layout, Prefetcher, Shape, Square, vectorized};
 use crate::memory::filled;
 use crate::spd::max_cutoff;
+
+/// Under this `J`, terms may underflow unless the channels are balanced first.
+const LEAST_UNBALANCED: f64 = 1e-150;
 
 /// Scratch for pairs of one size. Each part is allocated when a pair first needs it.
 pub(super) struct Careful<'a, V> {
@@ -30,7 +34,25 @@ impl<'a, V: Lanes> Careful<'a, V> {
     }
 
     /// `J` in the `wanted` lanes, where the plain kernel gave none.
+    #[inline(always)]
     pub fn compute(&mut self, x: Batch<'_, V>, y: Batch<'_, V>, wanted: u64) -> Result<V> {
+        let zero = x.record[0].splat(0.0);
+        let in_range =
+            (x.summary().stein_cutoff + y.summary().stein_cutoff).le(zero.splat(f64::MAX));
+        if V::WIDTH == 1 || self.layout.is_complex() || wanted & V::bits(in_range) == 0 {
+            return self.balanced(x, y, wanted);
+        }
+        let (value, sound) =
+            by_size!(self.layout.d(), unrolled::<V>(x.record, y.record), (zero, zero.lt(zero)));
+        let done = in_range & sound & zero.splat(LEAST_UNBALANCED).lt(value);
+        Ok(match wanted & !V::bits(done) {
+            0 => value,
+            rest => V::select(done, value, self.balanced(x, y, rest)?),
+        })
+    }
+
+    /// The same for any size and any variances.
+    fn balanced(&mut self, x: Batch<'_, V>, y: Batch<'_, V>, wanted: u64) -> Result<V> {
         vectorized!(x.record[0], {
             let (layout, zero) = (self.layout, x.record[0].splat(0.0));
             let mut exponents = zero;

@@ -11,7 +11,7 @@
 
 use crate::error::Result;
 use crate::kernel::crout::{self, Element, Scalar};
-use crate::kernel::{Lanes, Layout, triangle, vectorized};
+use crate::kernel::{Lanes, Layout, position, triangle, vectorized};
 use crate::memory::filled;
 
 /// Past this `e`, one matrix's pivot is so much the smaller that `m + p - |q|` has lost digits.
@@ -107,47 +107,85 @@ where
         })
     }
 
-    #[inline(always)]
-    fn factorise(&mut self, channels: usize) {
-        let (rows, pivots) = (&mut self.rows[..triangle(channels)], &mut self.pivots[..channels]);
-        let multipliers = &mut self.multipliers[..channels];
-        // The level with eight lanes has 32 registers, and the others may have only 16.
-        if N == 1 && V::WIDTH >= 8 {
-            crout::factorise::<V, _, 2>(rows, multipliers, pivots);
-        } else {
-            crout::factorise::<V, _, 1>(rows, multipliers, pivots);
-        }
-    }
-
     /// `J` of the real forms, and the lanes in which it can be trusted. `scales` balance the channels.
     pub fn compute(&mut self, layout: &Layout, x: &[V], y: &[V], scales: &[V]) -> (V, V::Mask) {
         vectorized!(x[0], {
-            let zero = x[0].splat(0.0);
             let (x, y) = (x.as_chunks::<N>().0, &y.as_chunks::<N>().0[..self.rows.len()]);
-            for (((i, j), x), y) in layout.cells().step_by(N).zip(x).zip(y) {
-                let scale = scales[i] * scales[j];
-                let mut entry = Entry { m: [zero; N], q: [zero; N], p: [zero; N] };
-                for part in 0..N {
-                    let (x, y) = (x[part] * scale, y[part] * scale);
-                    (entry.m[part], entry.q[part]) = (x + y, x - y);
-                }
-                self.rows[triangle(i) + j] = entry;
+            for (((i, j), &x), &y) in layout.cells().step_by(N).zip(x).zip(y) {
+                self.rows[triangle(i) + j] = Entry::new(x, y, scales[i] * scales[j]);
             }
-            // At the smallest sizes, loops of unknown length would cost more than the arithmetic.
-            match (N, self.pivots.len()) {
-                (1, 2) => self.factorise(2),
-                (1, 3) => self.factorise(3),
-                (1, 4) => self.factorise(4),
-                (1, 5) => self.factorise(5),
-                (_, channels) => self.factorise(channels),
+            let Self { rows, multipliers, pivots } = self;
+            // The level with eight lanes has 32 registers, and the others may have only 16.
+            if N == 1 && V::WIDTH >= 8 {
+                crout::factorise::<V, _, 2>(rows, multipliers, pivots, |_, entry| entry);
+            } else {
+                crout::factorise::<V, _, 1>(rows, multipliers, pivots, |_, entry| entry);
             }
-            // The product of the `1 + e`, less 1.
-            let (mut excess, mut sound) = (zero, zero.le(zero));
-            for pivot in &self.pivots {
-                excess = pivot.excess.mul_add(excess, excess + pivot.excess);
-                sound = sound & zero.le(pivot.excess) & pivot.excess.lt(zero.splat(MAX_EXCESS));
-            }
-            (excess.ln_1p() * zero.splat(N as f64 / 2.0), sound)
+            from_pivots(pivots, N)
         })
     }
+}
+
+/// A loop within `0..8`, written out: the compiler would not unroll a body this long.
+macro_rules! each {
+    ($i:ident in $start:expr, $end:expr, $body:expr) => {
+        each!($i, $start..$end, $body, 0 1 2 3 4 5 6 7)
+    };
+    ($i:ident, $range:expr, $body:expr, $($value:literal)*) => {{
+        $(let $i: usize = std::convert::identity($value); if $range.contains(&$i) { $body })*
+    }};
+}
+
+/// The same for real pairs up to 8 x 8, where loops would cost more than their arithmetic. With
+/// their variances in range, they need no balancing.
+#[inline(never)]
+pub(super) fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
+    x: &[V],
+    y: &[V],
+) -> (V, V::Mask) {
+    vectorized!(x[0], {
+        let (x, y, one) = (&x[..triangle(D)], &y[..triangle(D)], x[0].splat(1.0));
+        let mut rows = [[Entry::new([one], [one], one); D]; D];
+        each!(i in 0, D, each!(j in 0, i + 1, {
+            let at = position(D, i, j);
+            rows[i][j] = Entry::new([x[at]], [y[at]], one);
+        }));
+        // Updating all later columns at each step keeps them out of the chain from pivot to pivot.
+        let mut pivots = [rows[0][0].pivot(); D];
+        each!(k in 0, D, {
+            pivots[k] = rows[k][k].pivot();
+            each!(j in k + 1, D, {
+                let multiplier = rows[j][k].multiplier(&pivots[k]);
+                for row in &mut rows[j..] {
+                    row[j] = row[j].eliminate(row[k], &multiplier);
+                }
+            });
+        });
+        from_pivots(&pivots, 1)
+    })
+}
+
+impl<V: Lanes, const N: usize> Entry<[V; N]> {
+    #[inline(always)]
+    fn new(x: [V; N], y: [V; N], scale: V) -> Self {
+        let mut entry = Self { m: x, q: x, p: [scale.splat(0.0); N] };
+        for part in 0..N {
+            let (x, y) = (x[part] * scale, y[part] * scale);
+            (entry.m[part], entry.q[part]) = (x + y, x - y);
+        }
+        entry
+    }
+}
+
+/// `J`, where each pivot stands for `copies` of the real form's.
+#[inline(always)]
+fn from_pivots<V: Lanes>(pivots: &[Pivot<V>], copies: usize) -> (V, V::Mask) {
+    // The product of the `1 + e`, less 1.
+    let zero = pivots[0].excess.splat(0.0);
+    let (mut excess, mut sound) = (zero, zero.le(zero));
+    for pivot in pivots {
+        excess = pivot.excess.mul_add(excess, excess + pivot.excess);
+        sound = sound & zero.le(pivot.excess) & pivot.excess.lt(zero.splat(MAX_EXCESS));
+    }
+    (excess.ln_1p() * zero.splat(copies as f64 / 2.0), sound)
 }

@@ -1,12 +1,12 @@
-//! The Bures-Wasserstein distance, whose square is `tr X + tr Y - 2 Σ σ`, over the singular values
-//! `σ` of `Lx' Ly`. It is also the least distance between a factor of `X` and a factor of `Y`.
+//! The Bures-Wasserstein distance, whose square is `tr X + tr Y - 2 Σ √λ`, over the eigenvalues
+//! `λ` of `Ly' X Ly`. It is also the least distance between a factor of `X` and a factor of `Y`.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::prepared::Batch;
 use super::recompute::recompute;
 use super::wasserstein_careful::Careful;
-use super::{Definition, Kernels, Mean, Pairs, Rules, Selection, riemann};
+use super::{Cache, Definition, Kernels, Mean, Pairs, Rules, Selection, riemann};
 use crate::error::Result;
 use crate::function::{Geometry, Workspace};
 use crate::kernel::tridiagonal::{Reducer, diagonalise};
@@ -32,7 +32,7 @@ impl Definition for Wasserstein {
     };
 
     fn kernels<V: Lanes>() -> Kernels<V> {
-        Kernels { cache: Some(riemann::factors()), compute }
+        Kernels { cache: Some(Cache { of_queries: false, ..riemann::factors() }), compute }
     }
 }
 
@@ -57,16 +57,17 @@ fn compute<V: Lanes>(
     drop(fast);
     let work = Workspace::new(zero);
     let mut careful = Careful::new(&work, layout);
-    recompute(zero, pairs, selection, out, &mut |x, y, wanted| careful.value(x, y, wanted))
+    recompute(zero, pairs, selection, out, |x, y, wanted| careful.value(x, y, wanted))
 }
 
-/// Scratch for the formula in the singular values.
+/// Scratch for the formula in the eigenvalues.
 struct Fast<'a, V> {
     layout: &'a Layout,
-    /// Each factor, over the power of two beside it.
-    factors: [(Square<V>, V); 2],
+    /// `X` and `Ly`, with each matrix's largest variance scaled to near 1.
+    matrix: Square<V>,
+    factor: Square<V>,
     product: Square<V>,
-    gram: Square<V>,
+    congruent: Square<V>,
     reducer: Reducer<V>,
     rows: Vec<[V; 2]>,
 }
@@ -76,9 +77,10 @@ impl<'a, V: Lanes> Fast<'a, V> {
         let (d, square) = (layout.d(), || Square::new(zero, layout.d()));
         Ok(Self {
             layout,
-            factors: [(square()?, zero), (square()?, zero)],
+            matrix: square()?,
+            factor: square()?,
             product: square()?,
-            gram: square()?,
+            congruent: square()?,
             reducer: Reducer::new(zero, d)?,
             rows: filled([zero; 2], d)?,
         })
@@ -88,45 +90,51 @@ impl<'a, V: Lanes> Fast<'a, V> {
     fn value(&mut self, x: Batch<'_, V>, y: Batch<'_, V>) -> V {
         vectorized!(x.record[0], {
             let (zero, layout) = (x.record[0].splat(0.0), self.layout);
-            let mut traces = [zero; 2];
+            let (mut traces, mut scales) = ([zero; 2], [zero; 2]);
             for (k, batch) in [x, y].into_iter().enumerate() {
                 let mut largest = zero;
                 for i in 0..layout.d() {
                     largest = largest.max(batch.record[layout.diagonal(i)]);
                 }
-                let (scale, (factor, size)) =
-                    (largest.balancing_exponent().exp2(), &mut self.factors[k]);
-                for i in 0..layout.d() {
-                    traces[k] =
-                        (batch.record[layout.diagonal(i)] * scale).mul_add(scale, traces[k]);
+                scales[k] = largest.balancing_exponent().exp2();
+            }
+            let mut aligned = zero;
+            for at in (0..layout.d()).map(|i| layout.diagonal(i)) {
+                let a = x.record[at] * scales[0] * scales[0];
+                let b = y.record[at] * scales[1] * scales[1];
+                (traces, aligned) = ([traces[0] + a, traces[1] + b], a.mul_add(b, aligned));
+            }
+            if !x.repeated {
+                for ((i, j), &entry) in layout.cells().zip(x.record) {
+                    self.matrix[(j, i)] = entry * scales[0] * scales[0];
                 }
-                if !batch.repeated {
-                    *size = scale.recip();
-                    for ((i, j), &entry) in layout.cells().zip(batch.cache) {
-                        factor[(i, j)] = entry * scale;
-                    }
+                self.matrix.mirror_upper();
+            }
+            if !y.repeated {
+                for ((i, j), &entry) in layout.cells().zip(y.cache) {
+                    self.factor[(i, j)] = entry * scales[1];
                 }
             }
-            let [(x_factor, x_size), (y_factor, y_size)] = &self.factors;
-            self.product.set_product(x_factor, y_factor, Shape::Lower);
-            self.gram.set_upper_product(&self.product, &self.product, Shape::Full);
-            let total = self.gram.trace().max(zero.splat(1e-200));
-            self.reducer.reduce(&self.gram, total.recip(), &mut self.rows);
+            self.product.set_product(&self.matrix, &self.factor, Shape::Lower);
+            self.congruent.set_upper_product(&self.product, &self.factor, Shape::Lower);
+            // Each eigenvalue is off by about a rounding of their sum; or, if the entries of the two
+            // matrices cancel in that sum, of the part that their diagonals give.
+            let total = self.congruent.trace().max(aligned).max(zero.splat(1e-200));
+            self.reducer.reduce(&self.congruent, total.recip(), &mut self.rows);
             diagonalise(&mut self.rows);
 
-            // Each eigenvalue is off by about a rounding of their sum, which is now 1.
             let (mut roots, mut error, rounding) = (zero, zero, zero.splat(f64::EPSILON));
             for &[eigenvalue, _] in &self.rows {
                 let root = V::select(eigenvalue.lt(rounding), rounding, eigenvalue).sqrt();
                 (roots, error) = (roots + root, error + rounding / root);
             }
-            let size = x_size.max(*y_size);
-            let (a, b) = (*x_size / size, *y_size / size);
+            let scale = scales[0].min(scales[1]);
+            let (a, b) = (scale / scales[0], scale / scales[1]);
             let (trace, cross) = (a * a * traces[0] + b * b * traces[1], a * b * total.sqrt());
             let square = (cross + cross).neg_mul_add(roots, trace);
             let trusted = (trace * zero.splat(LEAST_SHARE)).lt(square)
                 & (cross * error).lt(square * zero.splat(TOLERANCE));
-            V::select(trusted, square.sqrt() * size, zero.splat(f64::NAN))
+            V::select(trusted, square.sqrt() / scale, zero.splat(f64::NAN))
         })
     }
 }

@@ -92,22 +92,29 @@ pub(crate) trait Element<V>: Copy {
 
 /// Factorises `rows` and sets the `pivots`, whose number is the size. The tiles are `ROWS` tall: 1,
 /// 2 or 4, as the registers allow. `multipliers` is scratch, as long as `pivots`.
+///
+/// The matrix's entries are `given(place, what rows holds there)`, so they may lie elsewhere.
 #[inline(always)]
 pub(crate) fn factorise<V, E: Element<V>, const ROWS: usize>(
     rows: &mut [E],
     multipliers: &mut [[E::Multiplier; 2]],
     pivots: &mut [E::Pivot],
+    given: impl Fn(usize, E) -> E + Copy,
 ) {
     let d = pivots.len();
     // The first column needs no elimination, so an odd size leaves an even number to do.
     if d % 2 == 1 {
+        for i in 0..d {
+            rows[triangle(i)] = given(triangle(i), rows[triangle(i)]);
+        }
         pivots[0] = rows[0].pivot();
     }
     for j in (d % 2..d).step_by(2) {
         let (top, rest) = rows[triangle(j)..].split_at_mut(j + 1);
         let (bottom, mut rest) = rest.split_at_mut(j + 2);
         let (multipliers, (earlier, next)) = (&mut multipliers[..j], pivots.split_at_mut(j));
-        let (mut a, mut b, mut c) = (top[j], bottom[j], bottom[j + 1]);
+        let (mut a, at) = (given(triangle(j) + j, top[j]), triangle(j + 1) + j);
+        let (mut b, mut c) = (given(at, bottom[j]), given(at + 1, bottom[j + 1]));
         for k in 0..j {
             let l = [top[k].multiplier(&earlier[k]), bottom[k].multiplier(&earlier[k])];
             a = a.eliminate(top[k], &l[0]);
@@ -120,11 +127,11 @@ pub(crate) fn factorise<V, E: Element<V>, const ROWS: usize>(
 
         let mut i = j + 2;
         while i + ROWS <= d {
-            tile::<V, E, ROWS>(&mut rest, i, multipliers, &corner);
+            tile::<V, E, ROWS>(&mut rest, i, multipliers, &corner, given);
             i += ROWS;
         }
         if ROWS > 2 && i < d {
-            tile::<V, E, 2>(&mut rest, i, multipliers, &corner);
+            tile::<V, E, 2>(&mut rest, i, multipliers, &corner, given);
         }
         if interrupt::requested_within(d) {
             return;
@@ -139,6 +146,7 @@ fn tile<V, E: Element<V>, const ROWS: usize>(
     i: usize,
     multipliers: &[[E::Multiplier; 2]],
     corner: &E::Multiplier,
+    given: impl Fn(usize, E) -> E,
 ) {
     let (j, mut sums) = (multipliers.len(), [[rest[0]; 2]; ROWS]);
     let mut rows: [&mut [E]; ROWS] = std::array::from_fn(|_| Default::default());
@@ -146,7 +154,8 @@ fn tile<V, E: Element<V>, const ROWS: usize>(
         let row;
         (row, *rest) = std::mem::take(rest).split_at_mut(i + r + 1);
         rows[r] = &mut row[..j + 2];
-        sums[r] = [rows[r][j], rows[r][j + 1]];
+        let at = triangle(i + r) + j;
+        sums[r] = [given(at, rows[r][j]), given(at + 1, rows[r][j + 1])];
     }
     for k in 0..j {
         for r in 0..ROWS {
@@ -179,26 +188,31 @@ impl<V: Lanes> Element<V> for [V; 2] {
 }
 
 /// The vectors of scratch for a Hermitian matrix: its entries, and the multipliers and pivots.
-pub(super) const fn hermitian_scratch_len(channels: usize) -> usize {
+pub(crate) const fn hermitian_scratch_len(channels: usize) -> usize {
     2 * triangle(channels) + 6 * channels
 }
 
 /// The determinants of the real forms of Hermitian matrices, which are the squares of their own.
-/// The entries are at the start of `scratch`, and are overwritten.
-pub(super) fn hermitian_determinant<V: Lanes>(
+/// `entry` gives the entries of the lower triangle, by their place row by row.
+pub(crate) fn hermitian_determinant<V: Lanes>(
     channels: usize,
     scratch: &mut [V],
+    entry: impl Fn(usize) -> [V; 2],
 ) -> Determinant<V> {
     super::vectorized!(scratch[0], {
         let mut determinant = Determinant::one(scratch[0].splat(0.0));
         let (rows, rest) = scratch.as_chunks_mut::<2>().0.split_at_mut(triangle(channels));
         let (pivots, multipliers) = rest.split_at_mut(channels);
         let (multipliers, _) = multipliers.as_chunks_mut::<2>();
+        let given = {
+            #[inline(always)]
+            |at, _| entry(at)
+        };
         // The level with eight lanes has 32 registers, and the others may have only 16.
         if V::WIDTH >= 8 {
-            factorise::<V, [V; 2], 4>(rows, multipliers, pivots);
+            factorise::<V, [V; 2], 4>(rows, multipliers, pivots, given);
         } else {
-            factorise::<V, [V; 2], 2>(rows, multipliers, pivots);
+            factorise::<V, [V; 2], 2>(rows, multipliers, pivots, given);
         }
         for pivots in pivots.chunks(4) {
             for &[pivot, _] in pivots {

@@ -1,14 +1,15 @@
 //! The determinants of packed batches, by the factorisation that their [`Layout`] is ordered for.
 
+use super::crout::Scalar;
 use super::dense::{floats, packed::Factoriser};
 use super::ldl::{self, Determinant};
-use super::{Lanes, Layout, Prefetcher, crout, triangle, vectorized};
+use super::{Lanes, Layout, Prefetcher, crout, probes};
 use crate::error::Result;
 use crate::memory::filled;
 
 /// Scratch for matrices of one layout.
 pub(crate) enum Determinants<V> {
-    Real { d: usize, scratch: Vec<V> },
+    Real { d: usize, scratch: Vec<V>, solved: Vec<[V; 3]> },
     Complex { channels: usize, scratch: Vec<V> },
     Dense(Factoriser),
 }
@@ -22,7 +23,7 @@ impl<V: Lanes> Determinants<V> {
                 channels: d / 2,
                 scratch: filled(zero, crout::hermitian_scratch_len(d / 2))?,
             },
-            _ => Self::Real { d, scratch: filled(zero, ldl::scratch_len(d))? },
+            _ => Self::Real { d, scratch: filled(zero, ldl::scratch_len(d))?, solved: Vec::new() },
         })
     }
 
@@ -30,26 +31,47 @@ impl<V: Lanes> Determinants<V> {
     #[inline(always)]
     pub fn of(&mut self, entries: &[V], ahead: Prefetcher) -> Determinant<V> {
         match self {
-            Self::Real { d, scratch } => ldl::determinant(*d, entries, ahead, scratch),
+            Self::Real { d, scratch, .. } => ldl::determinant(*d, entries, ahead, scratch),
             Self::Complex { channels, scratch } => {
-                let len = 2 * triangle(*channels);
-                scratch[..len].copy_from_slice(&entries[..len]);
-                crout::hermitian_determinant(*channels, scratch)
+                let entries = entries.as_chunks().0;
+                crout::hermitian_determinant(
+                    *channels,
+                    scratch,
+                    #[inline(always)]
+                    |at| entries[at],
+                )
             }
             Self::Dense(dense) => in_lane(entries[0], dense.determinant([floats(entries)])),
+        }
+    }
+
+    /// An estimate, by [`probes`], of the trace of the inverse of the latest `entries`
+    /// given to [`of`](Self::of), once scaled to a unit diagonal. Complex matrices have none.
+    #[inline(always)]
+    pub fn inverse_trace(&mut self, entries: &[V], variances: &[V]) -> Option<V> {
+        match self {
+            Self::Real { d, scratch, solved } => {
+                solved.resize(*d, [entries[0]; 3]);
+                Some(probes::inverse_trace(entries, scratch, variances, solved))
+            }
+            Self::Complex { .. } => None,
+            Self::Dense(dense) => Some(entries[0].splat(dense.inverse_trace(floats(variances))?)),
         }
     }
 
     #[inline(always)]
     pub fn of_sum(&mut self, x: &[V], y: &[V]) -> Determinant<V> {
         match self {
-            Self::Real { d, scratch } => ldl::determinant_of_sum(*d, x, y, scratch),
-            Self::Complex { channels, scratch } => vectorized!(x[0], {
-                for ((sum, &a), &b) in scratch[..2 * triangle(*channels)].iter_mut().zip(x).zip(y) {
-                    *sum = a + b;
-                }
-                crout::hermitian_determinant(*channels, scratch)
-            }),
+            Self::Real { d, scratch, .. } => ldl::determinant_of_sum(*d, x, y, scratch),
+            Self::Complex { channels, scratch } => {
+                let (x, y) = (x.as_chunks::<2>().0, y.as_chunks().0);
+                crout::hermitian_determinant(
+                    *channels,
+                    scratch,
+                    #[inline(always)]
+                    |at| x[at].add(y[at]),
+                )
+            }
             Self::Dense(dense) => in_lane(x[0], dense.determinant([floats(x), floats(y)])),
         }
     }

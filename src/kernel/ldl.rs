@@ -90,7 +90,7 @@ impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
     /// Eliminates the lead columns.
     #[inline(always)]
     fn start(zero: V, d: usize, mut source: S, scratch: &'a mut [V]) -> Self {
-        let (inverse, panels) = scratch[..scratch_len(d)].split_at_mut(d);
+        let (inverse, panels) = scratch.split_at_mut(d);
         let (panels, _) = panels.as_chunks_mut::<3>();
         let mut determinant = Determinant::one(zero);
         let mut multiplier = zero;
@@ -204,7 +204,7 @@ pub(crate) fn factorise<V: Lanes, const LEAD: usize>(
     source: impl Source<V>,
     scratch: &mut [V],
 ) -> Determinant<V> {
-    let mut ldl = Ldl::<_, _, LEAD>::start(zero, d, source, scratch);
+    let mut ldl = Ldl::<_, _, LEAD>::start(zero, d, source, &mut scratch[..scratch_len(d)]);
     for column in 0..d / 3 {
         ldl.diagonal(column);
         ldl.below(d / 3 - 1 - column);
@@ -231,6 +231,7 @@ fn cholesky_with_lead<V: Lanes, const LEAD: usize>(
     out: &mut [V],
 ) {
     super::vectorized!(batch[0], {
+        let scratch = &mut scratch[..scratch_len(d)];
         let mut ldl = Ldl::<_, _, LEAD>::start(batch[0].splat(0.0), d, batch, scratch);
         let (corner, out) = out.split_at_mut(triangle(LEAD));
         let (mut out, _) = out.as_chunks_mut::<3>();
@@ -285,7 +286,7 @@ pub(crate) fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
     source: impl Source<V>,
 ) -> Determinant<V> {
     let mut scratch = [zero; scratch_len(8)];
-    let mut ldl = Ldl::<_, _, LEAD>::start(zero, D, source, &mut scratch);
+    let mut ldl = Ldl::<_, _, LEAD>::start(zero, D, source, &mut scratch[..scratch_len(D)]);
     if D >= 3 {
         ldl.diagonal(0);
     }
@@ -336,6 +337,7 @@ impl<V: Lanes> Source<V> for Prefetching<'_, V> {
 }
 
 /// The determinants of one packed batch, of any size. `ahead` takes [`prefetch_steps`] meanwhile.
+/// The factors are left in `scratch`, for [probes](super::probes).
 pub(super) fn determinant<V: Lanes>(
     d: usize,
     batch: &[V],
@@ -345,13 +347,34 @@ pub(super) fn determinant<V: Lanes>(
     super::vectorized!(batch[0], {
         let (zero, batch) = (batch[0].splat(0.0), Prefetching(batch, ahead));
         let mut determinant = match d % 3 {
-            0 => factorise::<V, 0>(zero, d, batch, scratch),
-            1 => factorise::<V, 1>(zero, d, batch, scratch),
-            _ => factorise::<V, 2>(zero, d, batch, scratch),
+            0 => factorise_whole::<V, 0>(zero, d, batch, scratch),
+            1 => factorise_whole::<V, 1>(zero, d, batch, scratch),
+            _ => factorise_whole::<V, 2>(zero, d, batch, scratch),
         };
         determinant.reduce();
         determinant
     })
+}
+
+/// As [`factorise`], but the corners of `L` are kept too, at the end of `scratch`.
+#[inline(always)]
+fn factorise_whole<V: Lanes, const LEAD: usize>(
+    zero: V,
+    d: usize,
+    source: impl Source<V>,
+    scratch: &mut [V],
+) -> Determinant<V> {
+    let (scratch, corners) = scratch[..scratch_len(d)].split_at_mut(scratch_len(d) - d / 3 * 3);
+    let mut ldl = Ldl::<_, _, LEAD>::start(zero, d, source, scratch);
+    for (column, corner) in corners.as_chunks_mut::<3>().0.iter_mut().enumerate() {
+        ldl.diagonal(column);
+        *corner = ldl.corner;
+        ldl.below(d / 3 - 1 - column);
+        if interrupt::requested_within(d) {
+            break;
+        }
+    }
+    ldl.determinant
 }
 
 /// The entries of one batch plus those of another.

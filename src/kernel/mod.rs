@@ -15,6 +15,7 @@ pub(crate) mod level;
 pub(crate) mod multiword;
 pub(crate) mod precise;
 mod prefetch;
+mod probes;
 mod shuffle;
 mod simd;
 mod square;

@@ -7,9 +7,10 @@
 //! of `B` in that order, which are all that its factorisation reads.
 
 use super::rows::Rows;
-use super::{PANEL, Row, cholesky, hermitian, own_columns, padding, vectors, with_vectors};
+use super::{PANEL, Row, block, cholesky, hermitian, own_columns, padding, vectors, with_vectors};
 use crate::error::Result;
 use crate::kernel::ldl::Determinant;
+use crate::kernel::probes::PROBES;
 use crate::kernel::{Lanes, triangle, vectorized};
 
 /// Writes the (row, column) of each entry of a `d` x `d` lower triangle, in order.
@@ -163,6 +164,26 @@ impl Factoriser {
             determinant.reduce();
         }
         determinant
+    }
+
+    /// See [`Determinants::inverse_trace`](crate::kernel::Determinants::inverse_trace).
+    pub fn inverse_trace(&self, variances: &[f64]) -> Option<f64> {
+        if self.imaginary.is_some() {
+            return None;
+        }
+        let pad = padding(self.d);
+        let mut solved = vec![Row::default(); pad + self.d];
+        for ((z, variance), b) in solved[pad..].iter_mut().zip(variances).zip(&PROBES) {
+            *z = Row(b.map(|b| variance.sqrt() * f64::from(b)));
+        }
+        for p in 0..solved.len() / PANEL {
+            let factor = &self.real[start(p)..start(p + 1)];
+            with_vectors!(|zero| block::eliminate(zero, factor, pad, &mut [&mut solved]));
+        }
+        Some(
+            solved.iter().map(|z| z.0.iter().map(|z| z * z).sum::<f64>()).sum::<f64>()
+                / PANEL as f64,
+        )
     }
 
     fn factorise<V: Lanes, const N: usize>(&mut self, zero: V, terms: [&[f64]; N]) {

@@ -6,7 +6,9 @@
 //!
 //! That second factorisation is skipped if the first leaves no doubt. The scaled matrix's
 //! eigenvalues sum to `d`, so any `d - 1` of them have a product under `e`, and the least is over
-//! the determinant divided by `e`.
+//! the determinant divided by `e`. Failing that, a few probes solved with the first factor estimate
+//! the trace of the inverse, which exceeds 1 over the least eigenvalue. They can only pass a matrix
+//! that is [far](PROBED_MARGIN) from the threshold, and they refuse none.
 
 mod small;
 
@@ -28,6 +30,13 @@ const SAFE_VARIANCES: [f64; 2] = [1e-44, 1e58];
 /// A scaled determinant over this leaves no doubt. Its bound on the least eigenvalue is far above
 /// any `tau`, and its bound on the trace of the inverse adds at most a tenth to a cutoff.
 const AMPLE_DETERMINANT: f64 = 1e-3;
+/// Probes pass a matrix whose estimated trace is this many times under `1 / tau`. One that should
+/// fail does so with a chance under 5e-11. In single precision no trace is that small.
+const PROBED_MARGIN: f64 = 1e7;
+/// The cutoff then takes the trace to be this many times the estimate, which may be low.
+const PROBED_TRACE: f64 = 100.0;
+/// Under this size, probes cost as much as the second factorisation (`cargo bench -- paired`).
+const LEAST_PROBED_SIZE: usize = 14;
 
 /// Nanoseconds to pack and validate a batch (`cargo bench -- prepare`).
 pub(crate) fn packing_cost(d: usize) -> f64 {
@@ -131,6 +140,14 @@ impl<'a, V: Lanes> Packer<'a, V> {
             let ahead = later_batch::<V>(&self.stack, first, steps);
             let mut whole = self.determinants.of(entries, ahead);
             let mut evidence = Evidence::of(&self.variances, whole);
+            let probes =
+                layout.d() >= LEAST_PROBED_SIZE && layout.d() as f64 * tau * PROBED_MARGIN < 1.0;
+            if probes
+                && V::any(!evidence.definite)
+                && let Some(trace) = self.determinants.inverse_trace(entries, &self.variances)
+            {
+                evidence.add_estimate(whole, trace, tau);
+            }
             if V::any(!evidence.definite) {
                 evidence.add(whole, self.shrunk(entries), tau);
             }
@@ -167,33 +184,37 @@ impl<'a, V: Lanes> Packer<'a, V> {
             zero.view(given)
         };
         let (c, complex) = (stack.channels(), stack.is_complex());
-        for (i, (variance, slack)) in self.variances.iter_mut().zip(&mut self.slack).enumerate() {
+        for (i, variance) in self.variances.iter_mut().enumerate() {
             let channel = if i < c { i } else { i - c };
             *variance = numbers[(channel * c + channel) << usize::from(complex)];
-            *slack = variance.sqrt() * zero.splat(ASYMMETRY.sqrt());
         }
-        if V::WIDTH == 1 {
-            let agree =
-                packed::symmetrise(given, floats(&self.slack), complex, floats_mut(entries));
-            return zero.lt(zero.splat(agree.into()));
-        }
-        let (slack, mut symmetric) = (&self.slack[..], zero.le(zero));
+        let mut symmetric = zero.le(zero);
         if !self.mirrors.is_empty() {
             // Most matrices pass a stricter test that costs less: all their gaps together are
-            // within the least slack. A NaN stays in the sum, and fails it.
-            let mut gaps = zero;
+            // within the least slack. A NaN stays in the sums, and fails it.
+            let mut gaps = [zero; 2];
             for (&[at, mirror], entry) in self.mirrors.iter().zip(&mut *entries) {
                 let lower = numbers[at as usize];
                 let gap = numbers[mirror as usize] - lower;
-                (*entry, gaps) = (gap.mul_add(zero.splat(0.5), lower), gaps + gap.abs());
+                *entry = gap.mul_add(zero.splat(0.5), lower);
+                gaps = [gaps[1], gaps[0] + gap.abs()];
             }
-            for &slack in slack {
-                symmetric = symmetric & gaps.le(slack * slack);
+            for &variance in &self.variances {
+                symmetric =
+                    symmetric & (gaps[0] + gaps[1]).lt(variance * zero.splat(0.99 * ASYMMETRY));
             }
             if !V::any(!symmetric) {
                 return symmetric;
             }
             symmetric = zero.le(zero);
+        }
+        for (slack, variance) in self.slack.iter_mut().zip(&self.variances) {
+            *slack = variance.sqrt() * zero.splat(ASYMMETRY.sqrt());
+        }
+        let slack = &self.slack[..];
+        if V::WIDTH == 1 {
+            let agree = packed::symmetrise(given, floats(slack), complex, floats_mut(entries));
+            return zero.lt(zero.splat(agree.into()));
         }
         if !complex {
             for ((i, j), entry) in self.layout.cells().zip(entries) {
@@ -248,7 +269,7 @@ fn midpoint<V: Lanes>(lower: V, mirror: V, slack: V, symmetric: &mut V::Mask) ->
 
 /// What is known of a batch, scaled to a unit diagonal.
 struct Evidence<V: Lanes> {
-    /// The lanes that are proved to have no eigenvalue under `tau`.
+    /// The lanes that are known to have no eigenvalue under `tau`.
     definite: V::Mask,
     /// In those, the trace of the inverse, or a bound on it.
     inverse_trace: V,
@@ -272,6 +293,15 @@ impl<V: Lanes> Evidence<V> {
             definite: whole.definite & inverse.lt(zero.splat(1.0 / AMPLE_DETERMINANT)),
             inverse_trace: inverse * zero.splat(E * variances.len() as f64),
         }
+    }
+
+    /// Passes the other lanes whose estimated trace is small.
+    #[inline(always)]
+    fn add_estimate(&mut self, whole: Determinant<V>, trace: V, tau: f64) {
+        let assumed = trace * trace.splat(PROBED_TRACE);
+        self.inverse_trace = V::select(self.definite, self.inverse_trace, assumed);
+        let small = trace.lt(trace.splat(1.0 / (tau * PROBED_MARGIN)));
+        self.definite = self.definite | (whole.definite & small);
     }
 
     /// Settles the other lanes, from their determinant once the diagonal has shrunk.

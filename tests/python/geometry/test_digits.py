@@ -19,7 +19,7 @@ def test_a_known_value():
 
 
 @pytest.mark.parametrize(("condition", "tolerance"), [(1e2, 1e-9), (1e6, 1e-5), (1e10, 1e-5)])
-@pytest.mark.parametrize("d", [2, 5, 13])
+@pytest.mark.parametrize("d", [2, 5, 8, 14])
 def test_relative_error_holds_however_close_the_pair(d, condition, tolerance):
     rng = np.random.default_rng(d)
     for size in [1, 0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9, 1e-12]:
@@ -104,6 +104,23 @@ def test_close_well_conditioned_pairs_keep_every_digit(size):
     A = conditioned(7, 10, rng)
     for B in nearby(A, size, rng), A * (1 + size):
         assert values(A, B, AFFINE) == pytest.approx(exact(A, B, AFFINE), rel=2e-14, abs=0)
+
+
+@pytest.mark.parametrize("size", [0.1, 1e-2, 1e-4, 1e-8])
+@pytest.mark.parametrize("condition", [1e2, 1e6])
+def test_close_wasserstein_pairs_keep_every_digit(condition, size):
+    rng = np.random.default_rng(4)
+    A = conditioned(6, condition, rng)
+    B, metrics = nearby(A, size, rng), ["wasserstein"]
+    assert values(A, B, metrics) == pytest.approx(exact(A, B, metrics), rel=5e-14, abs=0)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 4, 6, 8, 9])
+def test_a_difference_too_small_to_square_in_its_own_units(d):
+    A = 1e-40 * np.eye(d + 1)
+    B = A.copy()
+    B[0, -1] = B[-1, 0] = 1e-170
+    assert spdiv.stein(A, B) == pytest.approx(1e-260 / 4, rel=1e-12, abs=0)
 
 
 def test_many_small_eigenvalues_at_a_large_size():
