@@ -8,7 +8,8 @@ use super::recompute::recompute;
 use super::stein_careful::Careful;
 use super::{Block, Definition, Kernels, Mean, Pairs, Rules, Selection};
 use crate::error::Result;
-use crate::kernel::ldl::{self, Determinant, Source, advance};
+use crate::kernel::ldl::{self, Determinant};
+use crate::kernel::sources::QuerySum;
 use crate::kernel::{Determinants, Lanes, crout, triangle, vectorized};
 use crate::memory::filled;
 use crate::spd::{SUMMARY_LEN, Summary};
@@ -160,33 +161,12 @@ fn row_by_row<V: Lanes>(zero: V, pairs: Pairs<'_>, block: &Block, out: &mut [f64
             ldl::by_size!(
                 d,
                 unrolled::<V>(zero, query, batches, ratios),
-                match d % 3 {
-                    0 => tiled::<V, 0>(d, query, batches, &mut scratch, ratios),
-                    1 => tiled::<V, 1>(d, query, batches, &mut scratch, ratios),
-                    _ => tiled::<V, 2>(d, query, batches, &mut scratch, ratios),
-                }
+                ldl::by_tiling!(d, tiled::<V>(d, query, batches, &mut scratch, ratios))
             );
         }
         all_trusted &= logarithms(zero, ratios, &mut out[line.at..]);
     }
     Ok(all_trusted)
-}
-
-/// The entries of one query plus those of a batch.
-struct Sum<'a, V> {
-    query: &'a [f64],
-    batch: &'a [V],
-}
-
-impl<V: Lanes> Source<V> for Sum<'_, V> {
-    #[inline(always)]
-    fn take<const N: usize>(&mut self) -> [V; N] {
-        let (mut entries, query) = (self.batch.take::<N>(), advance::<_, N>(&mut self.query));
-        for k in 0..N {
-            entries[k] = entries[k] + entries[k].splat(query[k]);
-        }
-        entries
-    }
 }
 
 #[inline(never)]
@@ -201,7 +181,7 @@ fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
         let x = Summary::of(query).splat(zero);
         for (batch, out) in batches.chunks_exact(query.len()).zip(out) {
             *out = Ratio::new(
-                ldl::unrolled::<V, D, LEAD>(zero, Sum { query, batch }),
+                ldl::unrolled::<V, D, LEAD>(zero, QuerySum { query, batch }),
                 x,
                 Summary::of(batch),
             );
@@ -210,7 +190,7 @@ fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
 }
 
 #[inline(never)]
-fn tiled<V: Lanes, const LEAD: usize>(
+fn tiled<V: Lanes, const LEAD: usize, const WIDE: bool>(
     d: usize,
     query: &[f64],
     batches: &[V],
@@ -221,7 +201,13 @@ fn tiled<V: Lanes, const LEAD: usize>(
         let zero = scratch[0].splat(0.0);
         let x = Summary::of(query).splat(zero);
         for (batch, out) in batches.chunks_exact(query.len()).zip(out) {
-            let sum = ldl::factorise::<V, LEAD>(zero, d, Sum { query, batch }, scratch);
+            let sum = ldl::factorise::<V, LEAD, WIDE>(
+                zero,
+                d,
+                QuerySum { query, batch },
+                scratch,
+                |_, _| (),
+            );
             *out = Ratio::new(sum, x, Summary::of(batch));
         }
     })

@@ -9,7 +9,7 @@ use crate::memory::filled;
 
 /// Scratch for matrices of one layout.
 pub(crate) enum Determinants<V> {
-    Real { d: usize, scratch: Vec<V>, solved: Vec<[V; 3]> },
+    Real { d: usize, scratch: Vec<V>, corners: Vec<[V; 3]>, solved: Vec<[V; 3]> },
     Complex { channels: usize, scratch: Vec<V> },
     Dense(Factoriser),
 }
@@ -23,7 +23,12 @@ impl<V: Lanes> Determinants<V> {
                 channels: d / 2,
                 scratch: filled(zero, crout::hermitian_scratch_len(d / 2))?,
             },
-            _ => Self::Real { d, scratch: filled(zero, ldl::scratch_len(d))?, solved: Vec::new() },
+            _ => Self::Real {
+                d,
+                scratch: filled(zero, ldl::scratch_len(d))?,
+                corners: filled([zero; 3], d / 3)?,
+                solved: Vec::new(),
+            },
         })
     }
 
@@ -31,7 +36,9 @@ impl<V: Lanes> Determinants<V> {
     #[inline(always)]
     pub fn of(&mut self, entries: &[V], ahead: Prefetcher) -> Determinant<V> {
         match self {
-            Self::Real { d, scratch, .. } => ldl::determinant(*d, entries, ahead, scratch),
+            Self::Real { d, scratch, corners, .. } => {
+                ldl::determinant(*d, entries, ahead, scratch, corners)
+            }
             Self::Complex { channels, scratch } => {
                 let entries = entries.as_chunks().0;
                 crout::hermitian_determinant(
@@ -50,9 +57,9 @@ impl<V: Lanes> Determinants<V> {
     #[inline(always)]
     pub fn inverse_trace(&mut self, entries: &[V], variances: &[V]) -> Option<V> {
         match self {
-            Self::Real { d, scratch, solved } => {
+            Self::Real { d, scratch, corners, solved } => {
                 solved.resize(*d, [entries[0]; 3]);
-                Some(probes::inverse_trace(entries, scratch, variances, solved))
+                Some(probes::inverse_trace(entries, scratch, corners, variances, solved))
             }
             Self::Complex { .. } => None,
             Self::Dense(dense) => Some(entries[0].splat(dense.inverse_trace(floats(variances))?)),

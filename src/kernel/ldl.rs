@@ -1,8 +1,9 @@
 //! Determinants by LDL', one matrix in each lane: the loop in which this crate spends its time.
 //!
 //! The factorisation is left-looking on 3 x 3 tiles. Nine accumulators hide the latency of two
-//! multiply-add pipes and leave room for the operands in sixteen registers. Each entry is read
-//! once, in [`Layout`](super::Layout) order, and each entry of the factor is written once.
+//! multiply-add pipes and leave room for the operands in sixteen registers. With 32 registers it
+//! takes two tiles side by side, which halves the traffic to the second-level cache. Each entry is
+//! read once, in [`Layout`](super::Layout) order, and each entry of the factor is written once.
 //!
 //! Three rows of `U = L D` share a panel, stored column by column. When a panel's own diagonal
 //! tile is reached, it is turned into rows of `L` in place, for the tiles beneath it.
@@ -10,28 +11,9 @@
 //! Within a diagonal tile, elimination multiplies through by the pivot instead of dividing by it.
 //! That rounds no worse, and turns a chain of three divisions into three that run side by side.
 
+use super::sources::{Divisible, Prefetching, Source, Sum};
 use super::{Lanes, Prefetcher, triangle};
 use crate::interrupt;
-
-/// Yields a packed matrix's entries in order.
-pub(crate) trait Source<V> {
-    fn take<const N: usize>(&mut self) -> [V; N];
-}
-
-impl<V: Lanes> Source<V> for &[V] {
-    #[inline(always)]
-    fn take<const N: usize>(&mut self) -> [V; N] {
-        *advance(self)
-    }
-}
-
-/// Splits off the first `N` items.
-#[inline(always)]
-pub(crate) fn advance<'a, T, const N: usize>(items: &mut &'a [T]) -> &'a [T; N] {
-    let (first, rest) = items.split_first_chunk().expect("a whole matrix");
-    *items = rest;
-    first
-}
 
 /// A product of pivots, kept as `mantissa 2^exponent` so that it cannot leave the range of floats.
 /// No more than five pivots go into the mantissa before it is reduced.
@@ -90,7 +72,7 @@ impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
     /// Eliminates the lead columns.
     #[inline(always)]
     fn start(zero: V, d: usize, mut source: S, scratch: &'a mut [V]) -> Self {
-        let (inverse, panels) = scratch.split_at_mut(d);
+        let (inverse, panels) = scratch[..scratch_len(d)].split_at_mut(d);
         let (panels, _) = panels.as_chunks_mut::<3>();
         let mut determinant = Determinant::one(zero);
         let mut multiplier = zero;
@@ -162,8 +144,7 @@ impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
             panels = rest;
             let (lead, panel) = panel[..self.rows.len() + 3].split_at_mut(LEAD);
             let (panel, _) = panel.as_chunks_mut::<3>();
-            let [a, b, c, d, e, f, g, h, i] = self.source.take();
-            let mut tile = [[a, b, c], [d, e, f], [g, h, i]];
+            let mut tile = tile(&mut self.source);
             for k in 0..LEAD {
                 update(&mut tile, lead[k], lead_rows[k]);
             }
@@ -173,12 +154,54 @@ impl<'a, V: Lanes, S: Source<V>, const LEAD: usize> Ldl<'a, V, S, LEAD> {
                     update(&mut tile, u[k], l[k]);
                 }
             }
-            let [l10, l20, l21] = self.corner;
-            tile[1] = eliminate(tile[1], tile[0], l10);
-            tile[2] = eliminate(eliminate(tile[2], tile[0], l20), tile[1], l21);
-            new[0] = tile;
+            new[0] = substitute(tile, self.corner);
         }
     }
+}
+
+impl<V: Lanes, S: Divisible<V>, const LEAD: usize> Ldl<'_, V, S, LEAD> {
+    /// Computes a column of tiles and the next, which has `count` tiles beneath its diagonal one.
+    /// Each panel is then read once for both. The roundings are those of one column at a time.
+    /// Returns the two corners.
+    #[inline(always)]
+    fn two_columns(&mut self, column: usize, count: usize) -> [[V; 3]; 2] {
+        self.diagonal(column);
+        self.below(1);
+        let (rows, corner, mut source) = (self.rows, self.corner, self.source.split_off(9 * count));
+        self.diagonal(column + 1);
+        let (next_rows, between) = self.rows.split_at(rows.len());
+        let (mut panels, mut len) = (&mut *self.panels, self.rows.len());
+        for _ in 0..count {
+            len += 3;
+            let (panel, rest) = panels.split_at_mut(len);
+            panels = rest;
+            let (left, new) = panel[..rows.len() + 6].split_at_mut(rows.len());
+            let (mut first, mut second) = (tile(&mut source), tile(&mut self.source));
+            for ((&u, &l), &next) in left.iter().zip(rows).zip(next_rows) {
+                update(&mut first, u, l);
+                update(&mut second, u, next);
+            }
+            first = substitute(first, corner);
+            for k in 0..3 {
+                update(&mut second, first[k], between[k]);
+            }
+            new.as_chunks_mut().0.copy_from_slice(&[first, substitute(second, self.corner)]);
+        }
+        [corner, self.corner]
+    }
+}
+
+#[inline(always)]
+fn tile<V>(source: &mut impl Source<V>) -> [[V; 3]; 3] {
+    let [a, b, c, d, e, f, g, h, i] = source.take();
+    [[a, b, c], [d, e, f], [g, h, i]]
+}
+
+/// Eliminates within a tile, by the `corner` of `L` above it.
+#[inline(always)]
+pub(super) fn substitute<V: Lanes>([a, b, c]: [[V; 3]; 3], [l10, l20, l21]: [V; 3]) -> [[V; 3]; 3] {
+    let b = eliminate(b, a, l10);
+    [a, b, eliminate(eliminate(c, a, l20), b, l21)]
 }
 
 /// `column - u l`.
@@ -196,17 +219,29 @@ pub(super) fn update<V: Lanes>(tile: &mut [[V; 3]; 3], u: [V; 3], l: [V; 3]) {
     }
 }
 
-/// The determinants of a batch whose size leaves `LEAD` when divided by three.
+/// The determinants of a batch whose size leaves `LEAD` when divided by three. `keep(column, corner)`
+/// is given the parts of `L` that are not left in `scratch`.
 #[inline(always)]
-pub(crate) fn factorise<V: Lanes, const LEAD: usize>(
+pub(crate) fn factorise<V: Lanes, const LEAD: usize, const WIDE: bool>(
     zero: V,
     d: usize,
-    source: impl Source<V>,
+    source: impl Divisible<V>,
     scratch: &mut [V],
+    mut keep: impl FnMut(usize, [V; 3]),
 ) -> Determinant<V> {
-    let mut ldl = Ldl::<_, _, LEAD>::start(zero, d, source, &mut scratch[..scratch_len(d)]);
-    for column in 0..d / 3 {
+    let mut ldl = Ldl::<_, _, LEAD>::start(zero, d, source, scratch);
+    let doubled = if WIDE { d / 6 * 2 } else { 0 };
+    for column in (0..doubled / 2).map(|k| 2 * k) {
+        let [first, second] = ldl.two_columns(column, d / 3 - 2 - column);
+        keep(column, first);
+        keep(column + 1, second);
+        if interrupt::requested_within(d) {
+            return ldl.determinant;
+        }
+    }
+    for column in doubled..d / 3 {
         ldl.diagonal(column);
+        keep(column, ldl.corner);
         ldl.below(d / 3 - 1 - column);
         if interrupt::requested_within(d) {
             break;
@@ -231,7 +266,6 @@ fn cholesky_with_lead<V: Lanes, const LEAD: usize>(
     out: &mut [V],
 ) {
     super::vectorized!(batch[0], {
-        let scratch = &mut scratch[..scratch_len(d)];
         let mut ldl = Ldl::<_, _, LEAD>::start(batch[0].splat(0.0), d, batch, scratch);
         let (corner, out) = out.split_at_mut(triangle(LEAD));
         let (mut out, _) = out.as_chunks_mut::<3>();
@@ -286,7 +320,7 @@ pub(crate) fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
     source: impl Source<V>,
 ) -> Determinant<V> {
     let mut scratch = [zero; scratch_len(8)];
-    let mut ldl = Ldl::<_, _, LEAD>::start(zero, D, source, &mut scratch[..scratch_len(D)]);
+    let mut ldl = Ldl::<_, _, LEAD>::start(zero, D, source, &mut scratch);
     if D >= 3 {
         ldl.diagonal(0);
     }
@@ -316,79 +350,42 @@ macro_rules! by_size {
 }
 pub(crate) use by_size;
 
-/// The steps that a prefetcher takes over so many entries: about one for each cache line of the
-/// square matrices that they stand for.
-#[inline(always)]
-pub(crate) fn prefetch_steps<V: Lanes>(entries: usize) -> usize {
-    (entries * V::WIDTH).div_ceil(4)
-}
+/// From this size on, two tiles at a time are faster (`cargo bench -- pairs`).
+pub(crate) const WIDE_FROM: usize = 36;
 
-/// A batch's entries, with steps of a prefetcher between them.
-struct Prefetching<'a, V>(&'a [V], Prefetcher);
-
-impl<V: Lanes> Source<V> for Prefetching<'_, V> {
-    #[inline(always)]
-    fn take<const N: usize>(&mut self) -> [V; N] {
-        for _ in 0..prefetch_steps::<V>(N) {
-            self.1.step();
+/// Calls `function::<V, LEAD, WIDE>` for a size, as [`factorise`] takes them. Only the level with
+/// eight lanes is sure to have the registers for two tiles.
+macro_rules! by_tiling {
+    ($d:expr, $function:ident::<$vector:ty>$arguments:tt) => {
+        match ($d % 3, <$vector>::WIDTH >= 8 && $d >= $crate::kernel::ldl::WIDE_FROM) {
+            (0, false) => $function::<$vector, 0, false>$arguments,
+            (1, false) => $function::<$vector, 1, false>$arguments,
+            (_, false) => $function::<$vector, 2, false>$arguments,
+            (0, true) => $function::<$vector, 0, true>$arguments,
+            (1, true) => $function::<$vector, 1, true>$arguments,
+            (_, true) => $function::<$vector, 2, true>$arguments,
         }
-        self.0.take()
-    }
+    };
 }
+pub(crate) use by_tiling;
 
-/// The determinants of one packed batch, of any size. `ahead` takes [`prefetch_steps`] meanwhile.
-/// The factors are left in `scratch`, for [probes](super::probes).
+/// The determinants of one packed batch, of any size. `ahead` takes its
+/// [steps](super::sources::prefetch_steps) meanwhile. The factors are left in `scratch` and
+/// `corners`, for [probes](super::probes).
 pub(super) fn determinant<V: Lanes>(
     d: usize,
     batch: &[V],
     ahead: Prefetcher,
     scratch: &mut [V],
+    corners: &mut [[V; 3]],
 ) -> Determinant<V> {
     super::vectorized!(batch[0], {
         let (zero, batch) = (batch[0].splat(0.0), Prefetching(batch, ahead));
-        let mut determinant = match d % 3 {
-            0 => factorise_whole::<V, 0>(zero, d, batch, scratch),
-            1 => factorise_whole::<V, 1>(zero, d, batch, scratch),
-            _ => factorise_whole::<V, 2>(zero, d, batch, scratch),
-        };
+        let keep = |column: usize, corner| corners[column] = corner;
+        let mut determinant = by_tiling!(d, factorise::<V>(zero, d, batch, scratch, keep));
         determinant.reduce();
         determinant
     })
-}
-
-/// As [`factorise`], but the corners of `L` are kept too, at the end of `scratch`.
-#[inline(always)]
-fn factorise_whole<V: Lanes, const LEAD: usize>(
-    zero: V,
-    d: usize,
-    source: impl Source<V>,
-    scratch: &mut [V],
-) -> Determinant<V> {
-    let (scratch, corners) = scratch[..scratch_len(d)].split_at_mut(scratch_len(d) - d / 3 * 3);
-    let mut ldl = Ldl::<_, _, LEAD>::start(zero, d, source, scratch);
-    for (column, corner) in corners.as_chunks_mut::<3>().0.iter_mut().enumerate() {
-        ldl.diagonal(column);
-        *corner = ldl.corner;
-        ldl.below(d / 3 - 1 - column);
-        if interrupt::requested_within(d) {
-            break;
-        }
-    }
-    ldl.determinant
-}
-
-/// The entries of one batch plus those of another.
-struct Sum<'a, V>(&'a [V], &'a [V]);
-
-impl<V: Lanes> Source<V> for Sum<'_, V> {
-    #[inline(always)]
-    fn take<const N: usize>(&mut self) -> [V; N] {
-        let (mut entries, others) = (self.0.take::<N>(), self.1.take::<N>());
-        for k in 0..N {
-            entries[k] = entries[k] + others[k];
-        }
-        entries
-    }
 }
 
 /// The determinants of the sum of two packed batches.
@@ -407,11 +404,7 @@ pub(super) fn determinant_of_sum<V: Lanes>(
         by_size!(
             d,
             small::<V>(x, y),
-            match d % 3 {
-                0 => factorise::<V, 0>(zero, d, Sum(x, y), scratch),
-                1 => factorise::<V, 1>(zero, d, Sum(x, y), scratch),
-                _ => factorise::<V, 2>(zero, d, Sum(x, y), scratch),
-            }
+            by_tiling!(d, factorise::<V>(zero, d, Sum(x, y), scratch, |_, _| ()))
         )
     })
 }

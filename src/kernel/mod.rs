@@ -18,6 +18,7 @@ mod prefetch;
 mod probes;
 mod shuffle;
 mod simd;
+pub(crate) mod sources;
 mod square;
 pub(crate) mod tridiagonal;
 mod twice;

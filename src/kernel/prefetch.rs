@@ -19,6 +19,13 @@ impl Prefetcher {
         Self::new(&[0.0], usize::MAX)
     }
 
+    /// One that takes over the next `steps`, which this one then skips.
+    #[inline(always)]
+    pub fn split_off(&mut self, steps: usize) -> Self {
+        let later = self.next.wrapping_add(self.bytes * steps);
+        Self { next: std::mem::replace(&mut self.next, later), ..*self }
+    }
+
     /// Stable Rust has the instruction for x86 alone; elsewhere this does nothing.
     #[inline(always)]
     #[allow(unused_unsafe, reason = "newer compilers count the intrinsic as safe")]

@@ -5,7 +5,7 @@
 //! no eye on the probes, three of them fall short of its largest eigenvalue by a factor `k` with a
 //! chance under `1.5 k^-1.5` (as in Dixon, 1983). More probes are safer still.
 
-use super::ldl::{eliminate, scratch_len, update};
+use super::ldl::{eliminate, substitute, update};
 use super::{Lanes, vectorized};
 use crate::stack::MAX_SIZE;
 
@@ -22,17 +22,17 @@ pub(super) static PROBES: [[f32; 8]; MAX_SIZE] = {
 };
 
 /// The mean of `(S b)' X^-1 (S b)` over three probes, for the `batch` whose
-/// [determinant](super::ldl::determinant) left `scratch`.
+/// [determinant](super::ldl::determinant) left `scratch` and `corners`.
 /// `S` holds the roots of the `variances`. `solved` is scratch.
 pub(super) fn inverse_trace<V: Lanes>(
     batch: &[V],
     scratch: &[V],
+    corners: &[[V; 3]],
     variances: &[V],
     solved: &mut [[V; 3]],
 ) -> V {
     vectorized!(batch[0], {
         let (d, zero) = (variances.len(), batch[0].splat(0.0));
-        let (scratch, corners) = scratch[..scratch_len(d)].split_at(scratch_len(d) - d / 3 * 3);
         let (inverse, panels) = scratch.split_at(d);
         for ((z, variance), b) in solved.iter_mut().zip(variances).zip(&PROBES) {
             let deviation = variance.sqrt();
@@ -44,14 +44,12 @@ pub(super) fn inverse_trace<V: Lanes>(
             solved[1] = eliminate(solved[1], solved[0], batch[1] * inverse[0]);
         }
         let mut panels = panels.as_chunks::<3>().0;
-        for (done, &[l10, l20, l21]) in (d % 3..).step_by(3).zip(corners.as_chunks::<3>().0) {
+        for (done, &corner) in (d % 3..).step_by(3).zip(corners) {
             let mut tile = [solved[done], solved[done + 1], solved[done + 2]];
             for (&z, &l) in solved[..done].iter().zip(panels) {
                 update(&mut tile, z, l);
             }
-            tile[1] = eliminate(tile[1], tile[0], l10);
-            tile[2] = eliminate(eliminate(tile[2], tile[0], l20), tile[1], l21);
-            solved[done..done + 3].copy_from_slice(&tile);
+            solved[done..done + 3].copy_from_slice(&substitute(tile, corner));
             panels = &panels[done..];
         }
         let mut sums = [zero; 3];
@@ -82,7 +80,7 @@ mod tests {
 
     #[test]
     fn the_estimate_is_the_mean_of_the_quadratic_forms() {
-        for (d, dense) in (1..28).flat_map(|d| [(d, false), (d, true)]) {
+        for (d, dense) in (1..42).flat_map(|d| [(d, false), (d, true)]) {
             let entry =
                 |i: usize, j: usize| ((i * j * j + i + 1) as f64).sin() * 3f64.powi(i as i32);
             let signals = DMatrix::from_fn(d, 2 * d, entry);

@@ -20,6 +20,7 @@ use super::{SUMMARY_LEN, Summary};
 use crate::error::Result;
 use crate::kernel::dense::{floats, floats_mut, packed};
 use crate::kernel::ldl::{self, Determinant};
+use crate::kernel::sources::prefetch_steps;
 use crate::kernel::{Determinants, Lanes, Layout, Prefetcher, interleave, vectorized};
 use crate::memory::{filled, reserved};
 use crate::stack::Stack;
@@ -136,7 +137,7 @@ impl<'a, V: Lanes> Packer<'a, V> {
             }
 
             // The factorisation reads no new memory, so the next batch is fetched meanwhile.
-            let (tau, steps) = (self.tau, ldl::prefetch_steps::<V>(layout.len()));
+            let (tau, steps) = (self.tau, prefetch_steps::<V>(layout.len()));
             let ahead = later_batch::<V>(&self.stack, first, steps);
             let mut whole = self.determinants.of(entries, ahead);
             let mut evidence = Evidence::of(&self.variances, whole);

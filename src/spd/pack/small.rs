@@ -1,8 +1,8 @@
 //! Packs real matrices up to 8 x 8, where loops would cost more than their arithmetic.
 
 use super::{ASYMMETRY, Evidence, Packer, SUMMARY_LEN, Summary, in_range, later_batch};
-use crate::kernel::ldl::{self, Source};
-use crate::kernel::{Lanes, interleave, position, triangle, vectorized};
+use crate::kernel::sources::Source;
+use crate::kernel::{Lanes, interleave, ldl, position, triangle, vectorized};
 
 /// Writes the record that [`Packer::pack_batch`] would, if every matrix is plainly valid and has no
 /// extreme variance. Otherwise it returns false, and leaves the batch to that.
