@@ -50,7 +50,7 @@ def large_tables(_: Path) -> dict[str, Table]:
     fits = [(spdiv.RDC(), 5, sizes), (spdiv.RDC(n_prototypes=20), 5, sizes)]
     fits += [(spdiv.SteinRidgeClassifier(), 17, sizes), (spdiv.AutoClassifier(), 17, sizes)]
     # At d = 200, 50,000 matrices would be 16 GB before the fit began.
-    fits += [(spdiv.AutoClassifier(), 64, sizes), (spdiv.AutoClassifier(), 200, (2_500, 5_000))]
+    fits += [(spdiv.AutoClassifier(), 64, sizes), (spdiv.AutoClassifier(), 200, (1_000, 5_000))]
     # A child's peak starts from its parent's, so each fit is forked from a small, fresh server.
     with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
         for model, d, counts in fits:

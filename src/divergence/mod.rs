@@ -105,7 +105,7 @@ impl Metric {
         self.rules().depends_on_units
     }
 
-    /// Whether [`mean`](crate::mean) takes this metric.
+    /// Whether [`mean`](crate::mean()) takes this metric.
     pub fn has_mean(self) -> bool {
         self.rules().mean.is_some()
     }

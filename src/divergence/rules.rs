@@ -42,7 +42,7 @@ pub(crate) struct Rules {
     pub worst_cost: fn(d: f64) -> f64,
 }
 
-/// The algorithms of [`mean`](crate::mean).
+/// The algorithms of [`mean`](crate::mean()).
 #[derive(Clone, Copy)]
 pub(crate) enum Mean {
     Stein,

@@ -33,6 +33,8 @@ SEARCH_ROWS = 1000
 # With landmarks: the rows whose leave-one-out scores choose the ridge, and the rows in a block.
 VALIDATION_ROWS = 3000
 LANDMARK_BLOCK = 1024
+# The matrices that are smoothed at a time have this many entries (32 MB).
+COPIED_ENTRIES = 1 << 22
 # Each worker holds a square of the landmarks' size, so memory limits their number.
 MAX_WORKERS = 6
 # The least number of such squares that a fit holds at once.
@@ -230,8 +232,12 @@ class SteinRidgeClassifier(MatrixClassifier):
         workers = min(thread_count(self.n_threads), MAX_WORKERS)
 
         def divergences(rows: Indices) -> Floats:
-            queries = _shifted(training.matrices[rows], view.offset)
-            values = view.references.pairwise(queries, n_threads=self.n_threads, progress=False)
+            values = np.empty((len(rows), size))
+            for block in slices(len(rows), view.offset.size, COPIED_ENTRIES):
+                queries = _shifted(training.matrices[rows[block]], view.offset)
+                view.references.pairwise(
+                    queries, out=values[block], n_threads=self.n_threads, progress=False
+                )
             values /= view.median
             return values
 
