@@ -59,6 +59,10 @@ impl Definition for KullbackSym {
     }
 }
 
+/// A large matrix's precise inverse takes twice as long as a pair's eigenvalues, so it pays only if
+/// each set has this many.
+const FEW: usize = 4;
+
 /// Whether the divergence of `Y` from `X` is added to that of `X` from `Y`.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Ways {
@@ -115,7 +119,8 @@ fn compute<V: Lanes>(
     if from_traces(zero, pairs, selection, &back, out) {
         return Ok(());
     }
-    if recompute_close(zero, pairs, selection, ways, out)? {
+    let few = matches!(selection, Selection::Matched { .. }) || rows.len().min(columns.len()) < FEW;
+    if !(V::WIDTH == 1 && few) && recompute_close(zero, pairs, selection, ways, out)? {
         return Ok(());
     }
     let value: fn(&[f64]) -> f64 = match ways {

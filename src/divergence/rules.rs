@@ -56,7 +56,7 @@ pub(crate) enum Mean {
 pub(super) struct Kernels<V> {
     pub cache: Option<Cache<V>>,
     /// Writes the values of the selected pairs, all finite and none negative. A value must depend
-    /// on its two matrices alone, not on the other lanes or on the shape of the selection.
+    /// on its two matrices alone, not on the other lanes or on how the pairs were cut into blocks.
     pub compute: fn(zero: V, Pairs<'_>, Selection<'_>, out: &mut [f64]) -> Result<()>,
 }
 

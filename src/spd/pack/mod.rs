@@ -32,9 +32,10 @@ const SAFE_VARIANCES: [f64; 2] = [1e-44, 1e58];
 /// any `tau`, and its bound on the trace of the inverse adds at most a tenth to a cutoff.
 const AMPLE_DETERMINANT: f64 = 1e-3;
 /// Probes pass a matrix whose estimated trace is this many times under `1 / tau`. One that should
-/// fail does so with a chance under 5e-11. In single precision no trace is that small.
-const PROBED_MARGIN: f64 = 1e7;
-/// The cutoff then takes the trace to be this many times the estimate, which may be low.
+/// fail does so with a chance under 2e-12. In single precision no trace is that small.
+const PROBED_MARGIN: f64 = 1e8;
+/// The cutoff then takes the trace to be this many times the estimate, which may be low. That
+/// leaves it under 0.004, far below the `J` of unrelated matrices.
 const PROBED_TRACE: f64 = 100.0;
 /// Under this size, probes cost as much as the second factorisation (`cargo bench -- paired`).
 const LEAST_PROBED_SIZE: usize = 14;
