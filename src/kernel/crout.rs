@@ -121,7 +121,7 @@ pub(crate) fn factorise<V, E: Element<V>, const ROWS: usize>(
             (b, c) = (b.eliminate(bottom[k], &l[0]), c.eliminate(bottom[k], &l[1]));
             multipliers[k] = l;
         }
-        next[0] = a.pivot();
+        (next[0], bottom[j]) = (a.pivot(), b);
         let corner = b.multiplier(&next[0]);
         next[1] = c.eliminate(b, &corner).pivot();
 
@@ -157,9 +157,10 @@ fn tile<V, E: Element<V>, const ROWS: usize>(
         let at = triangle(i + r) + j;
         sums[r] = [given(at, rows[r][j]), given(at + 1, rows[r][j + 1])];
     }
+    let lefts: [&[E]; ROWS] = std::array::from_fn(|r| &rows[r][..j]);
     for k in 0..j {
         for r in 0..ROWS {
-            let (u, l) = (rows[r][k], &multipliers[k]);
+            let (u, l) = (lefts[r][k], &multipliers[k]);
             sums[r] = [sums[r][0].eliminate(u, &l[0]), sums[r][1].eliminate(u, &l[1])];
         }
     }

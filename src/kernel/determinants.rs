@@ -10,7 +10,7 @@ use crate::memory::filled;
 /// Scratch for matrices of one layout.
 pub(crate) enum Determinants<V> {
     Real { d: usize, scratch: Vec<V>, corners: Vec<[V; 3]>, solved: Vec<[V; 3]> },
-    Complex { channels: usize, scratch: Vec<V> },
+    Complex { channels: usize, scratch: Vec<V>, solved: Vec<[V; 3]> },
     Dense(Factoriser),
 }
 
@@ -22,6 +22,7 @@ impl<V: Lanes> Determinants<V> {
             _ if layout.is_complex() => Self::Complex {
                 channels: d / 2,
                 scratch: filled(zero, crout::hermitian_scratch_len(d / 2))?,
+                solved: Vec::new(),
             },
             _ => Self::Real {
                 d,
@@ -39,7 +40,7 @@ impl<V: Lanes> Determinants<V> {
             Self::Real { d, scratch, corners, .. } => {
                 ldl::determinant(*d, entries, ahead, scratch, corners)
             }
-            Self::Complex { channels, scratch } => {
+            Self::Complex { channels, scratch, .. } => {
                 let entries = entries.as_chunks().0;
                 crout::hermitian_determinant(
                     *channels,
@@ -53,7 +54,7 @@ impl<V: Lanes> Determinants<V> {
     }
 
     /// An estimate, by [`probes`], of the trace of the inverse of the latest `entries`
-    /// given to [`of`](Self::of), once scaled to a unit diagonal. Complex matrices have none.
+    /// given to [`of`](Self::of), once scaled to a unit diagonal. Large complex ones have none.
     #[inline(always)]
     pub fn inverse_trace(&mut self, entries: &[V], variances: &[V]) -> Option<V> {
         match self {
@@ -61,7 +62,10 @@ impl<V: Lanes> Determinants<V> {
                 solved.resize(*d, [entries[0]; 3]);
                 Some(probes::inverse_trace(entries, scratch, corners, variances, solved))
             }
-            Self::Complex { .. } => None,
+            Self::Complex { channels, scratch, solved } => {
+                solved.resize(2 * *channels, [entries[0]; 3]);
+                Some(probes::hermitian_inverse_trace(scratch, variances, solved))
+            }
             Self::Dense(dense) => Some(entries[0].splat(dense.inverse_trace(floats(variances))?)),
         }
     }
@@ -70,7 +74,7 @@ impl<V: Lanes> Determinants<V> {
     pub fn of_sum(&mut self, x: &[V], y: &[V]) -> Determinant<V> {
         match self {
             Self::Real { d, scratch, .. } => ldl::determinant_of_sum(*d, x, y, scratch),
-            Self::Complex { channels, scratch } => {
+            Self::Complex { channels, scratch, .. } => {
                 let (x, y) = (x.as_chunks::<2>().0, y.as_chunks().0);
                 crout::hermitian_determinant(
                     *channels,

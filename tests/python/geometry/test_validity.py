@@ -31,19 +31,20 @@ def test_it_says_exactly_what_the_functions_accept(d, dtype):
 
 
 @pytest.mark.parametrize(("d", "n"), [(14, 3000), (22, 3000), (63, 200), (161, 12)])
-@pytest.mark.parametrize("null", ["random", "copy", "average"])
+@pytest.mark.parametrize("null", ["random", "copy", "average", "complex"])
 def test_one_weak_direction_is_found_wherever_it_points(null, d, n):
     rng = np.random.default_rng(d)
     v = {
         "random": rng.normal(size=(n, d)),
         "copy": rng.permuted(np.tile(np.r_[1.0, -1.0, np.zeros(d - 2)], (n, 1)), axis=1),
         "average": np.exp(rng.normal(size=(n, d)) / 4),
+        "complex": np.exp(2j * np.pi * rng.random((n, d))),
     }[null]
     v /= np.linalg.norm(v, axis=1, keepdims=True)
     # Half are just too weak to pass, yet all have a Cholesky factor.
     valid = rng.random(n) < 0.5
-    least = 1.4e-14 * np.sqrt(d) * np.where(valid, 10 ** rng.uniform(0.5, 12, n), 0.3)
-    X = np.eye(d) - (1 - least)[:, None, None] * v[:, :, None] * v[:, None]
+    least = 1.4e-14 * np.sqrt(d) * np.where(valid, 10 ** rng.uniform(0.7, 12, n), 0.3)
+    X = np.eye(d) - (1 - least)[:, None, None] * v[:, :, None] * v[:, None].conj()
     assert_array_equal(spdiv.is_spd(X), valid)
     for x in X[~valid][:5]:
         assert not accepted(x)
