@@ -42,11 +42,10 @@ def check(way: str, folder: Path) -> None:
     wanted = [source, "scikit-image"] if way == "git" else [f"spdiv[demo] @ {source}"]
     install = ["-m", "pip", "install", "--quiet", *wanted]
     if way == "oldest":
-        run("python", *install, *oldest(), "pytest", "hypothesis", "mpmath", "pandas")
-        # pyRiemann and the paper's experiments need newer versions than we do.
+        run("python", *install, *oldest(), "pytest", "hypothesis", "mpmath", "pandas", "tifffile")
+        # The paper's experiments need newer versions than we do. So does pyRiemann: its tests skip.
         tests = ROOT / "tests" / "python"
-        skipped = ["--ignore-glob", "*pyriemann*", "--ignore", tests / "paper_experiments"]
-        run("python", "-m", "pytest", "-q", tests, *skipped)
+        run("python", "-m", "pytest", "-q", tests, "--ignore", tests / "paper_experiments")
     else:
         run("python", *install)
         run("spdiv", "demo")

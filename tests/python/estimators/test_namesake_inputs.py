@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -73,8 +74,10 @@ def assert_same_matrices(got, wanted, tolerance=1e-9):
 @each(NAMES)
 def test_scikit_learn_checks(name):
     reason = "a repeated row counts twice in a spread or a calibration; a weighted one does not"
-    repeats = {"check_sample_weight_equivalence_on_dense_data": reason}
-    check_all(MODELS[name], repeats if name in ("MDM", "FgMDM", "Potato") else None)
+    expected = {"check_sample_weight_equivalence_on_dense_data": reason}
+    if name == "Potato" and sklearn.__version__.startswith("1.6."):
+        expected["check_dtype_object"] = "its labels are 2 and 3, and neither means clean"
+    check_all(MODELS[name], expected if name in ("MDM", "FgMDM", "Potato") else None)
 
 
 @each(NAMES)

@@ -1,14 +1,16 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+
+import spdiv
+from oracle import METRICS, cov, random_stack, signals
+
+pytest.importorskip("pyriemann")
 from pyriemann.classification import MDM, FgMDM, KNearestNeighbor, TSClassifier
 from pyriemann.clustering import Kmeans
 from pyriemann.geometry import mean
 from pyriemann.geometry.distance import pairwise_distance
 from pyriemann.tangentspace import TangentSpace
-
-import spdiv
-from oracle import METRICS, cov, random_stack, signals
 
 
 @pytest.mark.parametrize("metric", METRICS[1:])

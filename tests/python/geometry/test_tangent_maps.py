@@ -3,8 +3,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from pyriemann.geometry.geodesic import geodesic
-from pyriemann.geometry.tangentspace import tangent_space
 
 import precise
 import spdiv
@@ -25,6 +23,7 @@ def vectors(S):
 @pytest.mark.parametrize("complex_", [False, True])
 @pytest.mark.parametrize("d", [1, 2, 7])
 def test_tangent_vectors_are_pyriemanns_and_lead_back(metric, complex_, d):
+    tangent_space = pytest.importorskip("pyriemann.geometry.tangentspace").tangent_space
     *X, reference = random_stack(12, d, complex_=complex_)
     found, expected = (
         tangent_vectors(X, reference, metric),
@@ -98,6 +97,7 @@ def test_errors_name_the_argument():
 @pytest.mark.parametrize("metric", GEOMETRIES)
 @pytest.mark.parametrize("complex_", [False, True])
 def test_geodesics_are_pyriemanns(metric, complex_):
+    geodesic = pytest.importorskip("pyriemann.geometry.geodesic").geodesic
     A, B = (random_stack(10, 6, seed, complex_) for seed in (0, 1))
     for t in [-0.2, 0.3, 0.5, 0.9, 6.0, np.linspace(-0.2, 1.2, 10)]:
         expected = geodesic(A, B, t, metric)
