@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::prepared::Batch;
 use super::{Metric, Prepared};
 use crate::error::{Result, require};
-use crate::kernel::{Lanes, Layout, dispatch, vectorized};
-use crate::memory::reserved;
+use crate::kernel::{Lanes, Layout, dispatch, gather_lanes, vectorized};
+use crate::memory::filled;
 
 /// A block's rows of values start this many floats apart, or a multiple: two of the widest vectors.
 pub(crate) const ALIGN: usize = 16;
@@ -136,19 +136,14 @@ impl Selection<'_> {
     }
 }
 
-/// Sets `out` to one lane of `vectors`, in every lane.
+/// Sets `out` to one lane of `vectors`, in every lane. It is allocated on first use.
 fn splat_lane<V: Lanes>(vectors: &[V], lane: usize, out: &mut Vec<V>) -> Result<()> {
-    if out.capacity() < vectors.len() {
-        *out = reserved(vectors.len())?;
+    let Some(&any) = vectors.first() else { return Ok(()) };
+    if out.is_empty() {
+        *out = filled(any, vectors.len())?;
     }
-    out.clear();
-    let Some(&zero) = vectors.first() else { return Ok(()) };
-    vectorized!(zero, {
-        for vector in vectors {
-            out.push(zero.splat(vector.lanes()[lane % V::WIDTH]));
-        }
-        Ok(())
-    })
+    gather_lanes(vectors, &[lane], out);
+    Ok(())
 }
 
 /// Two sets that can be compared. The columns fill the lanes.

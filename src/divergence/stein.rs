@@ -169,6 +169,21 @@ fn row_by_row<V: Lanes>(zero: V, pairs: Pairs<'_>, block: &Block, out: &mut [f64
     Ok(all_trusted)
 }
 
+/// The ratio of the query with each batch, given the `determinant` of their sum.
+#[inline(always)]
+fn fill_ratios<V: Lanes>(
+    zero: V,
+    query: &[f64],
+    batches: &[V],
+    out: &mut [Ratio<V>],
+    mut determinant: impl FnMut(&[V]) -> Determinant<V>,
+) {
+    let x = Summary::of(query).splat(zero);
+    for (batch, out) in batches.chunks_exact(query.len()).zip(out) {
+        *out = Ratio::new(determinant(batch), x, Summary::of(batch));
+    }
+}
+
 #[inline(never)]
 fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
     zero: V,
@@ -178,14 +193,14 @@ fn unrolled<V: Lanes, const D: usize, const LEAD: usize>(
 ) {
     vectorized!(zero, {
         let (query, zero) = (&query[..triangle(D) + SUMMARY_LEN], zero.splat(0.0));
-        let x = Summary::of(query).splat(zero);
-        for (batch, out) in batches.chunks_exact(query.len()).zip(out) {
-            *out = Ratio::new(
-                ldl::unrolled::<V, D, LEAD>(zero, QuerySum { query, batch }),
-                x,
-                Summary::of(batch),
-            );
-        }
+        fill_ratios(
+            zero,
+            query,
+            batches,
+            out,
+            #[inline(always)]
+            |batch| ldl::unrolled::<V, D, LEAD>(zero, QuerySum { query, batch }),
+        )
     })
 }
 
@@ -199,17 +214,17 @@ fn tiled<V: Lanes, const LEAD: usize, const WIDE: bool>(
 ) {
     vectorized!(scratch[0], {
         let zero = scratch[0].splat(0.0);
-        let x = Summary::of(query).splat(zero);
-        for (batch, out) in batches.chunks_exact(query.len()).zip(out) {
-            let sum = ldl::factorise::<V, LEAD, WIDE>(
-                zero,
-                d,
-                QuerySum { query, batch },
-                scratch,
-                |_, _| (),
-            );
-            *out = Ratio::new(sum, x, Summary::of(batch));
-        }
+        fill_ratios(
+            zero,
+            query,
+            batches,
+            out,
+            #[inline(always)]
+            |batch| {
+                let sum = QuerySum { query, batch };
+                ldl::factorise::<V, LEAD, WIDE>(zero, d, sum, scratch, |_, _| ())
+            },
+        )
     })
 }
 
@@ -223,17 +238,22 @@ fn hermitian<V: Lanes>(
 ) {
     vectorized!(scratch[0], {
         let zero = scratch[0].splat(0.0);
-        let x = Summary::of(query).splat(zero);
-        for (batch, out) in batches.chunks_exact(query.len()).zip(out) {
-            let (a, b) = (query.as_chunks::<2>().0, batch.as_chunks::<2>().0);
-            let sum = crout::hermitian_determinant(
-                channels,
-                scratch,
-                #[inline(always)]
-                |at| [b[at][0] + zero.splat(a[at][0]), b[at][1] + zero.splat(a[at][1])],
-            );
-            *out = Ratio::new(sum, x, Summary::of(batch));
-        }
+        fill_ratios(
+            zero,
+            query,
+            batches,
+            out,
+            #[inline(always)]
+            |batch| {
+                let (a, b) = (query.as_chunks::<2>().0, batch.as_chunks::<2>().0);
+                crout::hermitian_determinant(
+                    channels,
+                    scratch,
+                    #[inline(always)]
+                    |at| [b[at][0] + zero.splat(a[at][0]), b[at][1] + zero.splat(a[at][1])],
+                )
+            },
+        )
     })
 }
 

@@ -1,7 +1,7 @@
 //! Eigendecompositions that keep the small eigenvalues, and the small entries of the eigenvectors,
 //! of a matrix whose channels are in very different units.
 
-use super::workspace::{Pooled, Workspace, diagonal_range, matrix};
+use super::workspace::{Pooled, Workspace, diagonal_range, inverse_permutation, matrix};
 use crate::error::Result;
 use crate::kernel::{self, Lanes, Shape, Square, jacobi, vectorized};
 use crate::memory::filled;
@@ -113,8 +113,7 @@ impl<'w, V: Lanes> Eigen<'w, V> {
 fn sorted_factor<'w, V: Lanes>(work: &'w Workspace<V>, x: &Square<V>) -> Result<Pooled<'w, V>> {
     let mut order: Vec<usize> = (0..x.size().0).collect();
     order.sort_by(|&i, &j| x[(j, j)].total().total_cmp(&x[(i, i)].total()));
-    let mut places = order.clone();
-    places.sort_by_key(|&place| order[place]);
+    let places = inverse_permutation(&order);
     let lower = work.cholesky(&*matrix!(work, x.size(), |i, j| x[(order[i], order[j])])?)?;
     matrix!(work, x.size(), |i, j| lower[(places[i], j)])
 }

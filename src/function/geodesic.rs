@@ -1,6 +1,7 @@
 //! Points on the shortest path between two matrices.
 
 use super::spectral::{Power, VARIANCE_RATIO, variances_alike};
+use super::workspace::inverse_permutation;
 use super::{Cost, Driver, Form, Pooled, Sink, Source, Spectral, Workspace};
 use super::{entrywise, exponential, matrix, nearest_factor, target_factor};
 use crate::error::{Result, require};
@@ -148,12 +149,8 @@ impl ChannelOrder {
         work: &'w Workspace<V>,
         x: Pooled<'w, V>,
     ) -> Result<Pooled<'w, V>> {
-        let inverse = |order: &Vec<usize>| {
-            let mut places: Vec<usize> = (0..order.len()).collect();
-            places.sort_by_key(|&place| order[place]);
-            places
-        };
-        Self { channels: self.channels.iter().map(inverse).collect() }.sorted(work, x)
+        let channels = self.channels.iter().map(|order| inverse_permutation(order)).collect();
+        Self { channels }.sorted(work, x)
     }
 }
 

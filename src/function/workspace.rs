@@ -264,3 +264,10 @@ pub(crate) fn add_to_diagonal<V: Lanes>(x: &mut Square<V>, amount: V) {
         x[(i, i)] = x[(i, i)] + amount;
     }
 }
+
+/// The place of each channel in an `order` of them.
+pub(super) fn inverse_permutation(order: &[usize]) -> Vec<usize> {
+    let mut places: Vec<usize> = (0..order.len()).collect();
+    places.sort_by_key(|&place| order[place]);
+    places
+}
