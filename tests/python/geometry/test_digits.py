@@ -19,7 +19,7 @@ def test_a_known_value():
 
 
 @pytest.mark.parametrize(("condition", "tolerance"), [(1e2, 1e-9), (1e6, 1e-5), (1e10, 1e-5)])
-@pytest.mark.parametrize("d", [2, 5, 8, 14])
+@pytest.mark.parametrize("d", [2, 5, 8, 13, 14])
 def test_relative_error_holds_however_close_the_pair(d, condition, tolerance):
     rng = np.random.default_rng(d)
     for size in [1, 0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9, 1e-12]:
