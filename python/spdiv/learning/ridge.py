@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
-from scipy.linalg.lapack import dpotri
+from scipy.linalg import cho_factor
+from scipy.linalg.lapack import dposv, dpotri
 
 from .._core.arrays import Floats, Indices
 
@@ -42,8 +42,10 @@ class Equations(NamedTuple):
     def solve(self, ridge: float) -> Linear:
         lifted = self.gram.copy()
         lifted.flat[:: len(lifted) + 1] += ridge
-        factor = cho_factor(lifted.T, overwrite_a=True, check_finite=False)
-        return self.linear(cho_solve(factor, self.right, check_finite=False))
+        _, x, failed = dposv(lifted.T, self.right, lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("the ridge is too small for these equations")
+        return self.linear(x)
 
 
 def moments(features: Floats, targets: Floats, weights: Floats) -> Floats:

@@ -43,8 +43,7 @@ def test_ridge(data):
 def test_auto(data):
     found = accuracies("auto", data)
     assert found.mean() >= 93.7
-    # Half a point, rounded up to two of the 384 SSVEP test trials.
-    assert (found >= accuracies("ridge", data) - 100 * 2 / 384 - 1e-9).all()
+    assert (found >= accuracies("ridge", data) - 0.5).all()
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,14 @@ def mixed_sources(n, d, gain, samples=150, classes=2, complex_=False):
     return mixing @ sources, y, mixing
 
 
+def two_switches(n, curved):
+    """Two channels, each loud or not. The class is the first's state, or whether they differ."""
+    rng = np.random.default_rng(0)
+    x, loud = rng.normal(size=(n, 3, 100)), rng.integers(2, size=(n, 2))
+    x[:, :2] *= 1 + loud[:, :, None]
+    return cov(x), loud[:, 0] ^ loud[:, 1] * curved
+
+
 def cosine(a, b):
     return abs(np.vdot(a, b)) / np.linalg.norm(a) / np.linalg.norm(b)
 
@@ -46,10 +54,11 @@ def test_the_regression_is_scikit_learns(features):
     vectors, responses = rng.normal(size=(30, features)), rng.normal(size=(30, 2))
     weights, outside = rng.uniform(0.2, 3, 30), np.arange(30) % 5 == np.c_[[0, 1, 3, 9]]
     training = training_of(np.ones((30, 1, 1)), np.arange(30) % 3, responses=responses)
-    fit = vector_ridge.VectorRidge(vectors, training, weights, outside)
-    for ridge in tuning.RIDGES:
-        for inside, *found in zip(~outside, *fit.solve(ridge), strict=True):
-            peer = Ridge(ridge * fit.scatter)
+    ridges = np.multiply(tuning.RIDGES, vector_ridge.scatter(vectors, weights))
+    fit = vector_ridge.VectorRidge(vectors, training, weights, outside, ridges)
+    for i, ridge in enumerate(ridges):
+        for inside, *found in zip(~outside, *fit.solve(i), strict=True):
+            peer = Ridge(ridge if features < 30 else ridge * weights[inside].sum() / weights.sum())
             peer.fit(vectors[inside], responses[inside], weights[inside])
             assert_allclose(np.vstack(found), np.vstack([peer.coef_.T, peer.intercept_]), atol=1e-9)
 
@@ -134,10 +143,7 @@ def test_an_artefact_does_not_bend_the_regression():
 @pytest.mark.parametrize("curved", [False, True])
 def test_the_kernel_gets_the_weight_and_the_landmarks_where_classes_are_curved(curved, monkeypatch):
     monkeypatch.setattr(mixture, "FIRST_LANDMARKS", 50)
-    rng = np.random.default_rng(0)
-    x, loud = rng.normal(size=(400, 3, 100)), rng.integers(2, size=(400, 2))
-    x[:, :2] *= 1 + loud[:, :, None]
-    X, y = cov(x), loud[:, 0] ^ loud[:, 1] * curved
+    X, y = two_switches(400, curved)
     model = spdiv.AutoClassifier().fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) > 0.98
     assert len(model.ridge_.references_) == (200 if curved else 50)
@@ -152,10 +158,7 @@ def test_many_channels_keep_one_chart_and_the_kernel_only_if_it_helps(curved, mo
     for module in tuning, mixture:
         monkeypatch.setattr(module, "COSTLY_SIZE", 2)
     monkeypatch.setattr(tuning, "RANKING_ROWS", 100)
-    rng = np.random.default_rng(0)
-    x, loud = rng.normal(size=(800, 3, 100)), rng.integers(2, size=(800, 2))
-    x[:, :2] *= 1 + loud[:, :, None]
-    X, y = cov(x), loud[:, 0] ^ loud[:, 1] * curved
+    X, y = two_switches(800, curved)
     model = spdiv.AutoClassifier().fit(X[:600], y[:600])
     assert model.score(X[600:], y[600:]) > 0.98
     assert len(model.tangent_.whiteners_) == 1
@@ -167,9 +170,9 @@ def test_a_part_that_lies_in_one_fold_has_no_say_in_its_fit(monkeypatch):
     monkeypatch.setattr(vector_ridge, "MOST_UNKNOWNS", 10)
     vectors, rows = np.random.default_rng(0).normal(size=(20, 30)), np.arange(20)
     training = training_of(np.ones((20, 1, 1)), rows // 10)
-    fit = vector_ridge.VectorRidge(vectors, training, np.ones(20), rows[None] % 2 == 0)
-    peer = Ridge(0.05 * fit.scatter).fit(vectors[1::2], training.targets(rows[1::2]))
-    assert_allclose(fit.solve(0.1).coefficients[0], peer.coef_.T, atol=1e-9)
+    fit = vector_ridge.VectorRidge(vectors, training, np.ones(20), rows[None] % 2 == 0, [8.0])
+    peer = Ridge(4.0).fit(vectors[1::2], training.targets(rows[1::2]))
+    assert_allclose(fit.solve(0).coefficients[0], peer.coef_.T, atol=1e-9)
 
 
 def test_many_classes_need_only_one_ridge(monkeypatch):

@@ -9,7 +9,7 @@ from ..._core.parallel import each, slices
 from ...geometry.triangles import from_half_vectors, half_vectorize
 from ...learning.sampling import NEVER
 from ...learning.training import TrainingSet
-from ...learning.vector_ridge import VectorRidge
+from ...learning.vector_ridge import VectorRidge, scatter
 from . import tuning
 from .charts import Chart
 
@@ -48,13 +48,16 @@ def rules(
     outside, held = (folds == order) & (order != NEVER), folds[rows] == order
     shares = weights * ~outside / (~outside @ weights)[:, None]
     ridges, times = _grid(training, p)
-    regression = VectorRidge(vectors, training, weights, outside) if ridges else None
+    regression = None
+    if ridges:
+        sizes = np.multiply(ridges, scatter(vectors, weights)).tolist()
+        regression = VectorRidge(vectors, training, weights, outside, sizes, training.distinct)
     held_out = np.empty((times + 1, len(ridges) or 1, len(rows), m))
     intercepts = np.empty((*held_out.shape[:2], m))
     coefficients = np.empty((*intercepts.shape, p))
 
     def fit(i: int) -> None:
-        solved = regression.solve(ridges[i], training.distinct)[0] if regression else None
+        solved = regression.solve(i).coefficients if regression else None
         for chunk in slices(len(order), (times + 1) * m * (n + p), _AT_ONCE):
             if solved is None:
                 scores = np.tile(vectors.T, (len(order[chunk]), 1, 1, 1))

@@ -50,8 +50,7 @@ class Folds(NamedTuple):
 
     def primal_fits(self, features: Floats, weights: Floats, ridge: float) -> Linear:
         """The same in time linear in the rows."""
-        regression = VectorRidge(features, self.training, weights, self.outside)
-        return regression.solve(ridge / regression.scatter)
+        return VectorRidge(features, self.training, weights, self.outside, [ridge]).solve(0)
 
 
 class Rule(NamedTuple):
