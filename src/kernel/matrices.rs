@@ -131,6 +131,13 @@ impl<V: Lanes> Matrices<V> {
                 fill_dense_panel(panel, columns.start, &mut entry);
                 continue;
             }
+            if !is_dense::<V>() && columns.len() == 3 {
+                let j = columns.start;
+                for (i, row) in panel.as_chunks_mut().0.iter_mut().enumerate() {
+                    *row = [entry(i, j), entry(i, j + 1), entry(i, j + 2)];
+                }
+                continue;
+            }
             for (i, row) in panel.chunks_exact_mut(Self::PANEL).enumerate() {
                 for (j, slot) in columns.clone().zip(&mut row[left..]) {
                     *slot = entry(i, j);
@@ -239,6 +246,17 @@ impl<V: Lanes> Matrices<V> {
         self.map_mirror_images(|upper, _| (upper, upper));
     }
 
+    /// Subtracts the transpose.
+    pub fn subtract_transpose(&mut self) {
+        self.map_mirror_images(
+            #[inline(always)]
+            |upper, lower| (upper - lower, lower - upper),
+        );
+        for i in 0..self.d {
+            self[(i, i)] = self.zero;
+        }
+    }
+
     pub(super) fn transpose(&mut self) {
         self.map_mirror_images(|upper, lower| (lower, upper));
     }
@@ -278,6 +296,11 @@ impl<V: Lanes> Matrices<V> {
     #[inline(always)]
     pub fn clear(&mut self) {
         self.entries.fill(self.zero);
+    }
+
+    /// Copies a matrix of the same size.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.entries.copy_from_slice(&other.entries);
     }
 
     /// Where these `(row, column)` entries lie in the storage, for [`Matrices::scatter`].

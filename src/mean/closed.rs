@@ -1,15 +1,28 @@
 //! The means that have a closed form.
 
-use super::algebra::Matrix;
+use super::algebra::{Matrix, with_room};
 use super::sample::{Sample, members};
 use crate::error::Result;
-use crate::function::{Cost, Spectral, exponential, unpack_upper};
-use crate::kernel::Lanes;
+use crate::function::{Cost, Spectral, exponential};
+use crate::kernel::{Lanes, vectorized};
+use crate::memory::filled;
 
+/// The entries are added as they are packed, which goes as fast as memory delivers them.
 pub(super) fn arithmetic<V: Lanes>(zero: V, sample: &Sample<'_>) -> Result<Matrix> {
-    let (set, average) = (sample.set, sample.averager(zero, Cost::ENTRIES));
-    average.symmetric(&|work, batch| {
-        unpack_upper(work, set.layout(), set.batch(zero, batch), |_, _, x| x)
+    let (set, layout, d) = (sample.set, sample.set.layout(), sample.set.layout().d());
+    let mut sums = filled(zero.splat(0.0), layout.len())?;
+    let mut mean = Matrix::from_vec(d, d, filled(0.0, d * d)?);
+    vectorized!(zero, {
+        for (batch, weights) in sample.weights.chunks_exact(V::WIDTH).enumerate() {
+            let weights = zero.load(weights);
+            for (sum, entry) in sums.iter_mut().zip(set.batch(zero, batch)) {
+                *sum = entry.mul_add(weights, *sum);
+            }
+        }
+        for ((i, j), sum) in layout.cells().zip(sums) {
+            (mean[(i, j)], mean[(j, i)]) = (sum.total(), sum.total());
+        }
+        with_room(mean)
     })
 }
 

@@ -5,6 +5,7 @@
 //! its own frame, can be compared as plain symmetric matrices.
 
 use std::collections::VecDeque;
+use std::iter::once;
 
 use super::algebra::{Algebra, Matrix, too_spread};
 use crate::error::{Error, Result};
@@ -23,38 +24,59 @@ const MOST_STEPS: usize = 1000;
 /// After this many steps without a new best, a residual at the level of rounding is accepted.
 const PATIENCE: usize = 5;
 
+/// The residuals of the last two iterates.
+#[derive(Default)]
+pub(super) struct Progress([f64; 2]);
+
+impl Progress {
+    /// Notes a residual, and says whether one more step takes an error of `size` under the
+    /// tolerance, even if it gains only half of what the poorer of the last two did. A pass over the
+    /// members only to confirm that would be a sixth of the work.
+    pub fn next_is_under(&mut self, residual: f64, size: f64, tolerance: f64) -> bool {
+        let [earlier, last] = self.0;
+        self.0 = [last, residual];
+        let rate = (residual / last).max(last / earlier);
+        earlier > 0.0 && rate < FAST && 2.0 * rate * size <= tolerance
+    }
+}
+
 /// Returns the frame at the minimum.
 ///
 /// `negative_gradient(frame)` is written in that frame, and scaled so that it is the right step for
-/// tightly clustered data.
+/// tightly clustered data. `bend(step)`, if it is known, estimates the Hessian less the identity,
+/// times that step, in the frame of the last gradient. It must cost a small part of a gradient.
 pub(super) fn minimise(
     mut frame: Matrix,
     tolerance: f64,
     noise: f64,
     algebra: &Algebra<'_>,
     mut negative_gradient: impl FnMut(&Matrix) -> Result<Matrix>,
+    mut bend: impl FnMut(&Matrix) -> Result<Option<Matrix>>,
 ) -> Result<Matrix> {
     let mut gradient = negative_gradient(&frame)?;
     let mut history = VecDeque::<(Matrix, Matrix)>::new();
     let (mut best, mut best_frame, mut stale, mut gain) = (f64::INFINITY, frame.clone(), 0, 1.0);
-    // The residuals of the last two iterates.
-    let mut before = [0.0; 2];
+    // The share of the estimated bend that the last step bore out.
+    let (mut progress, mut trust) = (Progress::default(), 1.0);
     for _ in 0..MOST_STEPS {
         let residual = gradient.norm();
         if !residual.is_finite() {
             return Err(too_spread());
         }
-        let mut step = direction(&gradient, &history, gain);
+        let mut step = direction(&gradient, history.iter(), gain);
         if residual.max(step.norm()) <= tolerance {
             return Ok(frame);
         }
-        // If this step gains even half of what the poorer of the last two did, it ends under the
-        // tolerance. A pass over the members only to confirm that would be a sixth of the work.
-        let rate = (residual / before[1]).max(before[1] / before[0]);
-        if before[0] > 0.0 && rate < FAST && 2.0 * rate * residual.max(step.norm()) <= tolerance {
+        // The step is first tried on the estimate, and what that shows counts as the newest memory.
+        let trial = bend(&step)?.map(|bend| (step.clone(), bend));
+        if let Some((_, bend)) = &trial {
+            let change = &step + bend * trust;
+            let (gain, tried) = (step.dot(&change) / change.norm_squared(), (step, change));
+            step = direction(&gradient, once(&tried).chain(&history), gain);
+        }
+        if progress.next_is_under(residual, residual.max(step.norm()), tolerance) {
             return algebra.product(&frame, &movement(step, algebra)?);
         }
-        before = [before[1], residual];
         stale += 1;
         if residual < best {
             (best, best_frame, stale) = (residual, frame.clone(), 0);
@@ -80,6 +102,10 @@ pub(super) fn minimise(
         };
         step *= length;
         let gradient_change = &gradient - &next;
+        if let Some((tried, bend)) = trial {
+            let share = tried.dot(&(&gradient_change - &step)) / step.dot(&bend);
+            trust = if share > 0.0 { share.min(1.0) } else { 0.0 };
+        }
         let curvature = step.dot(&gradient_change);
         if curvature > 1e-12 * slope * length {
             gain = curvature / gradient_change.norm_squared();
@@ -111,17 +137,23 @@ fn movement(step: Matrix, algebra: &Algebra<'_>) -> Result<Matrix> {
 
 /// The two-loop recursion, over (step, change in the gradient) from the newest to the oldest.
 /// `gain` times the identity is its first guess at the inverse Hessian.
-fn direction(gradient: &Matrix, history: &VecDeque<(Matrix, Matrix)>, gain: f64) -> Matrix {
+fn direction<'a>(
+    gradient: &Matrix,
+    history: impl Iterator<Item = &'a (Matrix, Matrix)>,
+    gain: f64,
+) -> Matrix {
     let mut direction = gradient.clone();
     let mut shares = Vec::new();
     for (step, gradient_change) in history {
-        let share = step.dot(&direction) / step.dot(gradient_change);
-        direction -= gradient_change * share;
-        shares.push(share);
+        let curvature = step.dot(gradient_change);
+        let share = step.dot(&direction) / curvature;
+        direction.zip_apply(gradient_change, |entry, change| *entry -= share * change);
+        shares.push((step, gradient_change, curvature, share));
     }
     direction *= gain;
-    for ((step, gradient_change), share) in history.iter().zip(shares).rev() {
-        direction += step * (share - gradient_change.dot(&direction) / step.dot(gradient_change));
+    for (step, gradient_change, curvature, share) in shares.into_iter().rev() {
+        let share = share - gradient_change.dot(&direction) / curvature;
+        direction.zip_apply(step, |entry, step| *entry += share * step);
     }
     direction
 }

@@ -24,7 +24,7 @@ pub(super) struct Sample<'a> {
     pub algebra: Algebra<'a>,
     executor: &'a Executor<'a>,
     /// They sum to 1, and are zero for the spare lanes.
-    weights: Vec<f64>,
+    pub weights: Vec<f64>,
 }
 
 impl<'a> Sample<'a> {

@@ -36,5 +36,8 @@ pub(super) fn mean<V: Lanes>(zero: V, sample: &Sample<'_>, tolerance: f64) -> Re
         Ok(gradient)
     };
     let (frame, noise) = (start.frame.clone(), sample.noise());
-    start.restore(descent::minimise(frame, tolerance, noise, algebra, negative_gradient)?, algebra)
+    // An estimate of the Hessian would cost as much as a gradient.
+    let frame =
+        descent::minimise(frame, tolerance, noise, algebra, negative_gradient, |_| Ok(None))?;
+    start.restore(frame, algebra)
 }

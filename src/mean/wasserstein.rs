@@ -5,6 +5,7 @@
 
 use super::algebra::{Matrix, broadcast, too_spread};
 use super::closed;
+use super::descent::Progress;
 use super::sample::{Sample, members};
 use crate::error::{Error, Result};
 use crate::function::{Cost, graded_factor, nearest_factor};
@@ -17,6 +18,7 @@ const PATIENCE: usize = 5;
 pub(super) fn mean<V: Lanes>(zero: V, sample: &Sample<'_>, tolerance: f64) -> Result<Matrix> {
     let mut factor = sample.algebra.apply(&closed::arithmetic(zero, sample)?, graded_factor)?;
     let (mut best, mut stale, noise) = (f64::INFINITY, 0, sample.noise());
+    let mut progress = Progress::default();
     let mut target = Matrices::new(zero, factor.nrows())?;
     let average = sample.averager(zero, Cost::SPECTRAL);
     for _ in 0..MOST_STEPS {
@@ -32,7 +34,8 @@ pub(super) fn mean<V: Lanes>(zero: V, sample: &Sample<'_>, tolerance: f64) -> Re
         let residual = rows.map(|(new, old)| (new - old).amax() / new.amax()).fold(0.0, f64::max);
         factor = next;
         (best, stale) = if residual < best { (residual, 0) } else { (best, stale + 1) };
-        if residual <= tolerance || (stale >= PATIENCE && residual <= noise) {
+        let ends = progress.next_is_under(residual, residual, tolerance);
+        if residual <= tolerance || ends || (stale >= PATIENCE && residual <= noise) {
             return sample.algebra.product(&factor, &factor.transpose());
         }
     }

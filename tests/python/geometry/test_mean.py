@@ -35,6 +35,24 @@ def test_the_mean_solves_its_equation(metric, complex_, n, d):
     assert residual(M, X, weights, metric) < 2e-10
 
 
+def test_a_set_too_large_to_keep_its_logarithms_has_the_same_riemannian_mean():
+    X = random_stack(50, 12)
+    repeated = spdiv.mean(np.tile(X, (150, 1, 1)), "riemann")
+    assert residual(repeated, X, None, "riemann") < 2e-10
+    assert spdiv.distance(repeated, spdiv.mean(X, "riemann"), "riemann") < 3e-10
+
+
+@pytest.mark.parametrize("spread", [1e-6, 0.1, 1, 3])
+@pytest.mark.parametrize("metric", ["riemann", "wasserstein"])
+def test_a_mean_that_stops_unconfirmed_is_within_its_tolerance(metric, spread):
+    rng = np.random.default_rng(0)
+    for n, d in rng.integers(2, 12, (20, 2)):
+        logs = rng.normal(0, spread / (2 * d**0.5), (n, d, d))
+        X = scipy.linalg.expm(logs + adjoint(logs))
+        for tol in 1e-4, 1e-7, 1e-10:
+            assert residual(spdiv.mean(X, metric, tol=tol), X, None, metric) < 10 * d * tol
+
+
 @pytest.mark.parametrize("metric", MEANS)
 def test_widely_spread_matrices(metric):
     rng = np.random.default_rng(0)
