@@ -19,6 +19,7 @@ __all__ = [
     "SINGULAR_F64",
     "SQUARES",
     "SYMMETRIC",
+    "WITH_UNITS",
     "Packed",
     "Set",
     "__version__",
@@ -49,9 +50,10 @@ ESTIMATORS: list[str]
 FEATURES: dict[str, tuple[int, int]]
 MAX_SIZE: int
 METRICS: list[str]
-# The metrics that are symmetric, that are squared distances, and that have geodesics.
+# The metrics that are symmetric, are squared distances, depend on units, and have geodesics.
 SYMMETRIC: list[str]
 SQUARES: list[str]
+WITH_UNITS: list[str]
 GEOMETRIES: list[str]
 SINGULAR_F32: float
 SINGULAR_F64: float
@@ -61,6 +63,7 @@ class Packed:
     def __new__(cls, matrices: _Cube, name: str, call: _Call) -> Self: ...
     def subset(self, rows: _Sizes, call: _Call) -> Packed: ...
     def shifted(self, offset: _Cube, call: _Call) -> Packed: ...
+    def stein_between(self, first: _Sizes, second: _Sizes, call: _Call) -> _Floats: ...
     def mean(self, metric: str, weights: _Floats, tolerance: float, call: _Call) -> _Floats: ...
     def harmonic_mean(self, weights: _Floats, margin: float, call: _Call) -> _Floats: ...
 
@@ -95,7 +98,7 @@ def check(matrices: _Cube, definite: bool, name: str, call: _Call) -> None: ...
 def apply(function: str, exponent: float, matrices: _Cube, out: _Floats, call: _Call) -> None: ...
 def eigh(matrices: _Cube, out: _Floats, call: _Call) -> None: ...
 def congruence(
-    matrices: _Cube, definite: bool, filters: _Floats, out: _Floats, call: _Call
+    matrices: _Matrices, definite: bool, filters: _Floats, out: _Floats, call: _Call
 ) -> None: ...
 def geodesic(
     metric: str, starts: _Cube, ends: _Cube, times: _Floats, out: _Floats, call: _Call

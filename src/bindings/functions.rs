@@ -57,15 +57,15 @@ pub(super) fn eigh(matrices: Cube<'_>, out: Output<'_>, call: Call) -> PyResult<
 
 #[pyfunction]
 pub(super) fn congruence(
-    matrices: Cube<'_>,
+    matrices: Matrices<'_>,
     definite: bool,
     filters: Numbers<'_>,
     out: Output<'_>,
     call: Call,
 ) -> PyResult<()> {
-    let (x, w) = (matrices.stack()?, slice(&filters)?);
+    let (x, w) = (matrices.input()?, slice(&filters)?);
     let needs = if definite { Needs::Definite } else { Needs::Symmetric };
-    fill(out, (x, needs), &call, |out, executor| {
+    fill(out, (x.unchecked()?, needs), &call, |out, executor| {
         crate::function::filter(x, definite, w, out, executor)
     })
 }

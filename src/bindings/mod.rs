@@ -48,6 +48,7 @@ mod _spdiv_core {
         module.add("METRICS", names(|_| true))?;
         module.add("SYMMETRIC", names(Metric::is_symmetric))?;
         module.add("SQUARES", names(Metric::is_square))?;
+        module.add("WITH_UNITS", names(Metric::depends_on_units))?;
         module.add("GEOMETRIES", names(|metric| metric.geometry().is_some()))
     }
 }

@@ -89,12 +89,15 @@ impl<'a, V: Lanes> Driver<'a, V> {
         require!(out.len() == wanted, "the result has {wanted} numbers, not {}", out.len());
         let ((job, tasks), zero, workspaces) = (self.tasks(), self.zero, &self.workspaces);
         let parts = out.chunks_mut(self.per_task() * V::WIDTH * stride);
+        let (pool, new) = (Pool::new(), || all(sources.map(|source| source.reader(zero))));
         self.executor.run(job, tasks.zip(parts), |(batches, out)| {
-            let mut readers = all(sources.map(|source| source.reader(zero)))?;
-            lend(workspaces, zero, |work| {
-                batches.zip(out.chunks_mut(V::WIDTH * stride)).try_for_each(|(batch, out)| {
-                    let inputs = all(readers.each_mut().map(|reader| reader.read(work, batch)))?;
-                    function(work, batch, inputs, out)
+            pool.lend(new, |readers| {
+                lend(workspaces, zero, |work| {
+                    batches.zip(out.chunks_mut(V::WIDTH * stride)).try_for_each(|(batch, out)| {
+                        let inputs =
+                            all(readers.each_mut().map(|reader| reader.read(work, batch)))?;
+                        function(work, batch, inputs, out)
+                    })
                 })
             })
         })
@@ -151,7 +154,7 @@ impl<'a, V: Lanes> Driver<'a, V> {
         self.cost.of_batch(self.size)
     }
 
-    /// A task's readers and partial sum are new memory, so it takes several batches where that
+    /// A task's partial sum is new memory, so it takes several batches where that
     /// leaves enough tasks to share.
     fn per_task(&self) -> usize {
         let batches = self.len.div_ceil(V::WIDTH);

@@ -63,7 +63,7 @@ impl<'w, V: Lanes> Eigen<'w, V> {
         vectorized!(zero, {
             let (least, most) = diagonal_range(x);
             let graded = zero.splat(MOST_ALIGNED_RATIO).lt(most / least);
-            let mut b = work.unbalanced(&factor, &scales)?;
+            let mut b = work.unbalanced(&factor, scales.clone())?;
             if V::any(graded) {
                 // Cholesky's method from the largest variance to the least gives a well-conditioned
                 // matrix times a diagonal one, on which Jacobi converges in a few sweeps.

@@ -39,14 +39,17 @@ pub fn geodesic(
     let len = lengths.into_iter().find(|&len| len != 1).unwrap_or(1);
     require!(lengths.iter().all(|&n| n == 1 || n == len), "the lengths {lengths:?} do not match");
     require!(t.iter().all(|t| t.is_finite()), "t must be finite");
-    let form = if geometry == Geometry::Euclid { Form::Matrices } else { Form::Definite };
+    let (form, cost) = match geometry {
+        Geometry::Euclid => (Form::Matrices, Cost::PRODUCTS),
+        _ => (Form::Definite, Cost::SPECTRAL),
+    };
     let level = executor.level().for_stack(a.size(), len);
     let (starts, ends) = (Source::definite(a, level)?, Source::definite(b, level)?);
     let power = (t.len() == 1).then(|| Power::new(t[0].min(1.0 - t[0]) / 2.0));
     dispatch!(level, |zero| {
-        let driver = Driver { len, ..Driver::over(zero, &a, Cost::SPECTRAL, executor) };
+        let driver = Driver { len, ..Driver::over(zero, &a, cost, executor) };
         driver.map([&starts, &ends], Sink::like(&a, form), out, &|work, batch, [a, b]| {
-            between(work, geometry, [&a, &b], t, batch, power.as_ref())
+            between(work, geometry, [a, b], t, batch, power.as_ref())
         })
     })
 }
@@ -54,7 +57,7 @@ pub fn geodesic(
 fn between<'w, V: Lanes>(
     work: &'w Workspace<V>,
     geometry: Geometry,
-    [a, b]: [&Matrices<V>; 2],
+    [a, b]: [Pooled<'w, V>; 2],
     times: &[f64],
     batch: usize,
     power: Option<&Power>,
@@ -64,7 +67,10 @@ fn between<'w, V: Lanes>(
         let t = zero.gather(|lane| times[(batch * V::WIDTH + lane).min(times.len() - 1)]);
         // Errors grow with the length of the path, so start from the nearer end.
         let (far, t) = (half.lt(t), t.min(zero.splat(1.0) - t));
-        let (a, b) = (work.select(far, b, a)?, work.select(far, a, b)?);
+        let (a, b) = match V::any(far) {
+            true => (work.select(far, &b, &a)?, work.select(far, &a, &b)?),
+            false => (a, b),
+        };
         let point = match geometry {
             Geometry::Riemann => {
                 // With A = L L', the point is L (L^-1 B L^-T)^t L'.
@@ -90,7 +96,8 @@ fn between<'w, V: Lanes>(
                 work.gram(&*work.transposed(&factor)?)?
             }
         };
-        work.select(t.abs().le(zero), &a, &point)
+        let at_start = t.abs().le(zero);
+        if V::any(at_start) { work.select(at_start, &a, &point) } else { Ok(point) }
     })
 }
 

@@ -5,20 +5,22 @@
 //! parts so, and then the imaginary parts off the diagonal.
 
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
+use std::ops::Range;
+use std::sync::Arc;
 
 use super::workspace::{Pooled, Workspace, matrix};
 use crate::error::{Error, Result};
 use crate::kernel::{
     Lanes, Layout, Level, Matrices, deinterleave, interleave, triangle, vectorized,
 };
-use crate::memory::{filled, reserved};
+use crate::memory::filled;
 use crate::spd::{Input, Packer, SUMMARY_LEN, SpdSet};
 use crate::stack::Stack;
 
 /// Matrices to read. A source of one matrix gives it for every batch.
 pub(crate) enum Source<'a> {
     /// Matrices that are checked to be positive definite as they are read.
-    Definite(Stack<'a>, Layout),
+    Definite(Stack<'a>, Arc<Layout>),
     /// Matrices that are known to be symmetric up to rounding.
     Symmetric(Stack<'a>),
     /// Matrices that are known to be positive definite.
@@ -28,7 +30,7 @@ pub(crate) enum Source<'a> {
 impl<'a> Source<'a> {
     pub fn definite(matrices: impl Into<Input<'a>>, level: Level) -> Result<Self> {
         Ok(match matrices.into() {
-            Input::Stack(x) => Self::Definite(x, Layout::new(x.size(), x.is_complex(), level)?),
+            Input::Stack(x) => Self::Definite(x, Layout::shared(x.size(), x.is_complex(), level)?),
             Input::Set(set) => Self::Set(set),
         })
     }
@@ -50,7 +52,7 @@ impl<'a> Source<'a> {
     }
 }
 
-/// A source, with one task's scratch.
+/// A source, with one thread's scratch.
 pub(crate) struct Reader<'a, V> {
     source: &'a Source<'a>,
     packer: Option<Packer<'a, V>>,
@@ -199,10 +201,11 @@ impl Sink {
     /// Writes as many of a batch's results as `out` has room for.
     pub fn write<V: Lanes>(self, x: &Matrices<V>, batch: usize, out: &mut [f64]) -> Result<()> {
         let (d, zero) = (self.channels, x[(0, 0)].splat(0.0));
-        let (stride, staged) = (self.stride(), reserved(STAGED + 2 * d)?);
+        let stride = self.stride();
         vectorized!(zero, {
-            let (half, root) = (zero.splat(0.5), zero.splat(SQRT_2));
-            let mut writer = Writer { out, stride, staged, written: 0, in_range: zero.le(zero) };
+            let (half, root, in_range) = (zero.splat(0.5), zero.splat(SQRT_2), zero.le(zero));
+            let staged = &mut [zero; STAGED];
+            let mut writer = Writer { out, stride, staged, len: 0, written: 0, in_range };
             let imaginary = {
                 #[inline(always)]
                 |i: usize, j: usize| x[(d + i, j)] * half - x[(i, d + j)] * half
@@ -212,25 +215,33 @@ impl Sink {
                     writer.in_range = writer.in_range & zero.lt(x[(i, i)]);
                 }
                 if self.form == Form::Vectors {
-                    writer.staged.push(x[(i, i)]);
-                    for j in i + 1..d {
-                        writer.staged.push(x[(i, j)] * root);
-                    }
+                    writer.extend(
+                        i..d,
+                        #[inline(always)]
+                        |j| if j == i { x[(i, i)] } else { x[(i, j)] * root },
+                    );
                 } else if self.complex {
-                    for j in 0..d {
-                        writer.staged.extend([x[(i, j)], imaginary(i, j)]);
-                    }
+                    writer.extend(
+                        0..2 * d,
+                        #[inline(always)]
+                        |k| if k % 2 == 0 { x[(i, k / 2)] } else { imaginary(i, k / 2) },
+                    );
                 } else {
-                    writer.staged.extend((0..d).map(|j| x[(i, j)]));
+                    writer.extend(
+                        0..d,
+                        #[inline(always)]
+                        |j| x[(i, j)],
+                    );
                 }
-                writer.flush_if_due();
             }
             for i in 0..if self.form == Form::Vectors && self.complex { d - 1 } else { 0 } {
-                for j in i + 1..d {
-                    writer.staged.push(imaginary(i, j) * root);
-                }
-                writer.flush_if_due();
+                writer.extend(
+                    i + 1..d,
+                    #[inline(always)]
+                    |j| imaginary(i, j) * root,
+                );
             }
+            writer.flush();
             match V::bits(!writer.in_range).trailing_zeros() as usize {
                 lane if lane >= writer.out.len() / stride => Ok(()),
                 lane => Err(Error::Range(format!("result {}", batch * V::WIDTH + lane))),
@@ -246,23 +257,37 @@ const STAGED: usize = 64;
 struct Writer<'a, V: Lanes> {
     out: &'a mut [f64],
     stride: usize,
-    staged: Vec<V>,
+    staged: &'a mut [V; STAGED],
+    /// The numbers of entries that are staged, and that are in `out`.
+    len: usize,
     written: usize,
     /// The lanes whose entries have all been finite.
     in_range: V::Mask,
 }
 
 impl<V: Lanes> Writer<'_, V> {
+    /// Stages `entry(j)` for each `j`.
     #[inline(always)]
-    fn flush_if_due(&mut self) {
-        let len = self.staged.len();
-        if len >= STAGED || self.written + len == self.stride {
-            for entry in &self.staged {
-                self.in_range = self.in_range & entry.abs().le(entry.splat(f64::MAX));
+    fn extend(&mut self, mut range: Range<usize>, entry: impl Fn(usize) -> V) {
+        while !range.is_empty() {
+            if self.len == STAGED {
+                self.flush();
             }
-            deinterleave(&self.staged, &mut self.out[self.written..], self.stride);
-            self.written += len;
-            self.staged.clear();
+            let count = range.len().min(STAGED - self.len);
+            for (k, slot) in self.staged[self.len..][..count].iter_mut().enumerate() {
+                *slot = entry(range.start + k);
+            }
+            (self.len, range.start) = (self.len + count, range.start + count);
         }
+    }
+
+    #[inline(always)]
+    fn flush(&mut self) {
+        let staged = &self.staged[..self.len];
+        for entry in staged {
+            self.in_range = self.in_range & entry.abs().le(entry.splat(f64::MAX));
+        }
+        deinterleave(staged, &mut self.out[self.written..], self.stride);
+        (self.written, self.len) = (self.written + self.len, 0);
     }
 }

@@ -5,7 +5,7 @@ use super::{Cost, Driver, Form, Pooled, Sink, Source, Spectral, Workspace, expon
 use crate::error::{Result, require};
 use crate::executor::Executor;
 use crate::kernel::{Lanes, Matrices, dispatch};
-use crate::spd::{Kind, check_entries, check_symmetric};
+use crate::spd::{Input, Kind, check_entries, check_symmetric};
 use crate::stack::{MAX_SIZE, Stack};
 
 /// A function of one matrix, which must be positive definite for all but [`Function::Exp`].
@@ -95,26 +95,29 @@ pub fn congruence(
     out: &mut [f64],
     executor: &Executor<'_>,
 ) -> Result<()> {
-    filter(stack, false, w, out, executor)
+    filter(stack.into(), false, w, out, executor)
 }
 
 /// [`congruence`], which in the same pass may also require the matrices to be `definite`.
 pub(crate) fn filter(
-    stack: Stack<'_>,
+    matrices: Input<'_>,
     definite: bool,
     w: &[f64],
     out: &mut [f64],
     executor: &Executor<'_>,
 ) -> Result<()> {
+    let (stack, len) = (matrices.unchecked()?, matrices.len());
     let filters = Filters::new(w, &stack)?;
-    let level = executor.level().for_stack(stack.size(), stack.len());
-    let source = match definite {
-        true => Source::definite(stack, level)?,
-        false => check_symmetric(stack, executor).map(|()| Source::Symmetric(stack))?,
+    let level = executor.level().for_stack(stack.size(), len);
+    let source = match matrices {
+        Input::Stack(_) if !definite => {
+            check_symmetric(stack, executor).map(|()| Source::Symmetric(stack))?
+        }
+        _ => Source::definite(matrices, level)?,
     };
     dispatch!(level, |zero| {
         let w = filters.transposed(&Workspace::new(zero))?.keep();
-        let driver = Driver::over(zero, &stack, Cost::PRODUCTS, executor);
+        let driver = Driver { len, ..Driver::over(zero, &stack, Cost::PRODUCTS, executor) };
         driver.map([&source], filters.sink(Form::Matrices), out, &|work, _, [x]| {
             work.congruence(&x, &w)
         })

@@ -14,7 +14,9 @@ use crate::memory::filled;
 /// The scratch of one thread.
 pub(crate) struct Workspace<V> {
     pub zero: V,
-    spare: RefCell<Vec<Matrices<V>>>,
+    /// They are boxed since they change hands so often that moving their fields would show.
+    #[allow(clippy::vec_box)]
+    spare: RefCell<Vec<Box<Matrices<V>>>>,
     tridiagonal: RefCell<Option<Tridiagonal<V>>>,
 }
 
@@ -30,14 +32,14 @@ pub(crate) struct Tridiagonal<V> {
 
 /// A matrix for each lane, whose storage goes back to the workspace when it is dropped.
 pub(crate) struct Pooled<'w, V> {
-    matrices: Option<Matrices<V>>,
+    matrices: Option<Box<Matrices<V>>>,
     work: &'w Workspace<V>,
 }
 
 impl<V> Pooled<'_, V> {
     /// The matrix, to outlive its workspace.
     pub fn keep(mut self) -> Matrices<V> {
-        self.matrices.take().expect("present until dropped")
+        *self.matrices.take().expect("present until dropped")
     }
 }
 
@@ -99,7 +101,7 @@ impl<V: Lanes> Workspace<V> {
         // The latest to be returned is the likeliest to be in cache.
         let matrices = match spare.iter().rposition(|matrices| matrices.size() == (rows, columns)) {
             Some(at) => spare.remove(at),
-            None => Matrices::rectangular(self.zero, rows, columns)?,
+            None => Box::new(Matrices::rectangular(self.zero, rows, columns)?),
         };
         Ok(Pooled { matrices: Some(matrices), work: self })
     }
@@ -219,13 +221,13 @@ impl<V: Lanes> Workspace<V> {
     /// The lower triangular `L` with `x = L L'`.
     pub fn cholesky(&self, x: &Matrices<V>) -> Result<Pooled<'_, V>> {
         let (factor, scales) = self.balanced_factor(x)?;
-        self.unbalanced(&factor, &scales)
+        self.unbalanced(&factor, scales)
     }
 
     /// The same, from what [`Workspace::balanced_factor`] gave.
-    pub fn unbalanced(&self, factor: &Matrices<V>, scales: &[V]) -> Result<Pooled<'_, V>> {
+    pub fn unbalanced(&self, factor: &Matrices<V>, scales: Vec<V>) -> Result<Pooled<'_, V>> {
         vectorized!(self.zero, {
-            let (zero, mut deviations) = (self.zero, scales.to_vec());
+            let (zero, mut deviations) = (self.zero, scales);
             for deviation in &mut deviations {
                 *deviation = deviation.recip();
             }

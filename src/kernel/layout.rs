@@ -11,11 +11,17 @@
 //!
 //! A batch of one has the order of [`packed`] instead.
 
+use std::cell::Cell;
+use std::sync::Arc;
+
 use super::dense::packed;
 use super::lanes::is_dense;
 use super::{Lanes, Level, position, triangle};
 use crate::error::Result;
 use crate::memory::reserved;
+
+/// A thread keeps no layout of a larger size, at which making one is nothing beside using it.
+const LARGEST_KEPT: usize = 256;
 
 /// Where each entry of a `d` x `d` lower triangle lies.
 pub(crate) struct Layout {
@@ -28,6 +34,21 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// The thread's last layout of this kind, if it fits. Making one takes as long as validating a
+    /// matrix, and the calls of a job seldom change their size.
+    pub fn shared(d: usize, complex: bool, level: Level) -> Result<Arc<Self>> {
+        thread_local!(static LAST: [Cell<Option<Arc<Layout>>>; 2] = Default::default());
+        LAST.with(|last| {
+            let slot = &last[usize::from(level.dense)];
+            let layout = match slot.take().filter(|last| (last.d, last.complex) == (d, complex)) {
+                Some(last) => last,
+                None => Arc::new(Self::new(d, complex, level)?),
+            };
+            slot.set((d <= LARGEST_KEPT).then(|| Arc::clone(&layout)));
+            Ok(layout)
+        })
+    }
+
     pub fn new(d: usize, complex: bool, Level { dense, .. }: Level) -> Result<Self> {
         let mut cells = reserved(triangle(d))?;
         let mut diagonal = reserved(d)?;

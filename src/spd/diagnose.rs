@@ -1,4 +1,4 @@
-//! Finds out why a matrix was refused. Speed does not matter here.
+//! Checks the entries of matrices that need not be definite, and finds out why a matrix was refused.
 
 use crate::error::{Cause, Error, Result};
 use crate::executor::{Executor, Job};
@@ -41,7 +41,7 @@ pub(crate) fn is_symmetric(
     kind: Kind,
     executor: &Executor<'_>,
 ) -> Result<Vec<bool>> {
-    let each = 20.0 + 1.5 * stack.size().pow(2) as f64;
+    let each = 20.0 + 0.4 * stack.size().pow(2) as f64;
     let (job, per_task) = Job::split("validating", stack.len(), each);
     let mut passed = filled(false, stack.len())?;
     executor.run(job, passed.chunks_mut(per_task).enumerate(), |(task, passed)| {
@@ -68,24 +68,27 @@ pub(super) fn diagnose(stack: &Stack<'_>, kind: Kind, index: usize) -> Error {
 
 fn bad_entry(stack: &Stack<'_>, kind: Kind, matrix: &[f64], slack: &mut [f64]) -> Option<Cause> {
     let (d, channels) = (stack.size(), stack.channels());
+    let largest = (kind == Kind::Logarithm)
+        .then(|| matrix.iter().fold(1e-8, |most, e| e.abs().max(most)).min(f64::MAX));
+    for (i, slack) in slack.iter_mut().enumerate() {
+        *slack = largest.unwrap_or(matrix[i * d + i]).sqrt() * ASYMMETRY.sqrt();
+    }
+    // Whether each entry of a row, up to the diagonal, agrees with its mirror image. One that is not
+    // finite never does, nor does a negative variance.
+    let slack = &*slack;
+    let agreements = |i: usize| {
+        let pairs = matrix[i * d..][..=i].iter().zip(matrix.chunks_exact(d)).zip(slack);
+        pairs.map(move |((entry, row), own)| (row[i] - entry).abs() <= slack[i] * own)
+    };
+    let i = (0..d).find(|&i| !agreements(i).fold(true, |all, agrees| all & agrees))?;
     if let Some(at) = matrix.iter().position(|entry| !entry.is_finite()) {
         return Some(Cause::NotFinite(at / d % channels, at % channels));
     }
-    let largest =
-        (kind == Kind::Logarithm).then(|| matrix.iter().fold(1e-8, |most, e| e.abs().max(most)));
-    let scale = |i: usize| largest.unwrap_or(matrix[i * d + i]);
-    if let Some(channel) = (0..d).find(|&i| scale(i) < 0.0) {
+    if let Some(channel) = slack.iter().position(|slack| slack.is_nan()) {
         return Some(Cause::NegativeVariance(channel));
     }
-    for i in 0..d {
-        slack[i] = scale(i).sqrt() * ASYMMETRY.sqrt();
-        let skewed =
-            |&j: &usize| (matrix[j * d + i] - matrix[i * d + j]).abs() > slack[i] * slack[j];
-        if let Some(j) = (0..i).find(skewed) {
-            return Some(Cause::Asymmetric(i % channels, j % channels));
-        }
-    }
-    None
+    let j = agreements(i).position(|agrees| !agrees)?;
+    Some(Cause::Asymmetric(i % channels, j % channels))
 }
 
 fn bad_spectrum(stack: &Stack<'_>, matrix: &[f64]) -> Result<Cause> {

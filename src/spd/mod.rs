@@ -146,7 +146,7 @@ impl SpdSet {
     pub(crate) fn empty(stack: &Stack<'_>, count: usize, executor: &Executor<'_>) -> Result<Self> {
         let complex = stack.is_complex();
         let level = executor.level().for_matrices(stack.size(), complex, count);
-        let layout = Arc::new(Layout::new(stack.size(), complex, level)?);
+        let layout = Layout::shared(stack.size(), complex, level)?;
         Ok(Self { level, layout, len: 0, complex, records: Buffer::zeroed(0)?.into() })
     }
 
