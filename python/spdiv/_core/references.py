@@ -43,7 +43,6 @@ class References:
         self.metric = check_metric(metric)
         with Call() as call:
             self._set = native.Set(source, metric, name, call, only_queries)
-        self._parts: dict[tuple[int, int], References] = {}
 
     def __len__(self) -> int:
         return len(self.matrices)
@@ -51,12 +50,6 @@ class References:
     def __reduce__(self) -> tuple[Any, ...]:
         # The packed form depends on the CPU, so it is built again wherever this is loaded.
         return type(self), (self.matrices, self.metric)
-
-    def part(self, start: int, end: int) -> "References":
-        """A run of the matrices. It is kept, and so is the index that its searches build."""
-        if (start, end) not in self._parts:
-            self._parts[start, end] = References(self.matrices[start:end], self.metric)
-        return self._parts[start, end]
 
     def _sets(
         self, queries: Queries, name: str, call: "native._Call"
@@ -141,6 +134,13 @@ def stein_among(X: Packed) -> Floats:
     with Call() as call:
         native.Set(X.core, "stein", "X", call).pairwise(None, out, call)
     return out
+
+
+def stein_between(X: Packed, pairs: Indices) -> Floats:
+    """J between the matrices of a set at each pair of positions (2, n)."""
+    first, second = np.ascontiguousarray(pairs, np.uintp)
+    with Call() as call:
+        return X.core.stein_between(first, second, call)
 
 
 def leave_one_out_means(sums: Floats, codes: Indices, weights: Floats | None = None) -> Floats:

@@ -18,9 +18,10 @@ from ..learning.training import HeldOut, TrainingSet
 
 # Rows left out in turn to fit the temperature. A fixed number keeps the fit linear in n.
 CALIBRATION_ROWS = 500
-# From this many matrices a class, searching each class beats one walk over them all
-# (`make compare ARGS="--only search"`).
+# From this many matrices a class, and this many queries, packing and searching each class beats one
+# walk over them all (`make compare ARGS="--only search"`).
 LARGE_CLASS = 200
+MANY_QUERIES = 64
 
 
 @dataclass(eq=False, repr=False)
@@ -75,19 +76,32 @@ class KNeighborsClassifier(MatrixClassifier):
             raise ValueError(f"n_neighbors={k} is more than the training set's n_samples={n}")
         # Sorted by class, each class is one run of columns.
         order = np.argsort(training.codes, kind="stable")
-        matrices, groups = training.matrices, training.groups
-        self.references_ = References(matrices[order], self.metric)
+        self.references_ = References(training.matrices[order], self.metric)
         self.reference_classes_ = training.codes[order]
-        voters = max(1, min(k, n - int(np.bincount(groups).max())))
+        self._calibrate(training, self._held_out(training, order))
 
-        def left_out(rows: Indices) -> Floats:
-            values = self.references_.pairwise(matrices[rows])
-            values[groups[rows, None] == groups[order]] = np.inf
-            return self._score_values(values, self._edges()[:-1], voters)
+    def _held_out(self, training: TrainingSet, order: Indices) -> HeldOut:
+        """The scores of some rows, without their own groups. The references are in that `order`."""
+        matrices, groups, n = training.matrices, training.groups, len(order)
+        rows, largest = calibration_rows(training, CALIBRATION_ROWS), int(np.bincount(groups).max())
+        k, starts = max(1, min(self.n_neighbors_, n - largest)), self._edges()[:-1]
 
-        rows = calibration_rows(training, CALIBRATION_ROWS)
-        width = n * max(1, self.rank_**3 // 3_000)
-        self._calibrate(training, HeldOut(rows, by_blocks(left_out, rows, width)))
+        def scores(rows: Indices, values: Floats, columns: Indices, starts: Indices) -> Floats:
+            values[groups[rows, None] == groups[columns]] = np.inf
+            return self._score_values(values, starts, k)
+
+        def walked(rows: Indices) -> Floats:
+            return scores(rows, self.references_.pairwise(matrices[rows]), order, starts)
+
+        if len(rows) == n:
+            # The table of a set against itself is half the work.
+            return HeldOut(
+                rows, scores(order, self.references_.pairwise(), order, starts)[order.argsort()]
+            )
+        if self._searches_each_class(len(rows), k + largest):
+            values, places, runs = self._nearest_by_class(matrices[rows], k + largest)
+            return HeldOut(rows, scores(rows, values, order[places], runs))
+        return HeldOut(rows, by_blocks(walked, rows, n * max(1, self.rank_**3 // 3_000)))
 
     def _edges(self) -> Indices:
         """Where each class starts among the references, and where the last one ends."""
@@ -115,19 +129,34 @@ class KNeighborsClassifier(MatrixClassifier):
             needed = np.where(short, 2 * farthest, needed)
         return closeness(needed)
 
+    def _searches_each_class(self, n_queries: int, k: int) -> bool:
+        least = max(LARGE_CLASS, 20 * k) * len(self.classes_)
+        return n_queries >= MANY_QUERIES and len(self.references_) >= least
+
+    def _nearest_by_class(self, queries: Packed, k: int) -> tuple[Floats, Indices, Indices]:
+        """The values and places of each class's k nearest, a run a class; and the runs' starts.
+
+        Each class is packed and indexed anew, so that only one is held at a time.
+        """
+        matrices, metric, edges = self.references_.matrices, self.references_.metric, self._edges()
+        rows, counts = References(queries, metric, only_queries=True), np.minimum(np.diff(edges), k)
+        found = [
+            References(matrices[start:end], metric).kneighbors(rows, count)
+            for (start, end), count in zip(pairwise(edges), counts, strict=True)
+        ]
+        values, places = map(np.hstack, zip(*found, strict=True))
+        return values, places + np.repeat(edges[:-1], counts), counts.cumsum() - counts
+
     def _scores(self, queries: Packed) -> Floats:
-        references, k, edges = self.references_, self.n_neighbors_, self._edges()
-        if len(references) < max(LARGE_CLASS, 20 * k) * len(self.classes_):
-            return by_blocks(
-                lambda block: self._score_values(references.pairwise(block), edges[:-1], k),
-                queries,
-                len(references),
-            )
-        parts = [references.part(start, end) for start, end in pairwise(edges.tolist())]
-        rows = References(queries, references.metric, only_queries=True)
-        counts = np.minimum(np.diff(edges), k)
-        values = [part.kneighbors(rows, min(k, len(part)))[0] for part in parts]
-        return self._score_values(np.hstack(values), counts.cumsum() - counts, k)
+        references, k = self.references_, self.n_neighbors_
+        if self._searches_each_class(len(queries), k):
+            values, _, starts = self._nearest_by_class(queries, k)
+            return self._score_values(values, starts, k)
+        return by_blocks(
+            lambda block: self._score_values(references.pairwise(block), self._edges()[:-1], k),
+            queries,
+            len(references),
+        )
 
     def _winners(self, queries: Packed) -> Indices:
         if self.class_weighted_:

@@ -38,9 +38,27 @@ def test_searching_each_class_changes_no_score(monkeypatch, metric, k):
     model = spdiv.KNeighborsClassifier(k, metric).fit(X, y)
     searched, labels = model.decision_function(Q), model.predict(Q)
     assert_array_equal(pickle.loads(pickle.dumps(model)).decision_function(Q), searched)
+    assert_array_equal(model.decision_function(Q[:5]), searched[:5])
     monkeypatch.setattr(neighbors, "LARGE_CLASS", len(X))
     assert_array_equal(model.decision_function(Q), searched)
     assert_array_equal(labels, searched.argmax(axis=1))
+
+
+@pytest.mark.parametrize("k", [1, 4])
+@pytest.mark.parametrize("metric", ["riemann", "kullback"])
+@pytest.mark.parametrize("n", [300, 900], ids=["whole table", "each class"])
+def test_held_out_scores_are_those_of_a_model_without_the_group(monkeypatch, metric, k, n):
+    X, rng = random_stack(n, 2), np.random.default_rng(0)
+    y, groups, held = rng.integers(3, size=n), rng.permutation(n) // 3, []
+    kind = spdiv.KNeighborsClassifier
+    monkeypatch.setattr(kind, "_calibrate", lambda *given: held.append(given[-1]))
+    kind(k, metric).fit(X, y, groups=groups)
+    rows, scores = held[0]
+    for row, found in zip(rows[::60], scores[::60], strict=True):
+        others = groups != groups[row]
+        assert_allclose(
+            found, kind(k, metric).fit(X[others], y[others]).decision_function(X[row])[0]
+        )
 
 
 @pytest.mark.parametrize("complex_", [False, True])
