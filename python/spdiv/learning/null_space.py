@@ -63,7 +63,7 @@ class Range(NamedTuple):
         if not len(null):
             return span
         # Each null vector v has v' L = 0. A flat channel is in none of them, and stays 0.
-        lost = np.setdiff1d(np.flatnonzero(null.any(axis=0)), self.channels)
+        lost = null.any(axis=0) & ~span.any(axis=1)
         span[lost] = np.linalg.solve(null[:, lost], -null[:, self.channels])
         return span
 
@@ -119,7 +119,7 @@ def null_directions(matrices: Array) -> Range:
     # Products taken in single precision leave about half the matrices indefinite, which shows even
     # after a cast to double. One matrix that is so shows nothing.
     spectra = np.linalg.eigvalsh(_correlations(matrices[:: 1 + n // _WITNESSES])[0])
-    least = np.quantile(spectra[:, 0], 0.1, method="lower")
+    least = np.sort(spectra[:, 0])[(len(spectra) - 1) // 10]
     single = matrices.real.dtype == np.float32 or least < -DOUBLE_NULL * d**0.5
     threshold = (SINGLE_NULL if single else DOUBLE_NULL) * d**0.5
     nullity = int(np.count_nonzero(values <= threshold))
@@ -154,11 +154,10 @@ def _scaled_mean(matrices: Array) -> tuple[Array, Floats]:
 
 def into_range(queries: Array, found: Range) -> Array:
     """The queries cut to the range. One that this would change, or make look valid, is refused."""
-    channels = found.channels
+    channels, (n, d, _) = found.channels, queries.shape
     check_symmetric(queries)
-    # The full test would be a third of an online update.
-    if len(queries) == 1 and _plainly_in_range(queries[0], found):
-        return queries.take(channels, 1).take(channels, 2)
+    if all(_plainly_in_range(queries[block], found) for block in slices(n, d * d)):
+        return cut(queries, channels)
     check_semidefinite(queries)
     for first in np.flatnonzero(outside_range(queries, found))[:1].tolist():
         # A fault such as a flat channel also breaks the null space, and is the one to name.
@@ -190,17 +189,17 @@ def degenerate(matrices: Array) -> Array:
     return more
 
 
-def _plainly_in_range(matrix: Array, found: Range) -> bool:
-    """Whether X v = 0 to rounding for each null vector v, and no channel is merely flat.
+def _plainly_in_range(matrices: Array, found: Range) -> bool:
+    """Whether X v = 0 to rounding for each matrix and null vector v, and no channel is merely flat.
 
     The cut then determines the rest, and is valid just if the whole is semidefinite.
     """
-    (channels, null, tolerance), d = found, len(matrix)
+    (channels, null, tolerance), d = found, matrices.shape[1]
     if len(null) + len(channels) < d:
         return False
-    deviations = np.sqrt(matrix.diagonal().real)
-    bounds = (np.abs(null) @ deviations * (tolerance / d))[:, None] * deviations
-    return bool((np.abs(null @ matrix.T) <= bounds).all())
+    deviations = np.sqrt(matrices.diagonal(0, 1, 2).real)
+    bounds = deviations[..., None] * (deviations @ np.abs(null.T) * (tolerance / d))[:, None]
+    return bool((np.abs(matrices @ null.T) <= bounds).all())
 
 
 def _correlations(matrices: Array) -> tuple[Array, Floats]:
@@ -219,10 +218,10 @@ def cut(matrices: Array, channels: Indices) -> Array:
 
 
 def check_semidefinite(matrices: Array) -> None:
-    """Refuse an indefinite matrix, which dropping channels could make look valid."""
+    """Refuse a symmetric matrix that is indefinite, and could look valid with fewer channels."""
     n, d, _ = matrices.shape
     for block in slices(n, d * d):
-        lifted = hermitian_part(matrices[block])
+        lifted = matrices[block].astype(np.result_type(matrices, np.float64))
         diagonals = np.einsum("nii->ni", lifted)
         diagonals[...] = np.where(diagonals == 0, 1e-300, diagonals * (1 + ROUNDING))
         with part_of(block):

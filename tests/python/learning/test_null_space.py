@@ -76,6 +76,16 @@ def test_a_query_must_share_the_null_space(make, units):
         model.predict(queries.reshape(10, 12, 8, 8))
 
 
+def test_an_indefinite_query_that_has_the_null_space_is_refused():
+    good = cov(referenced(s))
+    model, queries = spdiv.MDM().fit(good, y), good.copy()
+    direction = referenced(GAINS.T)
+    queries[[17, 40]] -= 0.9 * good[0].diagonal().min() * 8 * direction.T @ direction
+    assert (queries.diagonal(0, 1, 2) > 0).all()
+    with pytest.raises(spdiv.NotPositiveDefiniteError, match=r"matrix 17 .*indefinite.*2 matrices"):
+        model.predict(queries)
+
+
 @every_model
 def test_a_channel_that_was_flat_may_come_alive(make):
     x = np.concatenate([0 * COMMON, referenced(s)], axis=1)
