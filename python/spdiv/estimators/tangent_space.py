@@ -77,7 +77,7 @@ class TangentSpace(
         """Learn R from X (n, d, d), weighting the matrices by `sample_weight`. y is ignored."""
         with self._fitting():
             stack = self._training_stack(X)
-            self.reference_ = self._fit_mean(stack, self._metrics()[0], sample_weight)
+            _, self.reference_ = self._fit_mean(stack, self._metrics()[0], sample_weight)
         return self
 
     def fit_transform(

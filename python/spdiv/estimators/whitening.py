@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, Floats, as_matrices
+from .._core.packed import Packed
 from .._core.positions import singular_allowed
 from .._core.runtime import check_share, positive_integer
 from ..geometry.functions import invsqrtm
@@ -16,14 +17,13 @@ from ..geometry.linalg import congruence, eigh
 from ..learning import state
 from ..learning.base import StackTransformerMixin, in_context
 from ..learning.centring import CentredEstimator
-from ..learning.namesake import WeightedNamesakeMixin
+from ..learning.namesake import NamesakeMixin
 from ..learning.null_space import Range
 from ..learning.recentring import null_projector, range_factors, range_whitener
-from ..learning.training import positive_weights
 
 
 @dataclass(eq=False, repr=False)
-class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
+class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
     """Mix the channels so that the mean of the training matrices becomes the identity.
 
     With $M$ that mean, a matrix $X$ becomes $W^H X W$, where
@@ -86,9 +86,22 @@ class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn W from X (n, d, d), weighting the matrices by `sample_weight`. y is ignored."""
+        self._fit(X, sample_weight)
+        return self
+
+    @in_context
+    def fit_transform(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """`fit`, then `transform` the same matrices."""
+        matrices = self._fit(X, sample_weight)
+        return self.transform(X) if matrices is None else self._whitened(matrices)
+
+    def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Packed | None:
+        """Returns the matrices in their range, unless some were left out."""
         with self._fitting():
             stack = self._training_stack(X)
-            self.mean_ = self._fit_mean(stack, self.metric, sample_weight)
+            matrices, self.mean_ = self._fit_mean(stack, self.metric, sample_weight)
             found, self.range_basis_, self.range_factor_ = Range.of(self), None, None
             if self.dim_red is not None:
                 _, self.range_factor_ = range_factors(found, self.mean_)
@@ -96,13 +109,11 @@ class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
                 self.whitener_ = whitener[: _n_kept(self.dim_red, variances)]
             else:
                 if self.rank_ < self.n_features_in_:
-                    self.range_basis_, self.range_factor_ = range_factors(
-                        Range.of(self), self.mean_
-                    )
+                    self.range_basis_, self.range_factor_ = range_factors(found, self.mean_)
                 self.whitener_ = self._following(self.mean_)
             self.n_components_ = len(self.whitener_)
-            self.n_matrices_seen_ = _count(stack, sample_weight)
-        return self
+            self.n_matrices_seen_ = len(matrices)
+        return matrices if len(matrices) == len(stack) else None
 
     @in_context
     def partial_fit(
@@ -123,10 +134,10 @@ class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
         if not hasattr(self, "mean_"):
             return self.fit(X, y, sample_weight)
         stack = self._training_stack(X, more=True)
-        _, target = self._batch(stack, self.metric, sample_weight)
-        seen = self.n_matrices_seen_ + (count := _count(stack, sample_weight))
+        batch, target = self._batch(stack, self.metric, sample_weight)
+        seen = self.n_matrices_seen_ + len(batch)
         if rate != 0:
-            centre = self._moved(self.mean_, target, rate or count / seen, self.metric)
+            centre = self._moved(self.mean_, target, rate or len(batch) / seen, self.metric)
             self.whitener_, self.mean_ = self._following(centre), centre
         self.n_matrices_seen_ = seen
         return self
@@ -162,19 +173,19 @@ class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
     @property
     def inv_filters_(self) -> Array:
         self._check_fitted()
-        patterns: Array = self.whitener_ @ self.mean_ @ Range.of(self).spanning().conj().T
-        return patterns
+        patterns: Array = self.whitener_ @ self.mean_
+        whole = self.rank_ == self.n_features_in_
+        return patterns if whole else patterns @ Range.of(self).spanning().conj().T
 
     def transform(self, X: ArrayLike) -> Array:
         """The whitened matrices, of shape (..., n_components_, n_components_)."""
+        return self._one_pass(X, self._whitened)
 
-        def whitened(queries: Array) -> Array:
-            matrices = congruence(queries, self.whitener_, definite=True)
-            if self.range_basis_ is not None:
-                matrices += null_projector(self.range_basis_)
-            return matrices
-
-        return self._one_pass(X, whitened)
+    def _whitened(self, queries: Array | Packed) -> Array:
+        matrices = congruence(queries, self.whitener_, definite=True)
+        if self.range_basis_ is not None:
+            matrices += null_projector(self.range_basis_)
+        return matrices
 
     @in_context
     def inverse_transform(self, X: ArrayLike) -> Array:
@@ -191,10 +202,6 @@ class Whitening(WeightedNamesakeMixin, StackTransformerMixin, CentredEstimator):
     def _n_channels_out(self) -> int:
         self._check_fitted()
         return self.n_components_
-
-
-def _count(stack: Array, sample_weight: ArrayLike | None) -> int:
-    return len(stack if sample_weight is None else positive_weights(sample_weight, len(stack))[0])
 
 
 def _n_kept(dim_red: object, variances: Floats) -> int:

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import native
-from .._core.arrays import Array, Floats, as_matrices, same_kind
+from .._core.arrays import Array, Floats, as_matrices
+from .._core.packed import Packed, of_one_kind
 from .stacks import compute, cube, flat
 
 
@@ -17,10 +18,12 @@ def apply(function: str, exponent: float, X: ArrayLike, name: str = "X") -> Arra
     return compute(fill, x.shape, x.dtype.kind == "c", (name, x))
 
 
-def congruence(X: Array, W: Array, *, definite: bool = False) -> Array:
+def congruence(X: Array | Packed, W: Array, *, definite: bool = False) -> Array:
     """W X W' for one W (k, d) and each matrix X, which may be singular unless it is `definite`."""
-    x, w = same_kind(X, W)
-    fill = partial(native.congruence, cube(x), definite, flat(w))
+    x, w = of_one_kind(X, W)
+    fill = partial(
+        native.congruence, x.core if isinstance(x, Packed) else cube(x), definite, flat(w)
+    )
     shape = (*x.shape[:-2], len(w), len(w))
     return compute(fill, shape, x.dtype.kind == "c", ("X", x))
 

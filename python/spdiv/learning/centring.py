@@ -21,12 +21,17 @@ class CentredEstimator(MatrixEstimator):
 
     _stored: ClassVar = RANGE_STATE
 
-    def _fit_mean(self, stack: Array, metric: str, sample_weight: ArrayLike | None) -> Array:
-        """Find the range, and return the mean in it."""
+    def _fit_mean(
+        self, stack: Array, metric: str, sample_weight: ArrayLike | None
+    ) -> tuple[Packed, Array]:
+        """Find the range, and return in it the matrices that have a weight, and their mean."""
         weights = as_weights(sample_weight, len(stack))
         rows = np.flatnonzero(weights)
-        bands = Blocks.of(self._fit_channels(stack, rows), self.n_bands_).parts
-        return stored(np.stack([mean_of(x, metric, weights[rows]) for x in bands]), self.n_bands_)
+        matrices = self._fit_channels(stack, rows)
+        means = [
+            mean_of(x, metric, weights[rows]) for x in Blocks.of(matrices, self.n_bands_).parts
+        ]
+        return matrices, stored(np.array(means), self.n_bands_)
 
     def _batch(
         self, stack: Array, metric: str, sample_weight: ArrayLike | None

@@ -73,6 +73,22 @@ def test_each_matrix_is_validated_once(make, complex_, passes):
             assert_array_equal(passes(getattr(model, name), X[120:]), 1)
 
 
+@pytest.mark.parametrize("make", [spdiv.CSP, spdiv.Whitening])
+@pytest.mark.parametrize("complex_", [False, True])
+def test_fit_transform_filters_the_matrices_that_it_has_validated(make, complex_, passes):
+    X, y = data(complex_)
+    assert_array_equal(passes(make().fit_transform, X, y), 1)
+    reference = np.eye(6) - 1 / 6
+    for own in X, reference @ X @ reference:
+        assert_allclose(make().fit_transform(own, y), make().fit(own, y).transform(own), atol=1e-12)
+
+
+def test_whitening_gives_back_the_matrices_of_weight_zero_too():
+    X, weights = data()[0], np.arange(150) % 3
+    expected = spdiv.Whitening().fit(X, sample_weight=weights).transform(X)
+    assert_allclose(spdiv.Whitening().fit_transform(X, None, weights), expected, atol=1e-12)
+
+
 @every_estimator
 def test_a_large_call_gives_the_answers_and_errors_of_a_small_one(make, monkeypatch):
     X, y = data(n=90)

@@ -10,12 +10,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from ..._core.arrays import Array, variances
+from ..._core.packed import Packed
 from ..._core.parallel import interruptible
 from ..._core.runtime import positive_integer
 from ...geometry.linalg import congruence
 from ...geometry.means import mean, mean_of
 from ...learning import state
-from ...learning.base import RANGE_STATE, MatrixEstimator
+from ...learning.base import RANGE_STATE, MatrixEstimator, in_context
 from ...learning.namesake import NamesakeMixin, metrics_for
 from ...learning.null_space import Range
 from ...learning.sampling import members
@@ -82,6 +83,15 @@ class CSP(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Matr
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the filters from the matrices X (n, d, d) and their labels y."""
+        self._fit(X, y)
+        return self
+
+    @in_context
+    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> Array:
+        """`fit`, then `transform` the same matrices."""
+        return self._filtered(self._fit(X, y))
+
+    def _fit(self, X: ArrayLike, y: ArrayLike | None) -> Packed:
         with self._fitting():
             k = positive_integer(self.nfilter, "nfilter")
             (metric,) = metrics_for(self.metric, "mean")
@@ -105,16 +115,15 @@ class CSP(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Matr
             deviations = np.sqrt(means[0].diagonal().real)
             patterns = deviations[:, None] * np.linalg.inv(filters * deviations)[:, :k]
             self.patterns_ = (Range.of(self).spanning() @ patterns).T
-        return self
+        return matrices
 
     def transform(self, X: ArrayLike) -> Array:
         """The log powers (..., k) of X (..., d, d) under the filters, or the filtered matrices."""
+        return self._one_pass(X, self._filtered)
 
-        def filtered(queries: Array) -> Array:
-            matrices = congruence(queries, self.filters_[:, self.channels_], definite=True)
-            return np.log(variances(matrices)) if self.log else matrices
-
-        return self._one_pass(X, filtered)
+    def _filtered(self, queries: Array | Packed) -> Array:
+        matrices = congruence(queries, self.filters_.take(self.channels_, 1), definite=True)
+        return np.log(variances(matrices)) if self.log else matrices
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose the kind of table for the log powers. Matrices stay an array."""
