@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..._core.arrays import Array, Floats, Indices
 from ..._core.blas import serial_blas
-from ..._core.errors import NullSpaceError
+from ..._core.errors import NullSpaceError, SignalError
 from ..._core.packed import Packed
 from ..._core.parallel import each
 from ...learning import novelty, state
@@ -219,9 +219,11 @@ Targets = tuple[Indices, Indices, Floats, Array, Floats | None]
 
 def _shared_range(trials: Trials) -> Range:
     """Only to refuse later trials of another reference. Trials with no covariance show none."""
+    if min(stack.shape[2] for stack in trials.stacks) < 2:
+        return Range.whole(trials.channels)
     try:
         return shared_range(trials)
-    except ValueError:
+    except SignalError:
         return Range.whole(trials.channels)
 
 

@@ -78,7 +78,10 @@ class Offer(NamedTuple):
         landmarks = self.landmarks if kernels else self.landmarks[:0].copy()
         duals = np.array([rule.fit.coefficients for rule in kernels])
         return Part(
-            *self[:4],
+            self.name,
+            self.chart,
+            self.longest,
+            self.centre,
             np.sum([rule.fit.coefficients for rule in rules if not rule.width], axis=0),
             landmarks,
             np.einsum("ij,ij->i", landmarks, landmarks),
