@@ -56,7 +56,7 @@ def contiguous(array: Array) -> Array:
 
 def variances(matrices: Array) -> Floats:
     """The diagonal of each matrix, as a copy in double precision."""
-    diagonals: Floats = np.einsum("...ii->...i", matrices).real.astype(np.float64)
+    diagonals: Floats = matrices.diagonal(0, -2, -1).real.astype(np.float64)
     return diagonals
 
 
@@ -103,6 +103,8 @@ def _from_mne(X: Any, name: str) -> Any:
 
 def check_same_channels(*arguments: Any, known: Array | None = None) -> Array | None:
     """The channels of MNE's Covariances, alone or in lists. All must be the same, and `known`."""
+    if known is None and all(type(X) is np.ndarray for X in arguments):
+        return None
     found = {} if known is None else {tuple(known.tolist()): None}
     found |= {
         tuple(f"{name} (bad)" if name in item["bads"] else name for name in item.ch_names): None
@@ -274,9 +276,10 @@ def encode_labels(y: ArrayLike, n: int, name: str = "y") -> tuple[Array, Indices
     if labels.shape != (n,):
         raise ValueError(f"{name} has shape {labels.shape}, but {n} matrices need one label each")
     try:
-        missing = (labels != labels) | (labels.dtype == object and labels == None)  # noqa: E711
-        if missing.any():
-            raise ValueError(f"{name} has a missing label (NaN or None) at {np.argmax(missing)}")
+        if labels.dtype.kind not in "biuUS":
+            missing = (labels != labels) | (labels.dtype == object and labels == None)  # noqa: E711
+            for first in np.flatnonzero(missing)[:1]:
+                raise ValueError(f"{name} has a missing label (NaN or None) at {first}")
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError as error:
         raise ValueError(

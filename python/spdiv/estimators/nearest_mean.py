@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from .._core import native
 from .._core.arrays import Array, Floats, read_only
 from .._core.packed import Packed
 from .._core.references import References
@@ -82,7 +83,9 @@ def class_means(training: TrainingSet, metric: str, distance: str) -> tuple[Refe
     """The means under `metric`, ready for the `distance`; and the unit of that distance."""
     classes = members(training.codes, training.n_classes)
     means = [mean_of(training.matrices[rows], metric, training.weights[rows]) for rows in classes]
-    references = References(np.stack(means), distance)
+    references = References(np.array(means), distance)
+    if distance not in native.WITH_UNITS:
+        return references, 1.0
     return references, distance_unit(references.pairwise(means[0]))
 
 

@@ -154,7 +154,8 @@ def geodesic(
     if times.dtype.kind == "c":
         raise ValueError("t must be real")
     try:
-        axes = np.broadcast_shapes(a.shape[:-2], b.shape[:-2], times.shape)
+        shapes = {a.shape[:-2], b.shape[:-2], times.shape} - {()}
+        axes = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     except ValueError:
         raise ValueError(
             f"A has shape {a.shape}, B has shape {b.shape} and t has shape {times.shape}; "
@@ -163,7 +164,8 @@ def geodesic(
 
     def spread(array: Array, item: tuple[int, ...]) -> Array:
         # The core repeats a single item itself.
-        return array if array.size == math.prod(item) else np.broadcast_to(array, axes + item)
+        ready = array.shape == axes + item or array.size == math.prod(item)
+        return array if ready else np.broadcast_to(array, axes + item)
 
     def fill(out: Array, call: "native._Call") -> None:
         starts, ends = cube(spread(a, size)), cube(spread(b, size))

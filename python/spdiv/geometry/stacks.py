@@ -17,13 +17,14 @@ from .._core.runtime import Call
 
 def cube(X: Array) -> Array:
     """An array of matrices as the core reads it."""
-    return for_core(contiguous(X).reshape(-1, *X.shape[-2:]))
+    return for_core(contiguous(X if X.ndim == 3 else X.reshape(-1, *X.shape[-2:])))
 
 
 def flat(values: Array) -> Floats:
     """Numbers in double precision, complex ones as pairs, along one axis."""
-    wide = values.astype(np.promote_types(values.dtype, np.float64), copy=False)
-    return contiguous(wide).reshape(-1).view(np.float64)
+    if values.dtype.kind == "c":
+        return contiguous(values.astype(np.complex128, copy=False)).reshape(-1).view(np.float64)
+    return contiguous(values.astype(np.float64, copy=False)).reshape(-1)
 
 
 def compute(

@@ -24,7 +24,7 @@ from .._core.arrays import (
 from .._core.blas import serial_blas
 from .._core.errors import NotPositiveDefiniteError, NullSpaceError
 from .._core.packed import Packed
-from .._core.positions import part_of, singular_allowed, with_axes
+from .._core.positions import in_whole, part_of, singular_allowed, with_axes
 from .._core.runtime import progress_bar, running
 from . import state
 from .blocks import flat_rows
@@ -143,7 +143,7 @@ class MatrixEstimator(Estimator):
                 f"X.reshape(-1, {d}, {d}). If these are feature maps (n, channels, height, width), "
                 "pass spdiv.covariances(X.reshape(*X.shape[:2], -1))."
             )
-        stack = contiguous(stack) if stack.ndim == 4 else as_stack(stack)
+        stack = contiguous(stack) if stack.ndim in (3, 4) else as_stack(stack)
         if stack.size == 0:
             raise ValueError("X is empty: fit needs at least one matrix")
         self.n_bands_ = stack.shape[1] if stack.ndim == 4 else None
@@ -184,10 +184,10 @@ class MatrixEstimator(Estimator):
         """Set `RANGE_STATE`; validate and pack those sorted rows, flat and cut to `channels_`."""
         chosen = stack if len(rows) == len(stack) else stack[rows]
         try:
-            with part_of(flat_rows(rows, self.n_bands_ or 1)):
-                matrices, found = common_range(chosen.reshape(-1, *stack.shape[-2:]))
+            matrices, found = common_range(chosen.reshape(-1, *stack.shape[-2:]))
         except NotPositiveDefiniteError as error:
-            raise with_axes(error, stack.shape, banded=True) from None
+            placed = in_whole(error, flat_rows(rows, self.n_bands_ or 1))
+            raise with_axes(placed, stack.shape, banded=True) from None
         self._set_range(found)
         return matrices
 

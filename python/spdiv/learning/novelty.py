@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
 from .._core.arrays import Array, Floats, Indices, hermitian_part, log_deviations
 from .._core.packed import Packed
-from .._core.references import References
+from .._core.references import References, stein_between
 from .._core.runtime import warn
 from . import blocks, state
 from .blocks import Blocks, ByBand
@@ -45,13 +47,13 @@ def cover(training: TrainingSet, centres: Array | None = None) -> tuple[ByBand, 
     """
     n, points = len(training.codes), training.blocks
     pairs = (_PAIRS[:, : 4 * n] * n).astype(np.intp)
-    first, second = pairs[:, np.not_equal(*training.outcomes[pairs])]
+    pairs = pairs.compress(np.not_equal(*training.outcomes[pairs]), axis=1)
     # The kernel's search may have left J between all pairs.
     table = vars(training).get("divergences")
     if table is None:
-        apart = np.sum([References(x[second]).paired(x[first]) for x in points.parts], axis=0)
+        apart = reduce(iadd, [stein_between(x, pairs) for x in points.parts])
     else:
-        apart = table[first, second]
+        apart = table[tuple(pairs)]
 
     def column(row: int) -> Floats:
         return blocks.divergences(points, points[row : row + 1].references())[:, 0]

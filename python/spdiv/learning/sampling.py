@@ -1,5 +1,7 @@
 """Deterministic folds and subsets that respect the classes and the groups."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from .._core.arrays import Indices
@@ -29,10 +31,10 @@ def stratified_folds(training: TrainingSet, at_least: int = 2, at_most: int = N_
 
 def members(codes: Indices, n_classes: int) -> list[Indices]:
     """The rows of each class."""
-    ends = np.cumsum(np.bincount(codes, minlength=n_classes))
+    ends = np.bincount(codes, minlength=n_classes).cumsum().tolist()
     # NumPy sorts integers of up to 16 bits in linear time.
-    order = np.argsort(codes.astype(np.min_scalar_type(n_classes)), kind="stable")
-    return np.split(order, ends[:-1])
+    order = codes.astype(np.min_scalar_type(n_classes)).argsort(kind="stable")
+    return [order[start:end] for start, end in pairwise([0, *ends])]
 
 
 def stratified_subset(codes: Indices, size: int, at_least: int = 0) -> Indices:

@@ -139,7 +139,8 @@ class TrainingSet:
         places = np.arange(len(self.codes))
         firsts = first_copies(self.blocks.to_array()) if firsts is None else firsts
         if (firsts == places).all() and (self.groups == places).all():
-            return replace(self, weights=self.weights / self.weights.mean()), places
+            mean = self.weights.sum() / len(places)
+            return self if mean == 1 else replace(self, weights=self.weights / mean), places
         # Copies join the first one's group. Joining their groups would chain all the pictures that
         # share a blank tile into one.
         groups, weights = _usable(self.codes, self.groups[firsts], firsts), self.weights

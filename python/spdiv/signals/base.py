@@ -16,7 +16,7 @@ from ..learning.base import Estimator, StackTransformerMixin
 from ..learning.namesake import NamesakeMixin
 from ..learning.null_space import RANGE_FIELDS, Range
 from ..learning.training import class_labels
-from .recordings import Recording
+from .recordings import NOTHING_KNOWN, Recording
 from .rounding import REMOVED_AMPLITUDE, check_finite, may_hold_rounding, without_rounding
 from .training import foreign, outside, shared_range, snapped
 from .trials import Trials, as_trials, check_training_trials, located, other_layouts
@@ -130,7 +130,7 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
 
     def _check_null_space(self, trials: Array) -> None:
         found = self._range(trials)
-        if found is not None:
+        if found is not None and len(found.null_space):
             for first in np.flatnonzero(foreign(trials, found))[:1].tolist():
                 raise NullSpaceError(first, "trial")
 
@@ -180,6 +180,8 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
 
 def check_recording(model: Estimator, recording: Recording, *, strict: bool = True) -> None:
     """Refuse trials that MNE says are unlike those of the fit. If not strict, times only warn."""
+    if recording is NOTHING_KNOWN:
+        return
     names, fitted = recording.names, getattr(model, "channel_names_", None)
     if names is not None and fitted is not None and not np.array_equal(names, fitted):
         raise ValueError(
