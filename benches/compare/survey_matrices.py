@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from pyriemann import artifact_detection, classification, clustering, preprocessing, spatialfilters
@@ -9,13 +10,15 @@ from pyriemann import estimation as their_estimation
 from pyriemann.geometry import base, distance, geodesic, mean, test
 from pyriemann.tangentspace import TangentSpace
 from pyriemann.transfer import TLCenter, encode_domains
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
 
 import spdiv
 from tasks import Array
 
 from .timing import Job
 
-SIZES = [(30, 3), (150, 19), (60, 59)]
+SIZES = [(30, 3), (150, 19), (60, 59), (3000, 7), (24, 140)]
 ESTIMATORS = {
     "MDM": (spdiv.MDM, classification.MDM),
     "FgMDM": (spdiv.FgMDM, classification.FgMDM),
@@ -34,7 +37,10 @@ ESTIMATORS = {
     "SteinRidgeClassifier": (spdiv.SteinRidgeClassifier, classification.TSClassifier),
     "AutoClassifier": (spdiv.AutoClassifier, classification.TSClassifier),
     "RDC": (spdiv.RDC, classification.TSClassifier),
+    "AutoRegressor": (spdiv.AutoRegressor, lambda: make_pipeline(TangentSpace(), RidgeCV())),
 }
+# pyRiemann's discriminant holds the square of the tangent vectors' length.
+MOST_FGMDM_CHANNELS = 64
 
 
 def mixed(n: int, d: int, samples: int) -> tuple[Array, Array]:
@@ -68,6 +74,7 @@ def _functions(X: Array, y: Array) -> Iterator[tuple[str, Callable[..., object],
         theirs = partial(distance.pairwise_distance, A[:15], B[:15], metric)
         yield f"pairwise, {metric}", partial(spdiv.pairwise, A[:15], B[:15], metric), theirs
     stein = partial(distance.pairwise_distance, A[:15], B, "logdet", squared=True)
+    yield "stein", partial(spdiv.stein, A, B), partial(distance.distance_logdet, A, B, True)
     yield "kernel", partial(spdiv.kernel, A[:15], B), lambda: np.exp(-stein() / 2)
     yield "kneighbors", partial(spdiv.kneighbors, A[:15], B, 5), lambda: np.argsort(stein())[:, :5]
     ours, shares = partial(spdiv.class_divergences, B, y[: len(B)], A[:15]), np.eye(2)[y[: len(B)]]
@@ -77,20 +84,36 @@ def _functions(X: Array, y: Array) -> Iterator[tuple[str, Callable[..., object],
     yield "recenter", partial(spdiv.recenter, X, y), theirs
 
 
+def _fit_and_predict(model: Any, X: Array, y: Array) -> Array:
+    return model.fit(X, y).predict(X[:30])
+
+
+def _estimator(name: str, X: Array, y: Array | None) -> Iterator[tuple[str, Any, str, Any]]:
+    ours, theirs = models = [kind().fit(X, y) for kind in ESTIMATORS[name]]
+    peer = f"pyRiemann's {type(theirs).__name__.replace('Pipeline', 'TangentSpace, RidgeCV')}"
+    method = "predict" if hasattr(ours, "predict") else "transform"
+    # The work may lie in either half, so a fit is timed with its first use.
+    if method == "predict":
+        fits = [partial(_fit_and_predict, model, X, y) for model in models]
+        yield f"{name}.fit, then predict", fits[0], peer, fits[1]
+    else:
+        fits = [partial(model.fit_transform, X, y) for model in models]
+        yield f"{name}.fit_transform", fits[0], peer, fits[1]
+    # pyRiemann's neighbours would take minutes on all of a large set.
+    inputs = dict.fromkeys((method, "predict_proba"), X[: 30 if "Neighbors" in name else None])
+    if hasattr(ours, "inverse_transform"):
+        inputs["inverse_transform"] = ours.transform(X)
+    for call, rows in inputs.items():
+        for part, suffix in [(rows, ""), (rows[:1], " of one")] * hasattr(ours, call):
+            calls = [partial(getattr(model, call), part) for model in models]
+            yield f"{name}.{call}{suffix}", calls[0], peer, calls[1]
+
+
 def jobs() -> Iterator[Job]:
     for n, d in SIZES:
         (X, y), size = mixed(n, d, 4 * d + 20), f"{n} x {d} x {d}"
         for name, ours, theirs in _functions(X, y):
             yield name, size, ours, "pyRiemann", theirs
-        for name, kinds in ESTIMATORS.items():
-            labels = None if name == "Potato" else y
-            ours, theirs = (kind().fit(X, labels) for kind in kinds)
-            peer = f"pyRiemann's {type(theirs).__name__}"
-            method = "predict" if hasattr(ours, "predict") else "transform"
-            # A transformer's work may lie in either half, so the two are timed together.
-            fit = "fit" if method == "predict" else "fit_transform"
-            fits = [partial(getattr(model, fit), X, labels) for model in (ours, theirs)]
-            yield f"{name}.{fit}", size, fits[0], peer, fits[1]
-            for rows, suffix in (X[:30], ""), (X[:1], " of one"):
-                calls = [partial(getattr(model, method), rows) for model in (ours, theirs)]
-                yield f"{name}.{method}{suffix}", size, calls[0], peer, calls[1]
+        for name in ESTIMATORS.keys() - ({"FgMDM"} if d > MOST_FGMDM_CHANNELS else set()):
+            for call, *timed in _estimator(name, X, None if name == "Potato" else y):
+                yield call, size, *timed

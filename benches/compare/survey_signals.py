@@ -9,7 +9,10 @@ import numpy as np
 import pyriemann.estimation
 import pyriemann.spatialfilters
 from pyriemann.geometry.covariance import covariances
+from pyriemann.tangentspace import TangentSpace
 from scipy.signal import butter, sosfiltfilt
+from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+from sklearn.pipeline import make_pipeline
 
 import spdiv
 from report import markdown, processor
@@ -89,6 +92,16 @@ def _transformers(x: Array, form: str) -> Iterator[Job]:
             yield f"`{steps[0]!r}.{method}`{form}", _size(values[0]), ours, "pyRiemann", theirs
 
 
+def _models(x: Array) -> Iterator[Job]:
+    y, peer = np.arange(len(x)) % 2, "pyRiemann's Covariances, TangentSpace and a ridge"
+    for kind, ridge in (spdiv.TrialClassifier, RidgeClassifierCV), (spdiv.TrialRegressor, RidgeCV):
+        theirs = make_pipeline(pyriemann.estimation.Covariances("oas"), TangentSpace(), ridge())
+        models = [model.fit(x, y) for model in (kind(), theirs)]
+        for method, values in [("fit", (x, y)), ("predict", (x,)), ("predict", (x[:1],))]:
+            ours, theirs = (partial(getattr(model, method), *values) for model in models)
+            yield f"`{kind.__name__}.{method}`", _size(values[0]), ours, peer, theirs
+
+
 def _of_epochs(epochs: Any) -> Any:
     return pyriemann.estimation.Covariances().fit_transform(epochs.get_data(copy=False))
 
@@ -107,6 +120,7 @@ def jobs() -> Iterator[Job]:
         x = trials(*shape)
         yield from _functions(x)
         yield from _epochs(x, rate)
+        yield from _models(x)
         for form, signals in _forms(x).items():
             yield from _filters(signals, rate, form)
             yield from _transformers(signals, form)
