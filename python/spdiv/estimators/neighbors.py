@@ -93,11 +93,6 @@ class KNeighborsClassifier(MatrixClassifier):
         def walked(rows: Indices) -> Floats:
             return scores(rows, self.references_.pairwise(matrices[rows]), order, starts)
 
-        if len(rows) == n:
-            # The table of a set against itself is half the work.
-            return HeldOut(
-                rows, scores(order, self.references_.pairwise(), order, starts)[order.argsort()]
-            )
         if self._searches_each_class(len(rows), k + largest):
             values, places, runs = self._nearest_by_class(matrices[rows], k + largest)
             return HeldOut(rows, scores(rows, values, order[places], runs))

@@ -46,7 +46,7 @@ def test_searching_each_class_changes_no_score(monkeypatch, metric, k):
 
 @pytest.mark.parametrize("k", [1, 4])
 @pytest.mark.parametrize("metric", ["riemann", "kullback"])
-@pytest.mark.parametrize("n", [300, 900], ids=["whole table", "each class"])
+@pytest.mark.parametrize("n", [300, 900], ids=["all pairs", "each class"])
 def test_held_out_scores_are_those_of_a_model_without_the_group(monkeypatch, metric, k, n):
     X, rng = random_stack(n, 2), np.random.default_rng(0)
     y, groups, held = rng.integers(3, size=n), rng.permutation(n) // 3, []
@@ -59,6 +59,15 @@ def test_held_out_scores_are_those_of_a_model_without_the_group(monkeypatch, met
         assert_allclose(
             found, kind(k, metric).fit(X[others], y[others]).decision_function(X[row])[0]
         )
+
+
+@pytest.mark.parametrize("n", [150, 900], ids=["all pairs", "each class"])
+@pytest.mark.parametrize("metric", ["riemann", "wasserstein"])
+def test_copies_with_random_labels_tie_exactly_and_make_no_query_sure(metric, n):
+    X, rng = random_stack(n, 3), np.random.default_rng(0)
+    model = spdiv.KNeighborsClassifier(1, metric)
+    model.fit(X[rng.integers(n // 5, size=n)], rng.integers(2, size=n))
+    assert np.median(model.predict_proba(X[n // 5 :]).max(axis=1)) < 0.7
 
 
 @pytest.mark.parametrize("complex_", [False, True])
