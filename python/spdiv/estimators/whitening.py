@@ -94,6 +94,9 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Array:
         """`fit`, then `transform` the same matrices."""
+        # A subclass may have changed either method.
+        if type(self) is not Whitening:
+            return self.fit(X, y, sample_weight).transform(X)
         matrices = self._fit(X, sample_weight)
         return self.transform(X) if matrices is None else self._whitened(matrices)
 

@@ -83,6 +83,15 @@ def test_fit_transform_filters_the_matrices_that_it_has_validated(make, complex_
         assert_allclose(make().fit_transform(own, y), make().fit(own, y).transform(own), atol=1e-12)
 
 
+@pytest.mark.parametrize("kind", [spdiv.CSP, spdiv.Whitening])
+def test_fit_transform_follows_a_subclass(kind):
+    class Doubled(kind):
+        def transform(self, X):
+            return 2 * super().transform(X)
+
+    assert_allclose(Doubled().fit_transform(*data()), 2 * kind().fit_transform(*data()), atol=1e-12)
+
+
 def test_whitening_gives_back_the_matrices_of_weight_zero_too():
     X, weights = data()[0], np.arange(150) % 3
     expected = spdiv.Whitening().fit(X, sample_weight=weights).transform(X)

@@ -87,11 +87,14 @@ class CSP(NamesakeMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Matr
         return self
 
     @in_context
-    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> Array:
+    def fit_transform(self, X: ArrayLike, y: ArrayLike) -> Array:
         """`fit`, then `transform` the same matrices."""
+        # A subclass may have changed either method.
+        if type(self) is not CSP:
+            return self.fit(X, y).transform(X)
         return self._filtered(self._fit(X, y))
 
-    def _fit(self, X: ArrayLike, y: ArrayLike | None) -> Packed:
+    def _fit(self, X: ArrayLike, y: ArrayLike) -> Packed:
         with self._fitting():
             k = positive_integer(self.nfilter, "nfilter")
             (metric,) = metrics_for(self.metric, "mean")
