@@ -1,7 +1,7 @@
 """The base classes of every estimator: fitting whole or not at all, shapes, and null spaces."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
@@ -50,6 +50,9 @@ class Estimator(BaseEstimator):
     _stored: ClassVar[dict[str, state.Field]] = {}
     """The fitted attributes that this class adds to its bases'."""
 
+    _needs_blas: ClassVar = True
+    """False spares a small fit the hold on BLAS. Null spaces and calibration take their own."""
+
     n_threads: int | None = None
     progress: bool | None = None
 
@@ -64,7 +67,7 @@ class Estimator(BaseEstimator):
         """Surround a fit. One that fails or is interrupted leaves the estimator as it was."""
         before = dict(vars(self))
         try:
-            with self._running(), serial_blas():
+            with self._running(), serial_blas() if self._needs_blas else nullcontext():
                 yield
         except BaseException:
             self.__dict__ = before

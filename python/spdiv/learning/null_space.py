@@ -17,6 +17,7 @@ from .._core.arrays import (
     log_deviations,
     variances,
 )
+from .._core.blas import serial_blas
 from .._core.errors import NotPositiveDefiniteError, NullSpaceError
 from .._core.packed import Packed
 from .._core.parallel import interruptible, slices
@@ -85,7 +86,7 @@ def common_range(matrices: Array) -> tuple[Packed, Range]:
         return Packed(matrices), Range.whole(matrices.shape[1])
     except NotPositiveDefiniteError as error:
         # Beside a definite matrix, the others share no null space.
-        with singular_allowed(error.count == len(matrices)):
+        with singular_allowed(error.count == len(matrices)), serial_blas():
             return _proper_range(matrices)
 
 
