@@ -31,7 +31,7 @@ pub(super) struct Progress([f64; 2]);
 impl Progress {
     /// Notes a residual, and says whether one more step takes an error of `size` under the
     /// tolerance, even if it gains only half of what the poorer of the last two did. A pass over the
-    /// members only to confirm that would be a sixth of the work.
+    /// members only to confirm that would be up to a quarter of the work.
     pub fn next_is_under(&mut self, residual: f64, size: f64, tolerance: f64) -> bool {
         let [earlier, last] = self.0;
         self.0 = [last, residual];
