@@ -87,9 +87,10 @@ pub(super) fn evaluate<'w, V: Lanes>(
             let row = &mut sums[triangle(i)..][..=i];
             row[i] = row[i] + at_centre;
             for (j, &entry) in row.iter().enumerate() {
-                (matrices[(i, j)], matrices[(j, i)]) = (entry * scale, entry * scale);
+                matrices[(j, i)] = entry * scale;
             }
         }
+        matrices.mirror_upper();
         Ok((result, done))
     })
 }
