@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._core import native
 from .._core.arrays import Array, Floats, as_matrices
 from .._core.packed import Packed, of_one_kind
-from .stacks import compute, cube, flat
+from .stacks import compute, cube, cube_or_set, flat
 
 
 def apply(function: str, exponent: float, X: ArrayLike, name: str = "X") -> Array:
@@ -21,9 +21,7 @@ def apply(function: str, exponent: float, X: ArrayLike, name: str = "X") -> Arra
 def congruence(X: Array | Packed, W: Array, *, definite: bool = False) -> Array:
     """W X W' for one W (k, d) and each matrix X, which may be singular unless it is `definite`."""
     x, w = of_one_kind(X, W)
-    fill = partial(
-        native.congruence, x.core if isinstance(x, Packed) else cube(x), definite, flat(w)
-    )
+    fill = partial(native.congruence, cube_or_set(x), definite, flat(w))
     shape = (*x.shape[:-2], len(w), len(w))
     return compute(fill, shape, x.dtype.kind == "c", ("X", x))
 

@@ -20,11 +20,15 @@ def cube(X: Array) -> Array:
     return for_core(contiguous(X if X.ndim == 3 else X.reshape(-1, *X.shape[-2:])))
 
 
+def cube_or_set(X: Array | Packed) -> Array | native.Packed:
+    """The same, for a function of the core that also takes a packed set."""
+    return X.core if isinstance(X, Packed) else cube(X)
+
+
 def flat(values: Array) -> Floats:
     """Numbers in double precision, complex ones as pairs, along one axis."""
-    if values.dtype.kind == "c":
-        return contiguous(values.astype(np.complex128, copy=False)).reshape(-1).view(np.float64)
-    return contiguous(values.astype(np.float64, copy=False)).reshape(-1)
+    wide = values.astype(np.promote_types(values.dtype, np.float64), copy=False)
+    return contiguous(wide).reshape(-1).view(np.float64)
 
 
 def compute(

@@ -18,7 +18,7 @@ from .._core.arrays import (
     as_numbers,
 )
 from .._core.packed import Packed, of_one_kind
-from .stacks import compute, cube, flat
+from .stacks import compute, cube, cube_or_set, flat
 
 
 def check_map_metric(metric: object) -> str:
@@ -43,8 +43,7 @@ def tangent_vectors(X: ArrayLike | Packed, reference: Array, metric: str = "riem
     the geodesic from R to X.
     """
     x, r = of_one_kind(X if isinstance(X, Packed) else as_matrices(X, "X"), reference)
-    matrices = x.core if isinstance(x, Packed) else cube(x)
-    fill = partial(native.tangent_vectors, check_map_metric(metric), matrices, cube(r))
+    fill = partial(native.tangent_vectors, check_map_metric(metric), cube_or_set(x), cube(r))
     shape = (*x.shape[:-2], vector_length(x.shape[-1], x.dtype.kind == "c"))
     return compute(fill, shape, False, ("X", x), [("the reference", r)])
 

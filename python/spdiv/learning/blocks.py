@@ -13,7 +13,7 @@ import numpy as np
 
 from .._core.arrays import Array, Floats, Indices
 from .._core.packed import Packed
-from .._core.references import References, stein_among
+from .._core.references import References, stein_among, stein_between
 from ..geometry.means import harmonic_mean, mean_of
 from ..geometry.tangent import log_vectors, vector_length
 
@@ -110,6 +110,11 @@ def divergences(queries: Blocks, references: Sequence[References]) -> Floats:
 def among(X: Blocks) -> Floats:
     """J between all pairs of rows."""
     return reduce(iadd, map(stein_among, X.parts))
+
+
+def between(X: Blocks, pairs: Indices) -> Floats:
+    """J between the rows at each pair of positions (2, n)."""
+    return reduce(iadd, [stein_between(x, pairs) for x in X.parts])
 
 
 def joined_logs(X: Blocks, whitener: Array, offset: Array) -> Floats:

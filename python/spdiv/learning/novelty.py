@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import reduce
-from operator import iadd
 
 import numpy as np
 
 from .._core.arrays import Array, Floats, Indices, hermitian_part, log_deviations
 from .._core.packed import Packed
-from .._core.references import References, stein_between
+from .._core.references import References
 from .._core.runtime import warn
 from . import blocks, state
 from .blocks import Blocks, ByBand
@@ -50,10 +48,7 @@ def cover(training: TrainingSet, centres: Array | None = None) -> tuple[ByBand, 
     pairs = pairs.compress(np.not_equal(*training.outcomes[pairs]), axis=1)
     # The kernel's search may have left J between all pairs.
     table = vars(training).get("divergences")
-    if table is None:
-        apart = reduce(iadd, [stein_between(x, pairs) for x in points.parts])
-    else:
-        apart = table[tuple(pairs)]
+    apart = blocks.between(points, pairs) if table is None else table[tuple(pairs)]
 
     def column(row: int) -> Floats:
         return blocks.divergences(points, points[row : row + 1].references())[:, 0]

@@ -120,7 +120,7 @@ def null_directions(matrices: Array) -> Range:
     # Products taken in single precision leave about half the matrices indefinite, which shows even
     # after a cast to double. One matrix that is so shows nothing.
     spectra = np.linalg.eigvalsh(_correlations(matrices[:: 1 + n // _WITNESSES])[0])
-    least = np.sort(spectra[:, 0])[(len(spectra) - 1) // 10]
+    least = np.quantile(spectra[:, 0], 0.1, method="lower")
     single = matrices.real.dtype == np.float32 or least < -DOUBLE_NULL * d**0.5
     threshold = (SINGLE_NULL if single else DOUBLE_NULL) * d**0.5
     nullity = int(np.count_nonzero(values <= threshold))
