@@ -84,7 +84,7 @@ class AutoClassifier(MatrixClassifier):
     def patterns_(self) -> Array:
         return self.tangent_.patterns_
 
-    def _fit(self, training: TrainingSet) -> HeldOut:
+    def _fit(self, training: TrainingSet) -> None:
         def fit_linear(rows: Indices | None) -> HeldOut:
             self.tangent_ = part = TangentClassifier()
             return part._fit_set(training, partial(part._fit, rows=rows))
@@ -96,10 +96,10 @@ class AutoClassifier(MatrixClassifier):
         self.intercept_ = np.zeros(training.n_classes)
         if training.n_classes > MOST_KERNEL_CLASSES:
             self.ridge_, self.coef_ = None, np.array([1.0, 0.0])
-            return fit_linear(None)
-        share, held_out = mix(training, fit_linear, fit_kernel)
+            fit_linear(None)
+            return
+        share = mix(training, fit_linear, fit_kernel)
         self.coef_ = np.concatenate([share, 1 - share])
-        return held_out
 
     def _scores(self, queries: Packed) -> Floats:
         rows = Blocks.of(queries, self.n_bands_)

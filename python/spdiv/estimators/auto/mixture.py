@@ -25,8 +25,8 @@ def mix(
     training: TrainingSet,
     fit_linear: Callable[[Indices], HeldOut],
     fit_kernel: Callable[[int], HeldOut],
-) -> tuple[Floats, HeldOut]:
-    """The linear model's share, for all classes or of each response; and the mixture's scores.
+) -> Floats:
+    """The linear model's share, for all classes or of each response.
 
     `fit_linear` is given the rows to score, and `fit_kernel` the number of landmarks.
     """
@@ -55,8 +55,7 @@ def mix(
     # likelihood, since held-out scores come from overlapping fits and are not independent.
     likelihoods = np.exp(-n / 2 * (losses - losses.min(axis=0)))
     share = _SHARES @ likelihoods / likelihoods.sum(axis=0)
-    share = np.where(useless, 1, np.clip((share - _LEAST_SHARE) / (1 - 2 * _LEAST_SHARE), 0, 1))
-    return share, HeldOut(rows, share * scores[0] + (1 - share) * scores[1])
+    return np.where(useless, 1, np.clip((share - _LEAST_SHARE) / (1 - 2 * _LEAST_SHARE), 0, 1))
 
 
 def _on_common_rows(linear: HeldOut, kernel: HeldOut) -> tuple[Indices, Floats, Floats]:

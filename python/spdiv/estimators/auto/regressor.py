@@ -111,7 +111,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, MatrixEstimator):
             intercepts[1], held_out = fit_kernel_model(self, training, n_landmarks)
             return held_out
 
-        share, _ = mix(training, fit_linear, fit_kernel)
+        share = mix(training, fit_linear, fit_kernel)
         self.tangent_share_ = share
         self.intercept_ = share * intercepts[0] + (1 - share) * intercepts[1]
 
