@@ -22,9 +22,11 @@ from sklearn.pipeline import make_pipeline
 import spdiv
 from spdiv.cli import main
 
-METHODS = ("predict", "predict_proba", "decision_function", "transform", "sparse_code")
+METHODS = ("predict", "predict_proba", "decision_function", "transform", "sparse_code", "novelty")
 # Attributes that are computed on demand, so that the file's own arrays do not pin them.
-ATTRIBUTES = ("filters_", "inv_filters_", "patterns_", "covmeans_")
+ATTRIBUTES = ("filters_", "inv_filters_", "patterns_", "covmeans_", "views_", "bands_")
+VIEWS = ["power", "bands 3", "bands 8", "bands 24", "bands 64", "delays 2", "delays 4", "delays 16"]
+VIEWS += ["shape 6", "shape 16", "waveform 128", "spectrogram 6"]
 COMMANDS = {
     "command-whole": ["--tile", "none"],
     "command-tiled": ["--tile", "16"],
@@ -40,7 +42,8 @@ def matrix_models(rng: np.random.Generator) -> Iterator[tuple[str, Any, Any]]:
     signals = rng.normal(size=(30, 3, 12))
     signals[np.arange(30), codes] *= 2
     plain = spdiv.covariances(signals)
-    referenced = spdiv.covariances(np.concatenate([signals, -signals.sum(1, keepdims=True)], 1))
+    with_sum = np.concatenate([signals, -signals.sum(1, keepdims=True)], 1)
+    referenced = spdiv.covariances(with_sum)
     hermitian = spdiv.covariances(signals + 1j * rng.normal(size=signals.shape))
     cases = {
         "rdc": (spdiv.RDC(), plain),
@@ -71,8 +74,19 @@ def matrix_models(rng: np.random.Generator) -> Iterator[tuple[str, Any, Any]]:
         "whitening-referenced": (make_pipeline(spdiv.Whitening(), spdiv.MDM()), referenced),
         "whitening-reduced": (spdiv.Whitening(dim_red={"n_components": 2}), referenced),
     }
+    bands = np.stack([referenced, spdiv.covariances(np.diff(with_sum, axis=2))], axis=1)
+    cases |= {
+        "auto-bands": (spdiv.AutoClassifier(), bands),
+        "tangent-bands": (spdiv.TangentClassifier(), bands),
+        "ridge-bands": (spdiv.SteinRidgeClassifier(), bands),
+        "tangent-space-bands": (spdiv.TangentSpace(), bands),
+    }
     for name, (model, X) in cases.items():
         yield name, model.fit(X[:24], y), X[24:]
+    powers = np.log(plain[:24, [0, 1], [0, 1]])
+    yield "regressor", spdiv.AutoRegressor().fit(plain[:24], np.cos(2 * powers[:, 0])), plain[24:]
+    yield "regressor-bands", spdiv.AutoRegressor().fit(bands[:24], powers), bands[24:]
+    yield "regressor-complex", spdiv.AutoRegressor().fit(hermitian[:24], powers), hermitian[24:]
     yield "rdc-singletons", spdiv.RDC().fit(plain[:3], [5, 7, 9]), plain[24:]
     yield "potato", spdiv.Potato().fit(referenced[:24]), referenced[24:]
     yield "potato-streamed", spdiv.Potato().partial_fit(plain[:4]).partial_fit(plain[4]), plain[24:]
@@ -96,11 +110,42 @@ def trial_models(rng: np.random.Generator) -> Iterator[tuple[str, Any, Any]]:
         "xdawn": (spdiv.Xdawn(2, estimator="oas"), referenced),
         "xdawn-covariances": (spdiv.XdawnCovariances(1, estimator="oas"), weak),
         "filter-bank": (bank, plain),
+        "band-covariances": (spdiv.BandCovariances([(2, 8), (10, 20)], 50, "oas"), referenced),
         "imagery": (make_pipeline(clone(bank), spdiv.Covariances(), spdiv.MDM()), referenced),
         "p300": (make_pipeline(spdiv.XdawnCovariances(1), spdiv.AutoClassifier()), plain),
     }
     for name, (model, X) in cases.items():
         yield name, model.fit(X[:21], y[:21]), X[21:]
+
+
+def raw_models(rng: np.random.Generator) -> Iterator[tuple[str, Any, Any]]:
+    """The same for the models that choose among views of raw trials."""
+    y = np.tile([0, 0, 1, 2], 7)
+    X = rng.normal(size=(28, 3, 96)).cumsum(axis=2) / 4 + rng.normal(size=(28, 3, 96))
+    X[y == 1, 0] += 3 * np.hanning(96)
+    X[y == 2, 1] *= 2
+    X += np.c_[[100, 0, -3]] + np.c_[[0, 0, 40]] * rng.normal(size=(28, 3, 1))
+    # One query is far enough out to have its vectors shortened.
+    X[-1, 2, 10:20] += 300
+    for view in VIEWS:
+        trials = X[:, :2] if view in ("bands 64", "delays 16") else X
+        model = spdiv.TrialClassifier(view).fit(trials[:24], y[:24])
+        yield f"trials-{view.replace(' ', '-')}", model, trials[24:]
+    referenced = (X - X.mean(axis=1, keepdims=True)).astype(np.float32)
+    ragged = [x[:, : 80 + i % 3 * 8] for i, x in enumerate(X[:24])]
+    targets = np.column_stack([X[:, 1].std(axis=1), 1e3 * y])
+    mixed = spdiv.TrialClassifier(["power", "bands 3", "delays 2", "spectrogram"])
+    cases = {
+        "trials": (spdiv.TrialClassifier(), X[:24], y, X[24:]),
+        "trials-referenced": (spdiv.TrialClassifier(), referenced[:24], y > 0, referenced[24:]),
+        "trials-ragged": (spdiv.TrialClassifier(class_weight="balanced"), ragged, y, X[24:]),
+        "trials-one-channel": (spdiv.TrialClassifier(), X[:24, 1:2], y == 2, X[24:, 1:2]),
+        "trials-other-length": (mixed, X[:24], y == 2, X[24:, :, :90]),
+        "trials-regressor": (spdiv.TrialRegressor(), X[:24], targets[:, 0], X[24:]),
+        "trials-regressor-several": (spdiv.TrialRegressor(), X[:24], targets, X[24:]),
+    }
+    for name, (model, trials, outcomes, queries) in cases.items():
+        yield name, model.fit(trials, outcomes[:24]), queries
 
 
 def pictures(rng: np.random.Generator, blurs: list[tuple[float, float]]) -> Any:
@@ -128,7 +173,8 @@ def record(folder: Path, scratch: Path) -> None:
 
     outputs = {}
     regions = spdiv.RegionCovariance(size=24, tile=12)
-    cases = [*matrix_models(rng), *trial_models(rng), ("regions", regions, images)]
+    cases = [*matrix_models(rng), *trial_models(rng), *raw_models(rng)]
+    cases.append(("regions", regions, images))
     for name, model, _ in cases:
         spdiv.save(model, folder / f"{name}.npz")
     for name, options in COMMANDS.items():
@@ -144,8 +190,11 @@ def record(folder: Path, scratch: Path) -> None:
             if hasattr(model, method):
                 outputs[f"{name}/{method}"] = getattr(model, method)(queries)
         for attribute in ATTRIBUTES:
-            if hasattr(model, attribute):
-                outputs[f"{name}/{attribute}"] = getattr(model, attribute)
+            value = getattr(model, attribute, None)
+            if isinstance(value, dict):
+                outputs |= {f"{name}/{attribute}/{key}": item for key, item in value.items()}
+            elif value is not None:
+                outputs[f"{name}/{attribute}"] = value
     np.savez_compressed(folder / "outputs.npz", **outputs)
 
 

@@ -30,6 +30,7 @@ def name(file):
     return f"{file.parent.name}/{file.stem}"
 
 
+@pytest.mark.filterwarnings("ignore:.*far from the training set")
 @pytest.mark.parametrize("file", MODELS, ids=name)
 @pytest.mark.parametrize("resaved", [False, True])
 def test_outputs_are_as_recorded(file, resaved, tmp_path):
@@ -44,7 +45,8 @@ def test_outputs_are_as_recorded(file, resaved, tmp_path):
         assert_allclose(model.predict_proba(queries).max(1), outputs["probability"], rtol=1e-9)
         model = Pipeline(model.steps)
     for method in outputs.keys() - {"label", "probability"}:
-        found = getattr(model, method)
+        attribute, _, key = method.partition("/")
+        found = getattr(model, attribute)[key] if key else getattr(model, method)
         found = found(queries) if callable(found) else found
         if method == "predict":
             assert_array_equal(found, outputs[method])
