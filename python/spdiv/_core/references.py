@@ -90,12 +90,12 @@ class References:
             own.pairwise(rows, out, call)
         return out
 
-    def paired(self, queries: Packed) -> Floats:
-        """The value of each query with the reference at its own position."""
+    def paired(self, queries: Packed, step: int = 1) -> Floats:
+        """The value of query i with reference i * step."""
         with Call() as call:
             own, rows, n = self._sets(queries, "X", call)
             out = np.empty(n)
-            own.paired(rows or own, [(n, 1, 1)], out, call)
+            own.paired(rows or own, [(n, 1, step)], out, call)
         return out
 
     def group_sums(

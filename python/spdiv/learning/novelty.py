@@ -24,10 +24,10 @@ REACH = 1.8
 UNIT_FACTOR = 200
 # The pairs of rows whose median J is a scale, as shares of the way through the training set.
 _PAIRS = np.random.default_rng(0).random((2, 96))
-# The most queries that speak for a call.
+# So many queries show whether a call may have that share, and is worth counting in full.
 _SAMPLE = 256
-# Up to this size, the whole cover takes little longer than one pair.
-_FEW_CHANNELS = 16
+# Ordinary recordings have a few artefacts. A call with a greater share of far queries warns.
+FAR_SHARE = 0.1
 _GOLDEN = (5**0.5 - 1) / 2
 _checking = ContextVar("checking", default=True)
 
@@ -95,39 +95,48 @@ def unchecked() -> Iterator[None]:
 
 
 def check_call(queries: Array | Packed, cover: ByBand, reach: float) -> None:
-    """If most of the valid queries are far out: refuse them if their unit is why, or else warn."""
-    if not _checking.get():
-        return
-    # Among many channels all rows are about as far apart, so one pair mostly clears a single row.
+    """Warn of far queries in a flat stack. Refuse them, if they are most and their unit is why."""
+    warn_of(far_queries(queries, cover, reach))
+
+
+def far_queries(queries: Array | Packed, cover: ByBand, reach: float) -> Array:
+    """Marks the far rows, or none if a sample shows them to be few. A change of unit is refused."""
     bands = blocks.as_list(cover)
-    if (
-        isinstance(queries, Packed)
-        and len(queries) == len(bands)
-        and queries.shape[1] > _FEW_CHANNELS
-    ):
-        rows = Blocks.of(queries, len(bands)).parts
-        if sum(band.paired(row)[0] for band, row in zip(bands, rows, strict=True)) <= reach:
-            return
-    # A few queries clear an ordinary call.
-    for size in (8, _SAMPLE):
-        probes = _spread(queries, size, len(bands))
-        far = novelty(probes, cover, reach)
-        if not (far > 1).any():
-            return
-    if 2 * np.count_nonzero(far > 1) <= len(far):
-        return
-    matrices = probes.to_array() if isinstance(probes, Packed) else probes
-    factor = _change_of_unit(matrices, float(np.median(far)), cover, reach)
-    if factor is not None:
-        raise ValueError(
-            f"X seems to be in other units than in fit: its signals or pixels are about "
-            f"{factor:.2g} times those of the training set. Convert them to the training set's "
-            "units, such as volts for microvolts, or pixels from 0 to 1 for floats up to 255."
+    nothing = np.zeros(len(queries) // len(bands), bool)
+    if not _checking.get():
+        return nothing
+    probes = _spread(queries, _SAMPLE, len(bands))
+    probes = probes if isinstance(probes, Packed) else Packed(probes)
+    # Most ordinary queries are within reach of any one matrix of the cover.
+    parts = Blocks.of(probes, len(bands)).parts
+    bounds: Floats = np.sum([band.paired(x, 0) for band, x in zip(bands, parts, strict=True)], 0)
+    doubtful = np.flatnonzero(bounds > reach)
+    if len(doubtful) <= FAR_SHARE / 2 * len(bounds):
+        return nothing
+    values = bounds / reach
+    values[doubtful] = novelty(probes[blocks.flat_rows(doubtful, len(bands))], cover, reach)
+    if np.mean(values > 1) <= FAR_SHARE / 2:
+        return nothing
+    if np.mean(values > 1) > 0.5:
+        factor = _change_of_unit(probes.to_array(), float(np.median(values)), cover, reach)
+        if factor is not None:
+            raise ValueError(
+                f"X seems to be in other units than in fit: its signals or pixels are about "
+                f"{factor:.2g} times those of the training set. Convert them to the training set's "
+                "units, such as volts for microvolts, or pixels from 0 to 1 for floats up to 255."
+            )
+    return (values if len(values) == len(nothing) else novelty(queries, cover, reach)) > 1
+
+
+def warn_of(far: Array, cause: str = "") -> None:
+    """One warning that counts the queries marked as far, if they are over `FAR_SHARE` of all."""
+    count, n = np.count_nonzero(far), len(far)
+    if count > FAR_SHARE * n and _checking.get():
+        warn(
+            f"{'Most' if 2 * count > n else 'Part'} of X is far from the training set ({count} of "
+            f"{n} queries), so those answers may be wrong or too sure. {cause}The model's "
+            "novelty(X) says how far out each query is."
         )
-    warn(
-        "Most of X is far from the training set, so the answers may be wrong or too sure. The "
-        "model's novelty(X) says how far out each matrix is."
-    )
 
 
 def _spread(queries: Array | Packed, size: int, bands: int) -> Array | Packed:

@@ -37,9 +37,21 @@ def test_other_units_are_refused_and_other_far_calls_get_a_warning(make):
         assert [warning.filename for warning in warned] == [__file__]
     assert (model.novelty(X.reshape(9, 10, 4, 4)) <= 1).all()
     # A stray among ordinary queries is neither.
-    mixed = [X[1], X[1] * 1e12, X[2]]
-    assert (model.novelty(mixed) > 1).tolist() == [False, True, False]
-    assert model.predict(mixed)[::2].tolist() == [1, 2]
+    mixed = [X[1], X[1] * 1e12, *[X[2]] * 8]
+    assert (model.novelty(mixed) > 1).tolist() == [False, True] + [False] * 8
+    assert model.predict(mixed)[:3:2].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("kind", [spdiv.AutoClassifier, spdiv.AutoRegressor, spdiv.MDM])
+@pytest.mark.parametrize(("n", "count"), [(4, 1), (90, 36), (3000, 330)])
+@pytest.mark.parametrize("scattered", [False, True])
+def test_one_warning_counts_the_far_queries(kind, n, count, scattered):
+    model, queries = kind().fit(X, y), np.resize(X, (n, 4, 4))
+    rows = np.random.default_rng(0).permutation(n) if scattered else np.arange(n)
+    queries[rows[-count:]] *= 1e12
+    with pytest.warns(UserWarning, match=rf"Part of X .*\({count} of {n} queries") as warned:
+        model.predict(queries)
+    assert len(warned) == 1
 
 
 @pytest.mark.parametrize("features", ["texture", "person"])
