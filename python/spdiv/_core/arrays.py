@@ -35,9 +35,14 @@ def as_numbers(values: ArrayLike, name: str) -> Array:
         shapes = [np.shape(item) for item in values]  # type: ignore[union-attr]
         odd = [i for i, shape in enumerate(shapes) if shape != shapes[0]]
         fault = f"item {odd[0]} has {shapes[odd[0]]} and item 0 has {shapes[0]}" if odd else error
+        trials = name
+        if len(shapes[0]) == 1:
+            trials = f"[[row] for row in {name}]"
+        elif len({shape[1:] for shape in shapes}) == 1:
+            trials = f"[np.transpose(trial) for trial in {name}]"
         raise ValueError(
             f"the items of {name} must all have one shape, but {fault}. If they are trials of "
-            f"unequal length, pass spdiv.covariances({name})."
+            f"unequal length, pass spdiv.covariances({trials})."
         ) from None
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "c":
@@ -137,7 +142,7 @@ def as_matrices(X: ArrayLike, name: str) -> Array:
     if len(shape) < 2 or shape[-1] != shape[-2] or not shape[-1]:
         raise ValueError(
             f"{name} has shape {shape}, but a stack of matrices has shape (n, d, d). "
-            + _likely_mend(shape, name)
+            + _likely_mend(shape, name if isinstance(X, np.ndarray) else f"np.asarray({name})")
         )
     most = most_channels(array)
     if shape[-1] > most:
@@ -165,7 +170,7 @@ def _likely_mend(shape: tuple[int, ...], name: str) -> str:
     layouts = signal_layouts(len(shape), name)
     if shape[-2] < shape[-1]:
         layouts.popitem()
-        layouts["these are raw signals (n, channels, samples)"] = name
+        layouts[f"these are raw signals ({'n, ' * (len(shape) > 2)}channels, samples)"] = name
     mends += [f"If {layout}, pass spdiv.covariances({mend})." for layout, mend in layouts.items()]
     return " ".join(mends)
 
@@ -173,6 +178,8 @@ def _likely_mend(shape: tuple[int, ...], name: str) -> str:
 def signal_layouts(ndim: int, name: str) -> dict[str, str]:
     """Other layouts of signals with that many axes, and the code that mends each."""
     swap = {"these are raw signals whose samples come first": f"{name}.swapaxes(-1, -2)"}
+    if ndim == 2:
+        return {"each row is a trial of one channel": f"{name}[:, None]"} | swap
     if ndim != 4:
         return swap
     return {

@@ -8,12 +8,14 @@ _SHRINK = (
     "spdiv.Shrinkage() after the step that makes them"
 )
 _SHRINK_BANDS = 'shrink the matrices, as with spdiv.BandCovariances(..., estimator="oas")'
+# The core allows for rounding in proportion to the diagonal, so with zeros there it allows none.
+_DIAGONAL = " A zeroed diagonal has this effect too: in correlations, set the diagonal back to 1."
 _MESSAGES = {
     "not finite": "has a NaN or infinite entry at [{0}, {1}]. Drop it, or mend the data behind it.",
     "asymmetric": (
         "is not symmetric (Hermitian, if complex): entries [{0}, {1}] and [{1}, {0}] differ by "
         "more than rounding. Fill both triangles; if these are raw signals, pass them through "
-        "spdiv.covariances first."
+        "spdiv.covariances first." + _DIAGONAL
     ),
     "negative variance": (
         "is not positive definite: channel {0} has a negative variance, so it is no covariance "
@@ -21,7 +23,7 @@ _MESSAGES = {
     ),
     "indefinite": (
         "is not positive definite: it is indefinite, with a clearly negative eigenvalue, so it is "
-        "no covariance matrix. Check how it was computed."
+        "no covariance matrix. Check how it was computed." + _DIAGONAL
     ),
     "flat channel": (
         "is not positive definite: channel {0} is flat, so it is singular, with rank {rank} of "

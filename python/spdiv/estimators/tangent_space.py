@@ -85,7 +85,7 @@ class TangentSpace(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Floats:
         """Fit, and give X's vectors at `reference_`, whatever `tsupdate` is."""
-        return self.fit(X, y, sample_weight)._vectors(X, update=False)
+        return self._warn_if_alone(self.fit(X, y, sample_weight)._vectors(X, update=False))
 
     def transform(self, X: ArrayLike) -> Floats:
         """The vectors of X (..., d, d): rank_ (rank_ + 1) / 2 long, or rank_^2 if complex.
@@ -124,6 +124,12 @@ class TangentSpace(
         if self.rank_ == self.n_features_in_:
             return matrices
         return congruence(matrices, Range.of(self).spanning())
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Names for the entries of the vectors: the class's name and a number."""
+        # The step before names its second axis, which with bands is not that of the channels.
+        names: Array = super().get_feature_names_out(None if self.n_bands_ else input_features)
+        return names
 
     @property
     def _n_features_out(self) -> int:

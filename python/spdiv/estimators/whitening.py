@@ -16,6 +16,7 @@ from ..geometry.functions import invsqrtm
 from ..geometry.linalg import congruence, eigh
 from ..learning import state
 from ..learning.base import StackTransformerMixin, in_context
+from ..learning.blocks import Blocks
 from ..learning.centring import CentredEstimator
 from ..learning.namesake import NamesakeMixin
 from ..learning.null_space import Range
@@ -37,6 +38,10 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
     $W$ then whitens the other directions. Without `dim_red` the results become the identity on the
     null space, so that they keep their size and each row keeps its channel.
 
+    If `X` has the shape (n, bands, d, d), each band has its own $M$ and $W$, and `filters_`,
+    `inv_filters_` and `mean_` have a first axis for the bands. All bands keep one number of
+    eigenvectors, which meets `dim_red` in each of them.
+
     Parameters
     ----------
     metric : str, default="euclid"
@@ -57,6 +62,7 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
     channels_ : ndarray of shape (rank_,)
         The channels of `mean_`: all of them, unless the training matrices share a null space.
     rank_ : int
+    n_bands_ : int or None
 
     Examples
     --------
@@ -70,13 +76,14 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
     dim_red: Mapping[str, float] | None = None
 
     _stored: ClassVar = {
-        "mean_": state.numbers("rank rank"),
+        "mean_": state.numbers("bands? rank rank"),
         "n_components_": state.count("k"),
-        "whitener_": state.numbers("k rank"),
+        "whitener_": state.numbers("bands? k rank"),
         "range_factor_": state.optional(state.numbers("rank rank")),
         "range_basis_": state.optional(state.numbers("d rank")),
         "n_matrices_seen_": state.count(),
     }
+    _takes_bands = True
     whitener_: Array = field(init=False)
     """W', for matrices that are cut to `channels_`."""
     range_factor_: Array | None = field(init=False)
@@ -96,9 +103,11 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
         """`fit`, then `transform` the same matrices."""
         # A subclass may have changed either method.
         if type(self) is not Whitening:
-            return self.fit(X, y, sample_weight).transform(X)
+            return self._warn_if_alone(self.fit(X, y, sample_weight).transform(X))
         matrices = self._fit(X, sample_weight)
-        return self.transform(X) if matrices is None else self._whitened(matrices)
+        return (
+            self.transform(X) if matrices is None else self._warn_if_alone(self._whitened(matrices))
+        )
 
     def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Packed | None:
         """Returns the matrices in their range, unless some were left out."""
@@ -109,14 +118,14 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
             if self.dim_red is not None:
                 _, self.range_factor_ = range_factors(found, self.mean_)
                 variances, whitener = self._principal(self.mean_, self.range_factor_)
-                self.whitener_ = whitener[: _n_kept(self.dim_red, variances)]
+                self.whitener_ = whitener[..., : _n_kept(self.dim_red, np.atleast_2d(variances)), :]
             else:
                 if self.rank_ < self.n_features_in_:
                     self.range_basis_, self.range_factor_ = range_factors(found, self.mean_)
                 self.whitener_ = self._following(self.mean_)
-            self.n_components_ = len(self.whitener_)
-            self.n_matrices_seen_ = len(matrices)
-        return matrices if len(matrices) == len(stack) else None
+            self.n_components_ = self.whitener_.shape[-2]
+            self.n_matrices_seen_ = len(matrices) // (self.n_bands_ or 1)
+        return matrices if self.n_matrices_seen_ == len(stack) else None
 
     @in_context
     def partial_fit(
@@ -132,15 +141,19 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
         By default `alpha` is X's share of all the matrices so far. The first call is a `fit`. Later
         ones keep the number of filters and their signs, and without `dim_red` W stays ``M^-1/2``,
         so that a classifier which follows need not be fitted again.
+
+        A fixed `alpha` forgets all but about the last ``1 / alpha`` calls. Those must hold every
+        class in its usual share, or M follows the present class and whitens it away.
         """
         rate = None if alpha is None else check_share(alpha, "alpha")
         if not hasattr(self, "mean_"):
             return self.fit(X, y, sample_weight)
         stack = self._training_stack(X, more=True)
         batch, target = self._batch(stack, self.metric, sample_weight)
-        seen = self.n_matrices_seen_ + len(batch)
+        count = len(batch) // (self.n_bands_ or 1)
+        seen = self.n_matrices_seen_ + count
         if rate != 0:
-            centre = self._moved(self.mean_, target, rate or len(batch) / seen, self.metric)
+            centre = self._moved(self.mean_, target, rate or count / seen, self.metric)
             self.whitener_, self.mean_ = self._following(centre), centre
         self.n_matrices_seen_ = seen
         return self
@@ -151,27 +164,24 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
             return invsqrtm(centre)
         if self.range_basis_ is not None:
             return range_whitener(centre, self.range_basis_, self.range_factor_)
-        whitener = self._principal(centre, self.range_factor_)[1][: self.n_components_]
-        overlaps = np.einsum("ki,ki->k", self.whitener_ @ centre, whitener.conj())
-        aligned: Array = whitener * np.sign(np.where(overlaps == 0, 1, overlaps))[:, None]
+        whitener = self._principal(centre, self.range_factor_)[1][..., : self.n_components_, :]
+        overlaps = np.einsum("...i,...i->...", self.whitener_ @ centre, whitener.conj())
+        aligned: Array = whitener * np.sign(np.where(overlaps == 0, 1, overlaps))[..., None]
         return aligned
 
     def _principal(self, centre: Array, factor: Array) -> tuple[Floats, Array]:
         """The whole mean's positive eigenvalues, largest first, and their rows of a whitener."""
         values, vectors = eigh(factor @ centre @ factor.conj().T)
-        return values[::-1], (vectors / np.sqrt(values)).conj().T[::-1] @ factor
+        rows = _adjoint(vectors / np.sqrt(values)[..., None, :])
+        return values[..., ::-1], rows[..., ::-1, :] @ factor
 
     @property
     def filters_(self) -> Array:
         self._check_fitted()
         if self.range_factor_ is not None and self.rank_ < self.n_features_in_:
             # Of all the filters that act alike on the range, eigenvectors lie within it.
-            return (
-                np.linalg.pinv(Range.of(self).spanning(), rtol=0).conj().T @ self.whitener_.conj().T
-            )
-        filters = np.zeros((self.n_features_in_, self.n_components_), self.whitener_.dtype)
-        filters[self.channels_] = self.whitener_.conj().T
-        return filters
+            return _adjoint(self.whitener_ @ np.linalg.pinv(Range.of(self).spanning(), rtol=0))
+        return _adjoint(self.whitener_ @ np.eye(self.n_features_in_)[self.channels_])
 
     @property
     def inv_filters_(self) -> Array:
@@ -181,11 +191,19 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
         return patterns if whole else patterns @ Range.of(self).spanning().conj().T
 
     def transform(self, X: ArrayLike) -> Array:
-        """The whitened matrices, of shape (..., n_components_, n_components_)."""
+        """The whitened matrices, of shape (..., n_components_, n_components_).
+
+        With bands, X is (..., bands, d, d), and the result has that axis too.
+        """
         return self._one_pass(X, self._whitened)
 
     def _whitened(self, queries: Array | Packed) -> Array:
-        matrices = congruence(queries, self.whitener_, definite=True)
+        if self.n_bands_ is None:
+            matrices = congruence(queries, self.whitener_, definite=True)
+        else:
+            packed = queries if isinstance(queries, Packed) else Packed(queries)
+            bands = zip(Blocks.of(packed, self.n_bands_).parts, self.whitener_, strict=True)
+            matrices = np.stack([congruence(*band, definite=True) for band in bands], axis=1)
         if self.range_basis_ is not None:
             matrices += null_projector(self.range_basis_)
         return matrices
@@ -193,30 +211,37 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
     @in_context
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Whitened matrices back in every channel, less what `dim_red` removed."""
-        patterns, matrices = self.inv_filters_, as_matrices(X, "X")
-        if matrices.shape[-1] != len(patterns):
+        patterns, matrices = _adjoint(self.inv_filters_), as_matrices(X, "X")
+        k, bands = self.n_components_, patterns.shape[:-2]
+        if matrices.shape[-patterns.ndim :] != (*bands, k, k):
             raise ValueError(
                 f"X has shape {matrices.shape}, but this Whitening gives matrices of "
-                f"{len(patterns)} x {len(patterns)}"
+                f"{k} x {k}" + (f", in {self.n_bands_} bands" if bands else "")
             )
         with singular_allowed():
-            return congruence(matrices, patterns.conj().T)
+            if not bands:
+                return congruence(matrices, patterns)
+            return np.stack(list(map(congruence, np.moveaxis(matrices, -3, 0), patterns)), axis=-3)
 
     def _n_channels_out(self) -> int:
         self._check_fitted()
-        return self.n_components_
+        return self.n_bands_ or self.n_components_
+
+
+def _adjoint(matrices: Array) -> Array:
+    return matrices.conj().swapaxes(-1, -2)
 
 
 def _n_kept(dim_red: object, variances: Floats) -> int:
-    """How many of the descending variances `dim_red` asks for; perhaps more than there are."""
+    """How many of each band's descending variances `dim_red` asks for; perhaps more than exist."""
     match list(dim_red.items()) if isinstance(dim_red, Mapping) else None:
         case [("n_components", count)]:
             return positive_integer(count, "dim_red's n_components")
         case [("expl_var", Real() as share)] if 0 < float(share) <= 1:
-            explained = np.cumsum(variances / variances.sum())
-            return len(variances) if share == 1 else 1 + int((explained <= float(share)).sum())
+            explained = np.cumsum(variances / variances.sum(axis=1, keepdims=True), axis=1).min(0)
+            return len(explained) if share == 1 else 1 + int((explained <= float(share)).sum())
         case [("max_cond", Real() as ratio)] if float(ratio) > 1:
-            return int((variances[0] / variances < float(ratio)).sum())
+            return int((variances[:, :1] / variances < float(ratio)).all(axis=0).sum())
     raise ValueError(
         'dim_red must be None, {"n_components": a count}, {"expl_var": a share in (0, 1]} or '
         f'{{"max_cond": a ratio above 1}}, not {dim_red!r}'

@@ -136,20 +136,21 @@ class MatrixEstimator(Estimator):
     def _training_stack(self, X: ArrayLike, *, more: bool = False) -> Array:
         """X as a stack of at least one row. If they are `more`, the fit's channels hold."""
         stack = as_matrices(X, "X")
-        if stack.ndim == 4 and not self._takes_bands:
+        if stack.ndim == 4 and not (self.n_bands_ if more else self._takes_bands):
             d = stack.shape[-1]
             raise ValueError(
                 f"X has shape {stack.shape}, but {type(self).__name__} is fitted on a stack of "
                 "shape (n, d, d). If the second axis holds bands, take one with X[:, band], or use "
-                "AutoClassifier, TangentClassifier, SteinRidgeClassifier, AutoRegressor or "
-                "TangentSpace, which take them all. If each matrix is a row of its own, pass "
-                f"X.reshape(-1, {d}, {d}). If these are feature maps (n, channels, height, width), "
-                "pass spdiv.covariances(X.reshape(*X.shape[:2], -1))."
+                "AutoClassifier, TangentClassifier, SteinRidgeClassifier, AutoRegressor, "
+                "TangentSpace or a new Whitening, which take them all. If each matrix is a row of "
+                f"its own, pass X.reshape(-1, {d}, {d}). If these are feature maps (n, channels, "
+                "height, width), pass spdiv.covariances(X.reshape(*X.shape[:2], -1))."
             )
         stack = contiguous(stack) if stack.ndim in (3, 4) else as_stack(stack)
         if stack.size == 0:
             raise ValueError("X is empty: fit needs at least one matrix")
-        self.n_bands_ = stack.shape[1] if stack.ndim == 4 else None
+        if not more:
+            self.n_bands_ = stack.shape[1] if stack.ndim == 4 else None
         self.channel_names_ = check_same_channels(X, known=self.channel_names_ if more else None)
         return stack
 

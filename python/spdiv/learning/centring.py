@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import native
-from .._core.arrays import Array, as_weights
+from .._core.arrays import Array, Floats, as_weights
+from .._core.errors import NotPositiveDefiniteError, NullSpaceError
 from .._core.packed import Packed
-from .._core.positions import part_of
+from .._core.positions import part_of, with_axes
+from .._core.runtime import warn
 from ..geometry.functions import geodesic
 from ..geometry.means import mean, mean_of
 from .base import RANGE_STATE, MatrixEstimator
-from .blocks import Blocks, stored
+from .blocks import Blocks, flat_rows, stored
 from .training import positive_weights
 
 
@@ -28,26 +30,44 @@ class CentredEstimator(MatrixEstimator):
         weights = as_weights(sample_weight, len(stack))
         rows = np.flatnonzero(weights)
         matrices = self._fit_channels(stack, rows)
-        means = [
-            mean_of(x, metric, weights[rows]) for x in Blocks.of(matrices, self.n_bands_).parts
-        ]
-        return matrices, stored(np.array(means), self.n_bands_)
+        return matrices, self._mean(matrices, metric, weights[rows])
+
+    def _mean(self, matrices: Packed, metric: str, weights: Floats | None) -> Array:
+        means = [mean_of(x, metric, weights) for x in Blocks.of(matrices, self.n_bands_).parts]
+        return stored(np.array(means), self.n_bands_)
 
     def _batch(
         self, stack: Array, metric: str, sample_weight: ArrayLike | None
     ) -> tuple[Packed, Array]:
         """Later matrices in the fitted range, and their mean. Those of weight zero are not read."""
         self._check_size(stack)
+        bands, flat = self.n_bands_ or 1, stack.reshape(-1, *stack.shape[-2:])
         rows = weights = None
         if sample_weight is not None:
-            rows, weights = positive_weights(sample_weight, len(stack))
-            stack = stack if len(rows) == len(stack) else stack[rows]
-        with part_of(rows):
-            batch = self._in_range(stack, Packed)
-        return batch, batch.to_array()[0] if len(batch) == 1 else mean_of(batch, metric, weights)
+            rows, weights = positive_weights(sample_weight, len(flat) // bands)
+            rows = flat_rows(rows, bands)
+            flat = flat if len(rows) == len(flat) else flat[rows]
+        try:
+            with part_of(rows):
+                batch = self._in_range(flat, Packed)
+        except (NotPositiveDefiniteError, NullSpaceError) as error:
+            raise with_axes(error, stack.shape, banded=True) from None
+        if len(batch) == bands:
+            return batch, stored(batch.to_array(), self.n_bands_)
+        return batch, self._mean(batch, metric, weights)
 
     def _moved(self, centre: Array, towards: Array, rate: float, metric: str) -> Array:
         """The mean of the two, with weights 1 - rate and rate."""
         if metric in native.GEOMETRIES:
             return geodesic(centre, towards, rate, metric)
-        return mean(np.stack([centre, towards]), metric, [1 - rate, rate])
+        pairs = np.stack([centre, towards], axis=-3).reshape(-1, 2, *centre.shape[-2:])
+        return np.reshape([mean(pair, metric, [1 - rate, rate]) for pair in pairs], centre.shape)
+
+    def _warn_if_alone(self, results: Array) -> Array:
+        """The results of `fit_transform`, which say nothing if there is only one."""
+        if len(results) == 1:
+            warn(
+                f"X has only one matrix, which is its own mean, so {type(self).__name__} gives the "
+                "same result whatever it holds. Fit on many matrices, and then transform this one."
+            )
+        return results

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array, Indices, as_matrices, encode_labels
+from .._core.arrays import Array, Indices, as_matrices, encode_labels, variances
 from .._core.errors import NotPositiveDefiniteError
 from .._core.parallel import slices
 from .._core.positions import part_of, with_axes
@@ -20,7 +20,8 @@ from .null_space import Range, common_range, cut
 def range_factors(found: Range, centre: Array) -> tuple[Array, Array]:
     """Q with orthonormal columns and R, for which a whole matrix is Q R C R' Q' if C is its cut."""
     # In this order R adds only weaker channels to each, so no weak one is lost in rounding.
-    order = np.argsort(-centre.diagonal().real, kind="stable")
+    levels = variances(centre).reshape(-1, centre.shape[-1]).max(axis=0)  # Of any bands.
+    order = np.argsort(-levels, kind="stable")
     basis, factor = np.linalg.qr(found.spanning()[:, order])
     return basis, factor[:, np.argsort(order)]
 
@@ -64,8 +65,9 @@ def recenter(
     ----------
     X : array-like of shape (..., d, d)
     groups : array-like of shape (...), optional
-        Each matrix's subject or session. By default all are one group. A group of one is refused.
-        For bands (n, bands, d, d), give the shape (n,): each band of a group then has its own mean.
+        Each matrix's subject or session. A group of one is refused. For bands (n, bands, d, d),
+        give the shape (n,): each band of a group then has its own mean. Only a stack (n, d, d) may
+        go without, and is then one group.
     metric : str
         The kind of `mean`. With "riemann", "stein" or "euclid", each group's mean of that kind
         becomes the identity.
@@ -87,11 +89,17 @@ def recenter(
     """
     x = as_matrices(X, "X")
     stack, dtype = x.reshape(-1, *x.shape[-2:]), np.promote_types(x.dtype, np.float64)
+    if groups is None and x.ndim > 3 and x.size and x.shape[-3] > 1:
+        raise ValueError(
+            f"X has shape {x.shape}, so groups must say which matrices share a mean. If X holds "
+            "bands, which each need their own, pass groups=np.zeros(np.shape(X)[:-3]). If all "
+            "share one, pass groups=np.zeros(np.shape(X)[:-2])."
+        )
     if groups is None or np.shape(groups) == x.shape[:-2]:
         parts = _members(groups, len(stack))
-    elif x.ndim == 4 and np.shape(groups) == x.shape[:1]:
-        bands = range(x.shape[1])
-        parts = [rows * len(bands) + band for rows in _members(groups, len(x)) for band in bands]
+    elif x.ndim > 3 and np.shape(groups) == x.shape[:-3]:
+        bands, members = range(x.shape[-3]), _members(groups, np.size(groups))
+        parts = [rows * len(bands) + band for rows in members for band in bands]
     else:
         raise ValueError(
             f"groups has shape {np.shape(groups)}, but X needs one of shape {x.shape[:-2]}"

@@ -28,8 +28,9 @@ RECORDING_STATE = {
     "channel_names_": state.optional(state.labels("d")),
     "rate_": state.optional(state.number(positive=True)),
     "tmin_": state.optional(state.number()),
+    "passbands_": state.optional(state.floats("passbands 2")),
 }
-"""What `check_recording` reads."""
+"""What `recording_state` gives, and `check_recording` reads."""
 
 
 class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
@@ -48,6 +49,8 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
     """If so, it compares trials with its prototypes `P_`, so they must cover the same times."""
     _gives_trials: ClassVar[bool] = False
     """If so, later steps see no times, and it warns for them."""
+    _pooling: ClassVar[dict[str, bool] | None] = None
+    """The options of `Trials.pooled`, if a Raw is to be parted at its seams."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -64,21 +67,19 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
         """Transform one stack (n, channels, samples)."""
         raise NotImplementedError
 
-    def _trials(self, X: ArrayLike) -> Trials:
+    def _trials(self, X: ArrayLike, **shown: Any) -> Trials:
         self._check_parameters()
-        return as_trials(X, "X")
+        return as_trials(X, "X", **shown)
 
     def _fit_trials(self, X: ArrayLike, y: Any) -> Trials:
         """Fit, and return X's trials, so that Epochs on disk are read only once."""
         with self._fitting():
-            trials = self._trials(X)
+            trials = self._trials(X, y=y)
             check_training_trials(trials, stack=self._supervised)
-            self.n_features_in_, self.channel_names_ = trials.channels, trials.recording.names
-            self.rate_ = (
-                trials.recording.rate if self._counts_samples or self._gives_trials else None
-            )
-            starts = trials.recording.starts if self._time_locked or self._gives_trials else None
-            self.tmin_ = None if starts is None else float(starts[0])
+            self.n_features_in_ = trials.channels
+            rated = self._counts_samples or self._gives_trials
+            timed = self._time_locked or self._gives_trials
+            self.__dict__.update(recording_state(trials.recording, rated=rated, timed=timed))
             if self._time_locked:
                 check_recording(self, trials.recording)
             self._fit(trials, y)
@@ -97,7 +98,7 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
         """Transform the trials X (..., channels, samples), keeping the leading axes."""
         if self._supervised:
             self._check_fitted()
-        trials = self._trials(X)
+        trials = self._trials(X, channels=getattr(self, "n_features_in_", None))
         check_recording(self, trials.recording, strict=not self._gives_trials)
         if self._supervised:
             trials = with_fitted_channels(self, trials)
@@ -111,8 +112,12 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
         return self._transformed(trials)
 
     def _transformed(self, trials: Trials) -> Array:
+        def run(some: Trials) -> Any:
+            return some.map(lambda stack: self._transform(stack, trials.recording))
+
         with self._running():
-            result: Array = trials.map(lambda stack: self._transform(stack, trials.recording))
+            options = self._pooling
+            result: Array = run(trials) if options is None else trials.pooled(run, **options)
         return result
 
     def _fit_range(self, trials: Trials | None) -> None:
@@ -178,8 +183,21 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
             self._check_fitted()
 
 
+def recording_state(recording: Recording, *, rated: bool, timed: bool) -> dict[str, Any]:
+    """The attributes of `RECORDING_STATE`, for a model that may rely on the rate or the times."""
+    return {
+        "channel_names_": recording.names,
+        "rate_": recording.rate if rated else None,
+        "tmin_": float(recording.starts[0]) if timed and recording.starts is not None else None,
+        "passbands_": recording.passbands,
+    }
+
+
 def check_recording(model: Estimator, recording: Recording, *, strict: bool = True) -> None:
-    """Refuse trials that MNE says are unlike those of the fit. If not strict, times only warn."""
+    """Refuse trials that MNE says are unlike those of the fit. If not strict, times only warn.
+
+    Another passband always only warns, since it may differ where the signals have no power.
+    """
     if recording is NOTHING_KNOWN:
         return
     names, fitted = recording.names, getattr(model, "channel_names_", None)
@@ -199,6 +217,18 @@ def check_recording(model: Estimator, recording: Recording, *, strict: bool = Tr
         if strict:
             raise ValueError(message)
         warn(f"{message} That matters if a later step has prototypes or delays.")
+    known = getattr(model, "passbands_", None)
+    if known is not None and recording.passbands is not None:
+        # A step that filters does not see what lies outside its own bands.
+        edges = np.asarray(getattr(model, "bands", (0, np.inf)), float)
+        own, seen = (b.clip(edges.min(), edges.max()) for b in (recording.passbands, known))
+        same = np.isclose(own[:, None], seen, rtol=0.01).all(axis=2).any(axis=1)
+        for low, high in recording.passbands[~same][:1]:
+            warn(
+                f"X was filtered to the band {low:g}-{high:g} Hz, but {type(model).__name__} was "
+                f"fitted on {known[0, 0]:g}-{known[0, 1]:g} Hz (MNE's highpass and lowpass), so "
+                "the results may be wrong. Filter X as in fit."
+            )
 
 
 def with_fitted_channels(model: Estimator, trials: Trials) -> Trials:

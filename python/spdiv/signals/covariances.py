@@ -63,5 +63,7 @@ def covariances(
     check_estimator_name(estimator)
     trials = as_trials(signals, "signals")
     known = trials.recording.units_or(units, trials.channels)
-    matrices: Array = trials.map(lambda s: estimate(s, estimator, known))
+    matrices: Array = trials.pooled(
+        lambda runs: runs.map(lambda s: estimate(s, estimator, known)), runs=True
+    )
     return matrices

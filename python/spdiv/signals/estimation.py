@@ -26,6 +26,8 @@ class CovarianceTransformer(TrialTransformer):
 
     _stored: ClassVar = {"units_": state.optional(state.indices("rows", below="rows"))}
     units: ArrayLike | None = field(default=None, kw_only=True)
+    # A covariance ignores the order of its samples, so a gap does it no harm. New offsets do.
+    _pooling: ClassVar[dict[str, bool] | None] = {"runs": True}
 
     def _check_parameters(self) -> None:
         check_estimator_name(self.estimator)
@@ -179,6 +181,7 @@ class TimeDelayCovariances(CovarianceTransformer):
     estimator: str = "scm"
 
     _counts_samples = True
+    _pooling: ClassVar = {}
 
     def _shifts(self) -> Sequence[int]:
         """The delay of each copy, the trial itself first."""

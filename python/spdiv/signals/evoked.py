@@ -91,6 +91,7 @@ class ERPCovariances(CovarianceTransformer):
     svd: int | None = None
 
     _supervised = _counts_samples = _time_locked = True
+    _pooling = None
     _stored: ClassVar = _PROTOTYPES
 
     def _check_parameters(self) -> None:
@@ -179,6 +180,7 @@ class XdawnCovariances(CovarianceTransformer):
     xdawn_estimator: str = "scm"
 
     _supervised = _counts_samples = _time_locked = True
+    _pooling = None
     _stored: ClassVar = {**_PROTOTYPES, "Xd_": state.estimator(Xdawn)}
 
     def _check_parameters(self) -> None:

@@ -1,7 +1,7 @@
 """Band-passed copies of trials, and their covariances."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ class FilterBank(TrialTransformer):
 
     Each filter is a Butterworth of order 4, run forwards and then backwards so that it delays
     nothing. Each trial is first extended at both ends by its mirror image. A list of trials of
-    unequal length gives a list.
+    unequal length gives a list. The good stretches of MNE's ``Raw`` are filtered apart, and joined.
 
     Parameters
     ----------
@@ -53,6 +53,7 @@ class FilterBank(TrialTransformer):
     padlen: int | None = None
 
     _gives_trials = True
+    _pooling: ClassVar = {"join": True}
 
     def _check_parameters(self) -> None:
         design(self.bands, self.rate)
@@ -61,8 +62,8 @@ class FilterBank(TrialTransformer):
         if self.padlen is not None:
             positive_integer(self.padlen, "padlen, unless None,")
 
-    def _trials(self, X: ArrayLike) -> Trials:
-        return check_filterable(super()._trials(X), self.rate)
+    def _trials(self, X: ArrayLike, **shown: Any) -> Trials:
+        return check_filterable(super()._trials(X, **shown), self.rate)
 
     def _fit(self, trials: Trials, y: Any) -> None:
         self._fit_range(trials)
@@ -72,6 +73,8 @@ class FilterBank(TrialTransformer):
 
     def _transform(self, trials: Array, recording: Recording) -> Array:
         filters = design(self.bands, self.rate)
+        if trials.shape[2] == 1:  # A lone sample between two seams has no frequency but 0.
+            return np.zeros((len(trials), len(filters) * trials.shape[1], 1))
         return band_pass(self._exact(trials), filters, self.padlen, odd=self.padtype == "odd")
 
 
@@ -100,12 +103,14 @@ class BandCovariances(CovarianceTransformer):
     rate: float
     estimator: str = "scm"
 
+    _pooling: ClassVar = {}
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         design(self.bands, self.rate)
 
-    def _trials(self, X: ArrayLike) -> Trials:
-        return check_filterable(super()._trials(X), self.rate)
+    def _trials(self, X: ArrayLike, **shown: Any) -> Trials:
+        return check_filterable(super()._trials(X, **shown), self.rate)
 
     def _fit(self, trials: Trials, y: Any) -> None:
         self._fit_units(trials)

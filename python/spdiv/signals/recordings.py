@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, Floats, Indices
+from .._core.runtime import warn
 from .rounding import without_rounding
 from .units import as_units
 
@@ -25,6 +26,8 @@ class Recording(NamedTuple):
     rate: float | None = None
     starts: Floats | None = None
     """The times, in seconds after their events, at which trials start."""
+    passbands: Floats | None = None
+    """Each distinct (highpass, lowpass), in hertz, to which trials were filtered."""
 
     def units_or(self, given: ArrayLike | None, d: int) -> Indices | None:
         """The units of d channels: those that the user gave, or else these."""
@@ -38,12 +41,23 @@ class Recording(NamedTuple):
 NOTHING_KNOWN = Recording()
 
 
-def read(signals: Any) -> tuple[Any, Recording]:
-    """The samples of MNE's objects, or of a list of them; anything else as it is."""
+class Seams(NamedTuple):
+    """The samples of a Raw that do not follow on from the one before, once bad ones are cut out."""
+
+    stretches: Indices
+    runs: Indices
+    """Those of them at which another recording was appended, with offsets of its own."""
+
+
+def read(signals: Any) -> tuple[Any, Recording, dict[int, Seams]]:
+    """The samples of MNE's objects, or of a list of them; anything else as it is.
+
+    The seams are those of each trial that has any, by its position.
+    """
     # scikit-learn splits Epochs into a list of Epochs, of one trial each.
     parts = signals if isinstance(signals, list | tuple) else [signals]
     if type(signals) is np.ndarray or not (parts and all(hasattr(p, "ch_names") for p in parts)):
-        return signals, NOTHING_KNOWN
+        return signals, NOTHING_KNOWN, {}
     first = parts[0]
     if not hasattr(first, "times") or hasattr(first, "freqs"):
         raise TypeError(
@@ -60,15 +74,41 @@ def read(signals: Any) -> tuple[Any, Recording]:
         np.unique(codes, return_inverse=True)[1] if (codes >= 0).all() else None,
         float(first.info["sfreq"]),
         None if _is_raw(first) else np.unique([part.times[0] for part in parts]),
+        np.unique([_passband(part.info) for part in parts], axis=0),
     )
-    arrays = [_samples(part, picks) for part in parts]
-    if first is signals:
-        return arrays[0], recording
-    return [trial for a in arrays for trial in (a if a.ndim == 3 else [a])], recording
+    trials: list[Array] = []
+    seams = {}
+    for part in parts:
+        samples = _samples(part, picks)
+        if _is_raw(part) and (own := _seams(part)).stretches.size:
+            seams[len(trials)] = own
+        if part is signals:
+            return samples, recording, seams
+        trials.extend(samples if samples.ndim == 3 else [samples])
+    return trials, recording, seams
 
 
 def _is_raw(part: Any) -> bool:
     return hasattr(part, "first_samp")
+
+
+def _passband(info: Any) -> tuple[float, float]:
+    return float(info["highpass"] or 0), float(info["lowpass"] or info["sfreq"] / 2)
+
+
+def _seams(raw: Any) -> Seams:
+    marks = raw.annotations
+    times = np.add([marks.onset - raw.first_time], [0 * marks.duration, marks.duration])
+    ends = np.round(times * raw.info["sfreq"]).astype(np.intp).clip(0, raw.n_times).T
+    bad, edge = (
+        np.array([text.upper().startswith(kind) for text in marks.description], bool)
+        for kind in ("BAD", "EDGE")
+    )
+    good = np.ones(raw.n_times, bool)
+    for start, stop in ends[bad]:
+        good[start:stop] = False
+    kept = np.append(0, good.cumsum())
+    return Seams(*(np.setdiff1d(kept[ends[own]], kept[[0, -1]]) for own in (bad | edge, edge)))
 
 
 def _samples(part: Any, picks: list[int]) -> Array:
@@ -121,11 +161,19 @@ def _picks(recording: Any) -> list[int]:
         kinds = set(recording.get_channel_types(only_data_chs=True))
     except ValueError:
         kinds = set()
-    # MNE calls channels "misc" unless it is told their type.
-    kinds = kinds or set(types) - {"stim"}
-    picks = [
-        i for i, name in enumerate(recording.ch_names) if types[i] in kinds and name not in bad
+    # To MNE only the brain's signals are data, and a channel is "misc" unless it is told the type.
+    others = set(types) - {"stim"}
+    kinds = kinds or others & {"emg"} or others - {"eog", "ecg"} or others
+    good = [
+        i for i, name in enumerate(recording.ch_names) if name not in bad and types[i] in others
     ]
+    picks = [i for i in good if types[i] in kinds]
     if not picks:
-        raise ValueError("the recording has no channel but bad ones and stimulus channels")
+        raise ValueError("the recording has no data channel but bad ones and stimulus channels")
+    if 2 * len(picks) < len(good):
+        warn(
+            f"Only {len(picks)} of the recording's {len(good)} good channels are read: those of "
+            f"the types {sorted(others - kinds)} are left out. Choose the channels with its "
+            "pick(types), or to mix these types, pass its get_data(picks)."
+        )
     return picks

@@ -1,17 +1,18 @@
 """Trials: the one form that signals take inside, whatever users passed."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from .._core import native
-from .._core.arrays import Array, Indices, as_numbers, most_channels, signal_layouts
+from .._core.arrays import Array, Floats, Indices, as_numbers, most_channels, signal_layouts
 from .._core.errors import NullSpaceError, SignalError
 from .._core.runtime import warn
-from .recordings import Recording, read
+from .recordings import Recording, Seams, read
 
 
 @dataclass(slots=True)
@@ -25,6 +26,8 @@ class Trials:
     leading: tuple[int, ...]
     """The axes before the channels, as passed."""
     recording: Recording
+    seams: dict[int, Seams] = field(default_factory=dict)
+    """Those of the trials that have any, by position. Only `apart` and `pooled` heed them."""
 
     @classmethod
     def of(cls, array: Array, recording: Recording) -> Self:
@@ -59,7 +62,11 @@ class Trials:
         if len(rows) == len(self):
             return self
         taken = self._only(rows)
-        return replace(taken, positions=[np.searchsorted(rows, own) for own in taken.positions])
+        return replace(
+            taken,
+            positions=[np.searchsorted(rows, own) for own in taken.positions],
+            seams={i: self.seams[row] for i, row in enumerate(rows) if row in self.seams},
+        )
 
     def _only(self, rows: Array) -> Self:
         wanted = np.isin(np.arange(len(self)), rows)
@@ -97,7 +104,48 @@ class Trials:
             return result.reshape(self.leading + result.shape[1:])
         rows = [row for result in self.each(function) for row in result]
         rows = [rows[i] for i in np.argsort(np.concatenate(self.positions))]
-        return np.array(rows) if len({row.shape for row in rows}) == 1 else rows
+        return _gathered(rows)
+
+    def apart(self, *, runs: bool = False, whole: bool = False) -> tuple["Trials", Indices, Floats]:
+        """The stretches between seams as trials; whose each is; and its share of that trial.
+
+        With `runs`, only appended recordings are parted. Unless the trials must stay `whole`,
+        slivers that are too short to have a covariance are left out.
+        """
+        if not self.seams:
+            return self, np.arange(len(self)), np.ones(len(self))
+        found: list[tuple[int, Array]] = []
+        for stack, positions in zip(self.stacks, self.positions, strict=True):
+            for trial, i in zip(stack, positions.tolist(), strict=True):
+                parts = np.split(trial, self.seams[i][runs] if i in self.seams else [], axis=1)
+                sliver = min(len(trial), max(part.shape[1] for part in parts) // 2)
+                found += [(i, part) for part in parts if whole or part.shape[1] > sliver]
+        owners, stretches = zip(*sorted(found, key=lambda pair: pair[0]), strict=True)
+        lengths = [stretch.shape[1] for stretch in stretches]
+        shares = lengths / np.bincount(owners, lengths).take(owners)
+        return _grouped(stretches, self.recording), np.array(owners), shares
+
+    def pooled(
+        self, function: Callable[["Trials"], Any], *, runs: bool = False, join: bool = False
+    ) -> Any:
+        """`function`'s row for each trial: its stretches' rows averaged by length, or joined."""
+        if not self.seams:
+            return function(self)
+        stretches, owners, shares = self.apart(runs=runs, whole=join)
+        with located(owners):
+            rows = function(stretches)
+        starts = np.searchsorted(owners, np.arange(len(self) + 1))
+        results = _gathered(
+            [
+                np.hstack(rows[a:b]) if join else np.average(rows[a:b], 0, shares[a:b])
+                for a, b in pairwise(starts)
+            ]
+        )
+        return results if self.leading else results[0]
+
+
+def _gathered(rows: list[Array]) -> Any:
+    return np.array(rows) if len({row.shape for row in rows}) == 1 else rows
 
 
 class located:
@@ -116,20 +164,39 @@ class located:
             raise replace(error, signal=int(self.positions[error.signal])) from None
 
 
-def as_trials(signals: Any, name: str) -> Trials:
-    """An array (..., channels, samples), a list of trials of any lengths, or MNE's objects."""
-    samples, recording = read(signals)
+def as_trials(signals: Any, name: str, *, y: Any = None, channels: int | None = None) -> Trials:
+    """An array (..., channels, samples), a list of trials of any lengths, or MNE's objects.
+
+    Rows are trials of one channel if y has a label for each, or a fit had so many `channels`.
+    """
+    samples, recording, seams = read(signals)
     if isinstance(samples, np.ndarray) and samples.dtype == object and samples.ndim == 1:
         samples = list(samples)
-    if isinstance(samples, list | tuple) and samples and _is_trial(samples[0]):
+
+    def are_series(n: int) -> bool:
+        return recording.names is None and n > 1 and (channels == 1 or np.shape(y)[:1] == (n,))
+
+    listed = isinstance(samples, list | tuple) and samples
+    axes = as_numbers(samples[0], "trial 0").ndim if listed else None
+    if axes == 1 and are_series(len(samples)):
+        trials = _from_list([[series] for series in samples], name, recording)
+    elif axes == 1 and len({np.size(series) for series in samples}) > 1:
+        raise ValueError(
+            f"the rows of {name} differ in length, so they are not the channels of one trial. If "
+            f"each is a trial of one channel, pass [[row] for row in {name}]."
+        )
+    elif axes == 2:
         trials = _from_list(samples, name, recording)
     else:
         array = as_numbers(samples, name)
+        if array.ndim == 2 and are_series(len(array)):
+            array = array[:, None]
         if array.shape == (0,):
             array = np.empty((0, 1, 2))
         if array.ndim < 2:
             raise ValueError(f"{name} has shape {array.shape}, not (n, channels, samples)")
         trials = Trials.of(array, recording)
+    trials.seams = seams
     d, length = trials.shape[-2:]
     if not 1 <= d <= most_channels(trials.stacks[0]):
         raise ValueError(
@@ -148,14 +215,20 @@ def check_training_trials(trials: Trials, *, stack: bool) -> None:
     if 0 in trials.shape:
         fault = f"has shape {trials.shape}" if len(trials) else "holds no trials"
         raise ValueError(f"X {fault}, but fit needs at least one trial")
-    if stack and len(trials.leading) != 1:
+    if not trials.leading and trials.recording.names is None:
+        series = "If each row is a trial of one channel, pass np.asarray(X)[:, None]."
+        if stack:
+            raise ValueError(f"X has shape {trials.shape}, not (n, channels, samples). {series}")
+        warn(f"{_read_as(trials, 'X')}, which is a single trial. {series}")
+    elif stack and len(trials.leading) != 1:
         mend = f". {other_layouts(trials, 'X')}" if len(trials.leading) == 2 else ""
         raise ValueError(f"X has shape {trials.shape}, not (n, channels, samples){mend}")
 
 
 def other_layouts(trials: Trials, name: str) -> str:
     """Advice for an array whose axes may not be (n, channels, samples)."""
-    layouts = signal_layouts(len(trials.shape), name).items()
+    # It may have been a list or a table, which lacks an array's methods.
+    layouts = signal_layouts(len(trials.shape), f"np.asarray({name})").items()
     return " ".join(f"If {layout}, pass {mend}." for layout, mend in layouts)
 
 
@@ -164,13 +237,8 @@ def _read_as(trials: Trials, name: str) -> str:
     return f"{name} has shape {trials.shape}, read as {d} channels of {length} samples"
 
 
-def _is_trial(item: Any) -> bool:
-    return as_numbers(item, "trial 0").ndim == 2
-
-
 def _from_list(items: Any, name: str, recording: Recording) -> Trials:
     arrays = [as_numbers(item, f"trial {i} of {name}") for i, item in enumerate(items)]
-    groups: dict[object, list[int]] = {}
     for i, array in enumerate(arrays):
         if array.ndim != 2 or len(array) != len(arrays[0]):
             swap = f" If the samples come first, pass [trial.T for trial in {name}]."
@@ -181,6 +249,12 @@ def _from_list(items: Any, name: str, recording: Recording) -> Trials:
             )
         if array.shape[1] < 2:
             raise ValueError(f"trial {i} of {name} needs at least 2 samples, not {array.shape[1]}")
+    return _grouped(arrays, recording)
+
+
+def _grouped(arrays: Sequence[Array], recording: Recording) -> Trials:
+    groups: dict[object, list[int]] = {}
+    for i, array in enumerate(arrays):
         groups.setdefault((array.shape, array.dtype), []).append(i)
     stacks = [
         np.array([arrays[i] for i in group]) if len(group) > 1 else arrays[group[0]][None]

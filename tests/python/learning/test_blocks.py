@@ -149,7 +149,7 @@ def test_the_tangent_space_joins_those_of_the_bands(tsupdate, complex_):
     assert_allclose(model.transform(X[20:]), np.hstack(each), atol=1e-9)
 
 
-@pytest.mark.parametrize("name", ["MDM", "RDC", "CSP", "Whitening", "Shrinkage", "Potato"])
+@pytest.mark.parametrize("name", ["MDM", "RDC", "CSP", "Shrinkage", "Potato"])
 def test_other_estimators_say_which_take_bands(name):
     with pytest.raises(ValueError, match=f"{name} is fitted on.*holds bands.*AutoClassifier"):
         getattr(spdiv, name)().fit(*banded(12, 2, 3))

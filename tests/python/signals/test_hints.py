@@ -87,3 +87,70 @@ def test_the_mask_is_offered_only_where_it_leaves_most(call, failing):
     assert ("is_spd" in refusal(call, matrices)) == (failing <= 10)
     if failing <= 10:
         assert np.isfinite(call(matrices[spdiv.is_spd(matrices)])).all()
+
+
+SERIES = {
+    "array": X[:, 4],
+    "list": list(X[:, 4]),
+    "unequal": [trial[4, i:] for i, trial in enumerate(X)],
+    "short": X[:, 4, :15],
+}
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "ignore:.*far from the training set")
+@pytest.mark.parametrize("case", SERIES)
+@pytest.mark.parametrize(
+    "make",
+    [
+        spdiv.TrialClassifier,
+        spdiv.TrialRegressor,
+        lambda: make_pipeline(spdiv.TimeDelayCovariances(2), spdiv.MDM()),
+        lambda: make_pipeline(STEPS["bank"](), spdiv.Covariances(), spdiv.MDM()),
+    ],
+)
+def test_a_label_for_each_row_shows_trials_of_one_channel(make, case):
+    series = SERIES[case]
+    trials = [row[None] for row in series]
+    model, right = make().fit(series, Y), make().fit(trials, Y).predict(trials)
+    assert_array_equal(model.predict(series), right)
+    assert_allclose(model.predict(series[:1]), right[:1])
+
+
+@pytest.mark.parametrize("case", ["array", "list"])
+def test_series_that_no_labels_explain(case):
+    series = SERIES[case]
+    with pytest.warns(UserWarning, match="single trial") as caught:
+        spdiv.Covariances().fit_transform(series)
+    for message in (caught[0].message, refusal(spdiv.TrialClassifier().fit, series, Y[1:])):
+        assert_array_equal(followed(message, "one channel", X=series), X[:, 4:5])
+    matrices = followed(refusal(spdiv.MDM().fit, series, Y), "one channel", X=series)
+    assert_array_equal(matrices, spdiv.covariances(X[:, 4:5]))
+
+
+def test_unequal_series_that_no_labels_explain():
+    series = SERIES["unequal"]
+    right = [row.var(ddof=1) for row in series]
+    trials = followed(refusal(spdiv.Covariances().fit, series), "one channel", X=series)
+    assert_allclose(spdiv.covariances(trials).ravel(), right)
+    assert_allclose(followed(refusal(spdiv.MDM().fit, series, Y), "unequal", X=series).flat, right)
+
+
+def test_a_list_of_tables():
+    tables = [pytest.importorskip("pandas").DataFrame(trial.T) for trial in X]
+    for call in (spdiv.Covariances().fit, spdiv.covariances):
+        with pytest.warns(UserWarning, match="samples come first") as caught:
+            call(tables)
+        mended = followed(caught[0].message, "samples come first", X=tables, signals=tables)
+        assert_array_equal(mended, X)
+    for given in (tables, [table[i:] for i, table in enumerate(tables)]):
+        matrices = followed(refusal(spdiv.MDM().fit, given, Y), "If the", X=given)
+        assert_allclose(matrices, [table.cov() for table in given])
+
+
+@pytest.mark.parametrize("call", [spdiv.pairwise, spdiv.logm, spdiv.TangentSpace().fit])
+def test_correlations_with_a_zeroed_diagonal(call):
+    # NumPy's are symmetric only to within rounding.
+    for matrices in (spdiv.covariances(X, "corr"), np.array([np.corrcoef(trial) for trial in X])):
+        hollow = matrices * (1 - np.eye(8))
+        assert "set the diagonal back to 1" in refusal(call, hollow)
+        call(hollow + np.eye(8))

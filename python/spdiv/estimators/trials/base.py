@@ -18,7 +18,7 @@ from ...learning.blocks import Blocks
 from ...learning.null_space import RANGE_FIELDS, Range
 from ...learning.sampling import stratified_subset
 from ...learning.training import TrainingSet, first_copies, group_numbers
-from ...signals.base import RECORDING_STATE, check_recording, with_fitted_channels
+from ...signals.base import RECORDING_STATE, check_recording, recording_state, with_fitted_channels
 from ...signals.rounding import check_finite
 from ...signals.training import foreign, shared_range
 from ...signals.trials import Trials, as_trials, check_training_trials, located
@@ -81,12 +81,15 @@ class TrialModel(Estimator):
             are held out together while the views are compared. Equal trials always are.
         """
         with self._fitting():
-            trials = as_trials(X, "X")
+            trials = as_trials(X, "X", y=y)
             check_training_trials(trials, stack=True)
             rows, codes, weights, classes, responses = self._targets(y, sample_weight, len(trials))
             numbers = group_numbers(groups, len(trials))[rows]
             trials = trials.take(rows)
             _check_samples(trials, rows)
+            trials, owners, shares = trials.apart()
+            codes, weights, numbers = codes[owners], weights[owners] * shares, numbers[owners]
+            responses = None if responses is None else responses[owners]
             names = names_of(self.views, trials.channels, trials.usual_length)
             firsts = np.empty(len(trials), np.intp)
             for stack, positions in zip(trials.stacks, trials.positions, strict=True):
@@ -115,11 +118,11 @@ class TrialModel(Estimator):
                 patterns = part.chart.patterns(view, own, d) * scales.deviations
                 self.patterns_[part.name] = patterns if view.kind == "bands" else patterns[0]
         self.cover_, self.reach_ = novelty.cover(training)
-        self.n_features_in_, self.channel_names_, self.rate_ = d, recording.names, recording.rate
+        self.n_features_in_ = d
         lengths, starts = {stack.shape[2] for stack in trials.stacks}, recording.starts
         self.n_samples_ = lengths.pop() if len(lengths) == 1 else None
         timed = self._untimed_share() < 0.5 and starts is not None and len(starts) == 1
-        self.tmin_ = float(starts[0]) if timed and starts is not None else None
+        self.__dict__.update(recording_state(recording, rated=True, timed=timed))
 
     @property
     def bands_(self) -> dict[str, Floats]:
@@ -146,7 +149,7 @@ class TrialModel(Estimator):
 
     def _query(self, X: ArrayLike, answer: Callable[[Trials], Floats], *shape: int) -> Floats:
         """`answer`, of that shape for each trial in X, with X's leading axes."""
-        trials = as_trials(X, "X")
+        trials = as_trials(X, "X", channels=self.n_features_in_)
         check_recording(self, trials.recording)
         trials = with_fitted_channels(self, trials)
         if len(trials) == 0:
@@ -157,7 +160,7 @@ class TrialModel(Estimator):
             others = np.ravel(trials.map(lambda stack: foreign(stack, Range.of(self))))
             if 2 * others.sum() > len(others):
                 raise NullSpaceError(int(others.argmax()), "trial")
-            return answer(trials).reshape(*(trials.leading or (1,)), *shape)
+            return np.reshape(trials.pooled(answer), (*(trials.leading or (1,)), *shape))
 
     def _scores(self, X: ArrayLike) -> Floats:
         def answer(trials: Trials) -> Floats:
