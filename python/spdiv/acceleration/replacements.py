@@ -4,7 +4,6 @@ Each has the signature of its original, by which a changed pyRiemann is noticed,
 shape and dtype. Where it raises, the original runs.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -20,11 +19,12 @@ from ..geometry.means import harmonic_mean, mean_of
 from ..geometry.tangent import from_tangent_vectors, tangent_vectors, vector_length
 from ..signals.estimators import from_core
 from .patch import OtherOption, Unsupported
+from .versions import is_0_11, module_of
 
 Function = Callable[..., Any]
 
 REPLACEMENTS: dict[tuple[str, str], Function] = {}
-"""By pyRiemann's module, and the name in it."""
+"""By the module in pyRiemann 0.12, and the name in it."""
 
 _GEOMETRIES = "logeuclid", "riemann", "wasserstein"
 _DISTANCES = "kullback", "kullback_sym", "logdet", "thompson", *_GEOMETRIES
@@ -35,6 +35,9 @@ _ESTIMATORS = {
     "oas": "_oas",
     "scm": "covariance_scm",
 }
+NUMPYS = {"_corr": np.corrcoef, "_cov": np.cov}
+"""What 0.11 has in place of those two functions."""
+
 _FLOATS = {np.dtype(code) for code in "fdFD"}
 
 
@@ -59,6 +62,27 @@ def _check(*arrays: Any, ndim: int | None = None, integers: bool = False) -> Non
             raise OtherOption(f"{array.ndim} axes")
 
 
+def _check_spd(*arrays: Any, ndim: int | None = None) -> None:
+    """Fall back, too, where a matrix is so near singular that rounding decides the result."""
+    _check(*arrays)
+    for X in arrays:
+        shrunk = X.reshape(-1, *X.shape[-2:]).copy()
+        # With a weaker direction than this, the last bit moves a result by over 1e-7.
+        np.einsum("nii->ni", shrunk.real)[...] *= 1 - 1e-9
+        check_definite(shrunk)
+    _check(*arrays, ndim=ndim)
+
+
+def _unless_0_11(differs: bool, what: str) -> None:
+    if differs and is_0_11():
+        raise Unsupported(f"{what} in pyRiemann 0.11")
+
+
+def _wide(dtype: Any) -> Any:
+    """The dtype of a result that 0.11 promotes to double precision."""
+    return np.promote_types(dtype, float) if is_0_11() else dtype
+
+
 def _cast(result: Array, dtype: Any) -> Array:
     if result.dtype == dtype:
         return result
@@ -71,9 +95,9 @@ def _named(option: str, value: Any, known: Any, table: str, function: str = "") 
     if not isinstance(value, str):
         raise OtherOption(f"callable {option}")
     module, _, name = table.partition(".")
-    own = vars(sys.modules[f"pyriemann.geometry.{module}"])
+    own = vars(module_of(f"geometry.{module}"))
     shipped = function or name.replace("functions", value)
-    if value not in known or own[name][value] is not own[shipped]:
+    if value not in known or own[name][value] is not own.get(shipped, NUMPYS.get(shipped)):
         raise OtherOption(f"{option} {value}")
     return value
 
@@ -83,7 +107,7 @@ def _named(option: str, value: Any, known: Any, table: str, function: str = "") 
 
 def _unary(function: str, exponent: float) -> Function:
     def replacement(C: Array) -> Array:
-        _check(C)
+        (_check if function == "exp" else _check_spd)(C)
         return _cast(apply(function, exponent, C), C.dtype)
 
     return replacement
@@ -97,7 +121,7 @@ _replaces("geometry.base", "invsqrtm")(_unary("power", -0.5))
 
 @_replaces("geometry.base")
 def powm(C: Array, alpha: float) -> Array:
-    _check(C)
+    _check_spd(C)
     if not isinstance(alpha, int | float | np.integer):
         raise OtherOption(f"alpha of type {type(alpha).__name__}")
     return _cast(apply("power", float(alpha), C), np.result_type(C, alpha))
@@ -108,7 +132,8 @@ def powm(C: Array, alpha: float) -> Array:
 
 def _distance(metric: str) -> Function:
     def replacement(A: Array, B: Array, squared: bool = False) -> Any:
-        _check(A, B)
+        _check_spd(A, B)
+        _unless_0_11(A.shape != B.shape, "two shapes")
         values = np.asarray(distance(A, B, metric))
         return _cast(values**2 if squared else values, np.result_type(A.real, B.real))[()]
 
@@ -128,24 +153,24 @@ def pairwise_distance(
     X: Array, Y: Any = None, metric: Any = "riemann", squared: bool = False
 ) -> Any:
     others = X if Y is None else Y
-    _check(X, others, ndim=3)
+    _check_spd(X, others, ndim=3)
     values = pairwise(X, Y, _distance_name(metric))
-    dtype = np.result_type(X.real, others.real) if metric == "logeuclid" else X.real.dtype
+    dtype = np.result_type(X.real, others.real) if metric == "logeuclid" else _wide(X.real.dtype)
     return _cast(values**2 if squared else values, dtype)
 
 
 @_replaces("classification", "MDM._predict_distances")
 def _predict_distances(self: Any, X: Array) -> Array:
     means = self.covmeans_
-    _check(X, means, ndim=3)
+    _check_spd(X, means, ndim=3)
     values = pairwise(X, means, _distance_name(self._metric_dist))
-    return _cast(values, np.result_type(X.real, means.real))
+    return _cast(values, _wide(np.result_type(X.real, means.real)))
 
 
 @_replaces("classification", "KNearestNeighbor.predict")
 def _predict_by_neighbors(self: Any, X: Array) -> Any:
-    module, k = sys.modules["pyriemann.classification"], self.n_neighbors
-    _check(X, self.covmeans_, ndim=3)
+    module, k = module_of("classification"), self.n_neighbors
+    _check_spd(X, self.covmeans_, ndim=3)
     if self._predict_distances.__func__ is not module.MDM._predict_distances:
         raise OtherOption("a subclass's distances")
     if not 0 < k < len(self.covmeans_):
@@ -162,7 +187,6 @@ def _predict_by_neighbors(self: Any, X: Array) -> Any:
 
 def _mean(X: Array, metric: str, sample_weight: Any, tol: float = 1e-10) -> Array:
     """In double precision, to which pyRiemann's weights promote it."""
-    _check(X)
     if X.ndim > 3:
         return np.stack([_mean(stack, metric, sample_weight, tol) for stack in X])
     _check(X, ndim=3)
@@ -171,7 +195,6 @@ def _mean(X: Array, metric: str, sample_weight: Any, tol: float = 1e-10) -> Arra
         raise OtherOption("sample_weight")
     weights = as_weights(weights, len(X))
     if len(X) == 1:
-        check_definite(X)
         return hermitian_part(X[0])
     packed = Packed(X)
     if not weights.all():
@@ -183,8 +206,10 @@ def _mean(X: Array, metric: str, sample_weight: Any, tol: float = 1e-10) -> Arra
 
 def _closed_mean(metric: str) -> Function:
     def replacement(X: Array, sample_weight: Any = None, **kwargs: Any) -> Array:
+        _check_spd(X)
         mean = _mean(X, metric, sample_weight)
-        return _cast(mean, X.dtype) if sample_weight is None else mean
+        dtype = _wide(X.dtype) if metric == "harmonic" else X.dtype
+        return _cast(mean, dtype) if sample_weight is None else mean
 
     return replacement
 
@@ -193,8 +218,11 @@ for _metric in "harmonic", "logeuclid":
     _replaces("geometry.mean", f"mean_{_metric}")(_closed_mean(_metric))
 
 
-def _converged(tol: float, default: float, maxiter: int, init: Any) -> float:
-    """The core's tolerance, if the caller asks for the mean itself, not a step on the way."""
+def _converged(
+    X: Array, metric: str, weights: Any, tol: float, default: float, maxiter: int, init: Any
+) -> Array:
+    """An iterative mean, if the caller asks for the mean itself, not a step on the way."""
+    _check_spd(X)
     if init is not None:
         raise OtherOption("init")
     if not isinstance(maxiter, int) or maxiter < 50:
@@ -203,28 +231,31 @@ def _converged(tol: float, default: float, maxiter: int, init: Any) -> float:
     if not 1e-10 <= tol <= default:
         raise OtherOption("tol")
     # pyRiemann takes one more step after it has met its own 1e-8.
-    return min(tol, 1e-9)
+    mean = _mean(X, metric, weights, min(tol, 1e-9))
+    if is_0_11():  # It scales the caller's weights in place, and later steps are fitted with those.
+        module_of("geometry.mean").check_weights(weights, X.shape[-3])
+    return mean
 
 
 @_replaces("geometry.mean")
 def mean_riemann(
     X: Array, *, tol: float = 1e-8, maxiter: int = 50, init: Any = None, sample_weight: Any = None
 ) -> Array:
-    return _mean(X, "riemann", sample_weight, _converged(tol, 1e-8, maxiter, init))
+    return _converged(X, "riemann", sample_weight, tol, 1e-8, maxiter, init)
 
 
 @_replaces("geometry.mean")
 def mean_logdet(
     X: Array, *, tol: float = 1e-4, maxiter: int = 50, init: Any = None, sample_weight: Any = None
 ) -> Array:
-    return _mean(X, "stein", sample_weight, _converged(tol, 1e-4, maxiter, init))
+    return _converged(X, "stein", sample_weight, tol, 1e-4, maxiter, init)
 
 
 @_replaces("geometry.mean")
 def mean_wasserstein(
     X: Array, tol: float = 1e-8, maxiter: int = 50, init: Any = None, sample_weight: Any = None
 ) -> Array:
-    return _mean(X, "wasserstein", sample_weight, _converged(tol, 1e-8, maxiter, init))
+    return _converged(X, "wasserstein", sample_weight, tol, 1e-8, maxiter, init)
 
 
 # Geodesics, tangent spaces and kernels
@@ -232,9 +263,10 @@ def mean_wasserstein(
 
 def _geodesic(metric: str) -> Function:
     def replacement(A: Array, B: Array, alpha: Any = 0.5) -> Array:
-        _check(A, B)
+        _check_spd(A, B)
         if not isinstance(alpha, int | float):
             _check(alpha)
+            _unless_0_11(True, "an array for alpha")
             if alpha.shape != A.shape[:-2]:
                 raise Unsupported("alpha")
         return _cast(geodesic(A, B, alpha, metric), np.result_type(A, B, alpha))
@@ -248,7 +280,7 @@ for _metric in _GEOMETRIES:
 
 def _check_chart(X: Array, Cref: Array) -> None:
     _check(X, Cref)
-    _check(Cref, ndim=2)
+    _check_spd(Cref, ndim=2)
     # pyRiemann's vectors are then complex, and the core's are real.
     if X.dtype.kind == "c":
         raise OtherOption("complex")
@@ -256,9 +288,10 @@ def _check_chart(X: Array, Cref: Array) -> None:
 
 @_replaces("geometry.tangentspace")
 def tangent_space(X: Array, Cref: Array, *, metric: Any = "riemann") -> Array:
+    _check_spd(X)
     _check_chart(X, Cref)
     name = _named("metric", metric, _GEOMETRIES, "tangentspace.log_map_functions")
-    return _cast(tangent_vectors(X, Cref, name), np.result_type(X, Cref))
+    return _cast(tangent_vectors(X, Cref, name), _wide(np.result_type(X, Cref)))
 
 
 @_replaces("geometry.tangentspace")
@@ -274,8 +307,8 @@ def untangent_space(T: Array, Cref: Array, *, metric: Any = "riemann") -> Array:
 @_replaces("tangentspace", "FGDA._fit_lda")
 def _fit_lda(self: Any, X: Array, y: Any, sample_weight: Any = None) -> Any:
     """The projection on Fisher's subspace, without LDA's square matrix of all features."""
-    module = sys.modules["pyriemann.tangentspace"]
-    _check(X, ndim=3)
+    module = module_of("tangentspace")
+    _check_spd(X, ndim=3)
     classes, codes = encode_labels(y, len(X))
     if vector_length(X.shape[-1], False) <= len(X):
         raise OtherOption("few features")
@@ -303,10 +336,10 @@ def _gram(rows: Array, columns: Array, reg: Any) -> Array:
 @_replaces("geometry.kernel")
 def kernel_riemann(X: Array, Y: Any = None, *, Cref: Any = None, reg: float = 1e-10) -> Array:
     others = X if Y is None else Y
-    _check(X, others, ndim=3)
+    _check_spd(X, others, ndim=3)
     reference = mean_riemann(X) if Cref is None else Cref
     _check(X, reference)
-    _check(reference, ndim=2)
+    _check_spd(reference, ndim=2)
     rows = tangent_vectors(X, reference)
     columns = rows if others is X else tangent_vectors(others, reference)
     gram = _gram(rows, columns, reg if Y is None else None)
@@ -330,12 +363,12 @@ def _estimate(X: Array, estimator: str, options: dict[str, Any]) -> Array:
         raise OtherOption(next(iter(options)))
     if X.shape[-1] < 2:
         raise Unsupported("one sample")
+    _unless_0_11(X.shape[:-1] == (1,), "one channel")  # NumPy's estimators give a scalar.
     # From single precision, the core would drop the directions that hold only rounding.
     trials = X.reshape(-1, *X.shape[-2:]).astype(np.result_type(X, float), "C", copy=False)
     matrices = from_core(trials, estimator, None)
-    # The core gives these exactly 0, and pyRiemann NaN or its rounding.
-    if not matrices.diagonal(0, 1, 2).all():
-        raise Unsupported("flat channel")
+    # What is done next with a singular matrix hangs on its last bits, so they must be pyRiemann's.
+    _check_spd(matrices)
     single = estimator in ("lwf", "oas") and X.dtype.kind in "fc"
     shape = (*X.shape[:-1], X.shape[-2])
     return _cast(matrices.reshape(shape), X.dtype if single else matrices.dtype)
@@ -380,7 +413,8 @@ def block_covariances(X: Array, blocks: Any, estimator: Any = "cov", **kwds: Any
     _check(X)
     if sum(blocks) != X.shape[-2] or min(blocks) < 1:
         raise Unsupported("blocks")
-    matrices = np.zeros((*X.shape[:-1], X.shape[-2]), X.dtype)
+    _unless_0_11(X.dtype.kind == "c", "complex")
+    matrices = np.zeros((*X.shape[:-1], X.shape[-2]), _wide(X.dtype))
     for size, end in zip(blocks, np.cumsum(blocks), strict=True):
         block = slice(end - size, end)
         matrices[..., block, block] = covariances(X[..., block, :], estimator, **kwds)

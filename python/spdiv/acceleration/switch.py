@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import FunctionType, ModuleType
@@ -12,6 +13,7 @@ from typing import Any, Self
 
 from .._core.runtime import warn
 from .patch import COUNTS, Patch, parameters
+from .versions import caveat, is_0_11, module_of, too_old
 
 _LOCK = threading.RLock()
 _OPEN: set["Acceleration"] = set()
@@ -23,6 +25,7 @@ def accelerate() -> "Acceleration":
 
     It may come before or after pyRiemann is imported, and holds for all threads and for joblib's
     workers. Results stay pyRiemann's: a call that spdiv cannot answer alike goes to the original.
+    It supports pyRiemann 0.11 and 0.12, and warns of any other version.
 
     Returns
     -------
@@ -39,15 +42,20 @@ def accelerate() -> "Acceleration":
     >>> acceleration.calls
     Counter({'mean_riemann': 1})
     """
+    return _switch_on(quiet=False)
+
+
+def _switch_on(quiet: bool = True) -> "Acceleration":
+    """A worker is quiet about pyRiemann's version, since its parent has warned."""
     acceleration = Acceleration()
     with _LOCK, ExitStack() as failure:
         failure.callback(acceleration.undo)
         _OPEN.add(acceleration)
         if len(_OPEN) == 1:
             if sys.modules.get("pyriemann"):
-                _replace()
+                _replace(quiet)
             else:
-                _wait_for_import()
+                _wait_for_import(partial(_replace, quiet))
         failure.pop_all()
     return acceleration
 
@@ -98,17 +106,30 @@ class Acceleration:
             reasons = {why: n for (own, why), n in fallbacks.most_common() if own == name}
             listed = ", ".join(f"{why} ({n})" for why, n in reasons.items())
             rows.append((name, calls[name], sum(reasons.values()), listed))
-        return "\n".join("{:24}  {:>8}  {:>9}  {}".format(*row).rstrip() for row in rows)
+        table = "\n".join("{:24}  {:>8}  {:>9}  {}".format(*row).rstrip() for row in rows)
+        return f"{table}\n{caveat()}".rstrip()
 
 
-def _replace() -> None:
+def _replace(quiet: bool) -> None:
+    message, kept = caveat(), [] if too_old() else _patch()
+    if kept:
+        message += (
+            " These functions are missing or differ in this pyRiemann, and spdiv leaves them as "
+            f"they are: {', '.join(kept)}"
+        )
+    if message and not quiet:
+        warn(message.lstrip())
+
+
+def _patch() -> list[str]:
+    """Replace pyRiemann's functions, and list those that could not be."""
     # These import NumPy and joblib, which must wait until the program has set their variables.
     from . import workers
-    from .replacements import REPLACEMENTS
+    from .replacements import NUMPYS, REPLACEMENTS
 
     kept = []
     for (module, name), replacement in REPLACEMENTS.items():
-        function: Any = sys.modules.get(f"pyriemann.{module}")
+        function = module_of(module)
         for part in name.split("."):
             function = getattr(function, part, None)
         if (
@@ -117,26 +138,25 @@ def _replace() -> None:
             and parameters(function) == parameters(replacement)
         ):
             _UNDO.callback(Patch(name, function, replacement).undo)
-        else:
+        elif not (is_0_11() and name in NUMPYS):
             kept.append(name)
-    _UNDO.callback(workers.follow(accelerate, lambda: bool(_OPEN)))
-    if kept:
-        warn(
-            "spdiv accelerates the functions of pyRiemann 0.12. These are missing or differ in "
-            f"this pyRiemann, and are left as they are: {', '.join(kept)}"
-        )
+    workers.follow(_switch_on, _UNDO)
+    return kept
 
 
-def _wait_for_import() -> None:
+def _wait_for_import(replace: Callable[[], None]) -> None:
     if find_spec("pyriemann") is None:
         warn("pyRiemann is not installed, so there is nothing to accelerate: pip install pyriemann")
-    finder = _Finder()
+    finder = _Finder(replace)
     sys.meta_path.insert(0, finder)
     _UNDO.callback(finder.leave)
 
 
 class _Finder:
     """Replaces pyRiemann's functions as soon as the program has imported it."""
+
+    def __init__(self, replace: Callable[[], None]) -> None:
+        self._replace = replace
 
     def leave(self) -> None:
         # A new list, since another thread's import may be walking the old one.
@@ -156,7 +176,7 @@ class _Finder:
                 with _LOCK:
                     if module.__name__ == name and self in sys.meta_path:
                         self.leave()
-                        _replace()
+                        self._replace()
 
             loader.exec_module = execute_and_replace
         return spec

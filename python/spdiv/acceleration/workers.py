@@ -1,27 +1,28 @@
 """Carries the acceleration into joblib's worker processes, and their counts back."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from contextlib import ExitStack
+from functools import partial, partialmethod
 from typing import Any
 
-from joblib import parallel, register_parallel_backend
+from joblib.parallel import LokyBackend, MultiprocessingBackend
 
 from .patch import COUNTS
 
 
-def follow(accelerate: Callable[[], Any], is_on: Callable[[], bool]) -> Callable[[], None]:
-    """Have joblib's default backend run each batch of tasks accelerated. Return the undoing."""
-    plain = parallel.BACKENDS.get("loky")
-    if plain is None:  # This system has no worker processes.
-        return lambda: None
+def follow(accelerate: Callable[[], Any], undo: ExitStack) -> None:
+    """Have joblib's processes run each batch of tasks accelerated, until `undo` is closed."""
+    # The classes themselves change, so that backends which were made earlier follow too.
+    for backend in LokyBackend, MultiprocessingBackend:
+        name = "submit" if hasattr(backend, "submit") else "apply_async"  # Before joblib 1.5.
+        plain = getattr(backend, name)
+        setattr(backend, name, partialmethod(_submit, plain, accelerate))
+        undo.callback(setattr, backend, name, plain)
 
-    class LokyBackend(plain):  # type: ignore[misc, valid-type]
-        # Workers outlive a call, so each batch switches on and off for itself.
-        def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
-            return super().submit(partial(_run, accelerate, func) if is_on() else func, callback)
 
-    register_parallel_backend("loky", LokyBackend)
-    return partial(register_parallel_backend, "loky", plain)
+def _submit(backend: Any, plain: Any, accelerate: Any, func: Any, callback: Any = None) -> Any:
+    # Workers outlive a call, so each batch switches on and off for itself.
+    return plain(backend, partial(_run, accelerate, func), callback)
 
 
 def _run(accelerate: Callable[[], Any], batch: Callable[[], Any]) -> "_Counted":

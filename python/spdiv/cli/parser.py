@@ -20,8 +20,10 @@ class _Parser(argparse.ArgumentParser):
 
 class _Script(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, words: Any, option: Any = None) -> None:
-        if not words or not Path(words[0]).exists() or Path(words[0]).is_dir():
-            parser.error(f"{words[0]} is not a file" if words else "name the script to run")
+        if not words:
+            parser.error("name the script to run, or a module after -m")
+        if not namespace.module and (not Path(words[0]).exists() or Path(words[0]).is_dir()):
+            parser.error(f"{words[0]} is not a file; name a script, or a module after -m")
         namespace.script = words
 
 
@@ -138,10 +140,13 @@ def build_parser() -> argparse.ArgumentParser:
         "accelerate",
         help="run a pyRiemann script, unchanged, on spdiv's core",
         description="Run a script as 'python SCRIPT ARGS' would, with pyRiemann accelerated.",
-        usage="%(prog)s [-h] [--report] SCRIPT [ARGS ...]",
+        usage="%(prog)s [-h] [--report] (SCRIPT | -m MODULE) [ARGS ...]",
     )
     accelerate.add_argument(
         "--report", action="store_true", help="at the end, say which calls ran in spdiv"
+    )
+    accelerate.add_argument(
+        "-m", dest="module", action="store_true", help="run a module, as 'python -m' would"
     )
     accelerate.add_argument(
         "script",

@@ -8,9 +8,11 @@ import pytest
 
 pytest.importorskip("pyriemann")
 import pyriemann
-from pyriemann.classification import MDM, KNearestNeighbor
+from pyriemann.classification import MDM, FgMDM, KNearestNeighbor, TSClassifier
+from pyriemann.estimation import Covariances
 from pyriemann.geometry import base, covariance, distance, geodesic, kernel, mean, tangentspace
 from pyriemann.tangentspace import FGDA
+from sklearn.pipeline import make_pipeline
 
 import spdiv
 from spdiv.acceleration.replacements import REPLACEMENTS
@@ -46,7 +48,7 @@ def calls(name, dtype):
     if name in ("expm", "logm", "sqrtm", "invsqrtm"):
         return [(X,), (X[0],), (grid,), (X[::2, 1:, 1:],), (X[:, :1, :1],)]
     if name in ("_corr", "_cov", "_lwf", "_oas"):
-        return [(x[0],), (x[0, :1],), (x[0, :, :3],)]
+        return [(x[0],), (x[0, :1],), (x[0, :, : 3 if name in ("_lwf", "_oas") else 5],)]
     names = "kullback", "kullback_sym", "logdet", "thompson", *metrics
     neighbors = KNearestNeighbor(3).fit(X, np.array(list("abc"))[np.arange(12) % 3])
     return {
@@ -113,12 +115,11 @@ def test_each_function_gives_pyriemanns_result(name, dtype):
 
 
 @pytest.mark.parametrize("estimator", ["corr", "cov", "lwf", "oas", "scm"])
-@pytest.mark.parametrize("kind", ["integers", "two units", "referenced float32"])
+@pytest.mark.parametrize("kind", ["integers", "two units"])
 def test_covariances_have_none_of_spdivs_own_rules(kind, estimator):
     x = {
         "integers": (5000 * signals()).astype(np.int16),
         "two units": signals() * np.array([1, 1, 1e-8, 1e-8])[:, None],
-        "referenced float32": (signals() - signals().mean(axis=1, keepdims=True)).astype("f"),
     }[kind]
     theirs = covariance.covariances(x, estimator)
     with spdiv.accelerate() as acceleration:
@@ -151,7 +152,18 @@ class Subclass(np.ndarray):
 x, X = signals(), matrices()
 FLAT = np.concatenate([x, np.full((12, 1, 40), 0.1)], axis=1)
 SINGULAR = x[..., :3] @ x[..., :3].mT
+REFERENCED = x.astype("f") - x.astype("f").mean(axis=1, keepdims=True)
+NEARLY = SINGULAR + 1e-11 * np.eye(4)
 HANDED_BACK = {
+    "average reference": lambda: covariance.covariances(x - x.mean(axis=1, keepdims=True)),
+    "average reference in float32": lambda: covariance.covariances(REFERENCED, "scm"),
+    "few samples": lambda: covariance.covariances(x[..., :3], "corr"),
+    "nearly singular root": lambda: base.invsqrtm(NEARLY),
+    "nearly singular mean": lambda: mean.mean_riemann(NEARLY, maxiter=2),
+    "nearly singular pairs": lambda: distance.pairwise_distance(X, NEARLY),
+    "nearly singular geodesic": lambda: geodesic.geodesic_riemann(X, NEARLY),
+    "nearly singular vectors": lambda: tangentspace.tangent_space(NEARLY, X[0]),
+    "nearly singular kernel": lambda: kernel.kernel_riemann(NEARLY),
     "singular logm": lambda: base.logm(SINGULAR),
     "singular mean": lambda: mean.mean_riemann(SINGULAR),
     "singular distance": lambda: distance.distance_riemann(X, SINGULAR),
@@ -193,6 +205,19 @@ def test_other_input_gets_pyriemanns_own_bits_warnings_and_errors(case):
     assert (acceleration.calls.total(), acceleration.fallbacks.total()) == (0, 1)
     assert type(ours[0]) is type(theirs[0])
     np.testing.assert_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("classifier", [MDM, FgMDM, KNearestNeighbor, TSClassifier])
+@pytest.mark.parametrize(("dtype", "offset"), [("d", 0), ("f", 0), ("f", 100)])
+def test_after_an_average_reference_the_outcome_is_pyriemanns(classifier, dtype, offset):
+    model = make_pipeline(Covariances(), classifier())
+    for seed in range(4):
+        x = (signals(seed=seed) + offset * np.arange(4)[:, None]).astype(dtype)
+        x -= x.mean(axis=1, keepdims=True)
+        theirs = outcome(lambda x=x: model.fit(x, LABELS).predict_proba(x))
+        with spdiv.accelerate():
+            ours = outcome(lambda x=x: model.fit(x, LABELS).predict_proba(x))
+        np.testing.assert_equal(ours, theirs)
 
 
 class Farthest(KNearestNeighbor):

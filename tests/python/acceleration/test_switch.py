@@ -39,7 +39,8 @@ def python(*words, **options):
 def test_a_block_leaves_nothing_behind_even_after_an_error():
     def state():
         functions = [(f.__code__, f.__kwdefaults__, dict(vars(f))) for f in (logm, mean_riemann)]
-        return functions, list(sys.meta_path), dict(joblib.parallel.BACKENDS)
+        backends = [backend.submit for backend in joblib.parallel.BACKENDS.values()]
+        return functions, list(sys.meta_path), backends
 
     before = state()
     with pytest.raises(KeyError), spdiv.accelerate():
@@ -130,6 +131,35 @@ def test_workers_follow_the_switch_and_give_the_same_results():
     np.testing.assert_array_equal(fit(2), plain)
 
 
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
+def test_a_backend_that_was_chosen_earlier_follows(backend):
+    with joblib.parallel_config(backend=backend), spdiv.accelerate() as acceleration:
+        MDM(n_jobs=2).fit(X, y)
+    assert acceleration.calls == {"mean_riemann": 2}
+
+
+def test_workers_that_already_run_follow():
+    with joblib.Parallel(2) as parallel:
+        parallel([joblib.delayed(logm)(X)])
+        with spdiv.accelerate() as acceleration:
+            parallel([joblib.delayed(logm)(X)])
+    assert acceleration.calls == {"logm": 1}
+
+
+def test_workers_do_not_repeat_the_warning_of_a_version():
+    program = """
+import joblib, pyriemann, spdiv
+def later():
+    import pyriemann
+    pyriemann.__version__ = "9.0"
+later()
+spdiv.accelerate()
+joblib.Parallel(2, batch_size=1)(joblib.delayed(later)() for _ in range(6))
+"""
+    status, _, error = python("-c", program)
+    assert (status, error.count("not checked")) == (0, 1)
+
+
 def test_a_memmap_is_taken(tmp_path):
     np.save(tmp_path / "X.npy", X)
     with spdiv.accelerate() as acceleration:
@@ -163,7 +193,8 @@ def test_without_pyriemann_it_warns(monkeypatch):
 SCRIPT = """
 import atexit, pickle, sys, warnings
 class Own: pass
-print(sys.argv, sys.path[0], __name__, __file__, __spec__, __package__, sorted(globals()))
+print(sys.argv, sys.path[0], __name__, __file__, __package__, sorted(globals()))
+print(__spec__ and __spec__.name)
 print(sys.stdout.errors, warnings.filters, "numpy" in sys.modules, input())
 warnings.warn("old", DeprecationWarning)
 atexit.register(lambda: print(pickle.dumps(Own())))
@@ -177,19 +208,27 @@ end()
     "ending",
     ["pass", "sys.exit(3)", "sys.exit('why')", "int('x')", "raise KeyboardInterrupt", "1 +"],
 )
-def test_the_command_runs_a_script_as_python_does(tmp_path, ending):
+@pytest.mark.parametrize("target", ["folder/script.py", "-m folder.script"])
+def test_the_command_runs_a_script_as_python_does(tmp_path, target, ending):
     (tmp_path / "folder").mkdir()
     (tmp_path / "folder" / "script.py").write_text(SCRIPT.format(ending))
-    words = "folder/script.py", "--", "--report", "-h", "--version", "two words"
+    words = *target.split(), "--", "-m", "--report", "-h", "--version", "two words"
     run = functools.partial(python, cwd=tmp_path, input=b"typed")
     assert run("-m", "spdiv", "accelerate", *words) == run(*words)
 
 
-def test_the_command_accelerates_and_reports(tmp_path):
-    script = tmp_path / "script.py"
+@pytest.mark.parametrize("target", ["package/__main__.py", "-m package"])
+def test_the_command_accelerates_and_reports(tmp_path, target):
+    script = tmp_path / "package" / "__main__.py"
+    script.parent.mkdir()
     script.write_text("import numpy, pyriemann; pyriemann.geometry.base.logm(numpy.eye(2))")
-    status, out, error = python("-m", "spdiv", "accelerate", "--report", script)
+    words = "-m", "spdiv", "accelerate", "--report", *target.split()
+    status, out, error = python(*words, cwd=tmp_path)
     assert (status, out, error.splitlines()[-1].split()) == (0, "", ["logm", "1", "0"])
+
+
+def test_a_missing_module_gets_pythons_own_error():
+    assert python("-m", "spdiv", "accelerate", "-m", "no_such") == python("-m", "no_such")
 
 
 @pytest.mark.parametrize(("words", "message"), [([], "name the script"), (["no.py"], "not a file")])
