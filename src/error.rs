@@ -58,6 +58,9 @@ pub enum Cause {
     /// This channel's variance is negative.
     #[error("has a negative variance in channel {0}")]
     NegativeVariance(usize),
+    /// The whole diagonal is zero, but not the rest.
+    #[error("has a diagonal of zeros")]
+    ZeroDiagonal,
     /// An eigenvalue is clearly negative.
     #[error("is indefinite")]
     Indefinite,

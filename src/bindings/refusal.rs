@@ -46,6 +46,7 @@ impl Call {
             Cause::NotFinite(i, j) => ("not finite", vec![i, j], None),
             Cause::Asymmetric(i, j) => ("asymmetric", vec![i, j], None),
             Cause::NegativeVariance(i) => ("negative variance", vec![i], None),
+            Cause::ZeroDiagonal => ("zero diagonal", vec![], None),
             Cause::Indefinite => ("indefinite", vec![], None),
             Cause::Singular { rank, flat: Some(i) } => ("flat channel", vec![i], Some(rank)),
             Cause::Singular { rank, flat: None } => ("singular", vec![], Some(rank)),

@@ -60,6 +60,11 @@ pub(crate) fn is_symmetric(
 pub(super) fn diagnose(stack: &Stack<'_>, kind: Kind, index: usize) -> Error {
     let cause = filled(0.0, stack.scratch_len()).and_then(|mut scratch| {
         let matrix = stack.matrices(index..index + 1, &mut scratch);
+        // Callers may have lifted the zeros to the edge of the range of floats.
+        let empty = matrix.iter().step_by(stack.size() + 1).all(|entry| entry.abs() <= 1e-300);
+        if kind == Kind::Covariance && empty && matrix.iter().any(|entry| entry.abs() > 1e-100) {
+            return Ok(Cause::ZeroDiagonal);
+        }
         let cause = bad_entry(stack, kind, matrix, &mut vec![0.0; stack.size()]);
         cause.map_or_else(|| bad_spectrum(stack, matrix), Ok)
     });

@@ -8,22 +8,24 @@ _SHRINK = (
     "spdiv.Shrinkage() after the step that makes them"
 )
 _SHRINK_BANDS = 'shrink the matrices, as with spdiv.BandCovariances(..., estimator="oas")'
-# The core allows for rounding in proportion to the diagonal, so with zeros there it allows none.
-_DIAGONAL = " A zeroed diagonal has this effect too: in correlations, set the diagonal back to 1."
 _MESSAGES = {
     "not finite": "has a NaN or infinite entry at [{0}, {1}]. Drop it, or mend the data behind it.",
     "asymmetric": (
         "is not symmetric (Hermitian, if complex): entries [{0}, {1}] and [{1}, {0}] differ by "
         "more than rounding. Fill both triangles; if these are raw signals, pass them through "
-        "spdiv.covariances first." + _DIAGONAL
+        "spdiv.covariances first."
     ),
     "negative variance": (
         "is not positive definite: channel {0} has a negative variance, so it is no covariance "
         "matrix. Check its sign; if these are raw signals, pass them through spdiv.covariances."
     ),
+    "zero diagonal": (
+        "is not positive definite: its diagonal is all zeros. If it holds correlations, set the "
+        "diagonal back to 1, as with X + np.eye({size})."
+    ),
     "indefinite": (
         "is not positive definite: it is indefinite, with a clearly negative eigenvalue, so it is "
-        "no covariance matrix. Check how it was computed." + _DIAGONAL
+        "no covariance matrix. Check how it was computed."
     ),
     "flat channel": (
         "is not positive definite: channel {0} is flat, so it is singular, with rank {rank} of "
@@ -57,7 +59,8 @@ class NotPositiveDefiniteError(ValueError):
     index : int or tuple of int
         The position of the first such matrix; a tuple if the array has several leading axes.
     cause : str
-        "not finite", "asymmetric", "negative variance", "indefinite", "flat channel" or "singular".
+        "not finite", "asymmetric", "negative variance", "zero diagonal", "indefinite",
+        "flat channel" or "singular".
     channels : tuple of int
         The entry or channel at fault, where there is one.
     rank : int or None

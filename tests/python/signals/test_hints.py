@@ -152,5 +152,5 @@ def test_correlations_with_a_zeroed_diagonal(call):
     # NumPy's are symmetric only to within rounding.
     for matrices in (spdiv.covariances(X, "corr"), np.array([np.corrcoef(trial) for trial in X])):
         hollow = matrices * (1 - np.eye(8))
-        assert "set the diagonal back to 1" in refusal(call, hollow)
+        assert "its diagonal is all zeros" in refusal(call, hollow)
         call(hollow + np.eye(8))
