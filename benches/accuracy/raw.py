@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.metrics import get_scorer
+from sklearn.metrics import balanced_accuracy_score, get_scorer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import has_fit_parameter
@@ -56,11 +56,11 @@ def _model(name: str, regression: bool, longest: int) -> Any:
     return make_pipeline(*front, tangent, linear)
 
 
-def measure(data: Path, task: str, name: str) -> tuple[float, float, float]:
-    """The mean score, and the median milliseconds of CPU to fit and to predict one trial."""
+def measure(data: Path, task: str, name: str) -> tuple[float, ...]:
+    """The mean score and balanced accuracy; the median ms of CPU to fit and to predict a trial."""
     splits, regression, results = raw_task(data, task), task == "effort", []
     if regression and name == "xDAWN":
-        return np.nan, np.nan, np.nan
+        return (np.nan,) * 4
     X, y, X_test, *_ = splits[0]
     model = _model(name, regression, max(x.shape[1] for x in [*X, *X_test]))
     scorer = get_scorer("r2" if regression else "roc_auc" if len(set(y)) == 2 else "accuracy")
@@ -73,21 +73,30 @@ def measure(data: Path, task: str, name: str) -> tuple[float, float, float]:
         for i in range(5):
             model.predict(X_test[i : i + 1])
             times.append(time.process_time())
-        results.append((scorer(model, X_test, y_test), times[0] - start, np.median(np.diff(times))))
-    scores, fits, predictions = np.transpose(results)
+        right = np.nan if regression else balanced_accuracy_score(y_test, model.predict(X_test))
+        score = scorer(model, X_test, y_test)
+        results.append((score, right, times[0] - start, np.median(np.diff(times))))
+    scores, balanced, fits, predictions = np.transpose(results)
     print(f"{task}, {name}: {100 * scores.mean():.2f}", file=sys.stderr)
-    return 100 * scores.mean(), 1e3 * np.median(fits), 1e3 * np.median(predictions)
+    return 100 * scores.mean(), 100 * balanced.mean(), *(1e3 * np.median([fits, predictions], 1))
+
+
+def _table(scores: dict[str, Array]) -> Table:
+    table = [["Task", *MODELS]]
+    for task, row in scores.items():
+        table.append([task, *marked(row, np.nanmax(row), lambda v: f"{v:.1f}".replace("nan", ""))])
+    return table
 
 
 def raw_tables(data: Path) -> dict[str, Table]:
     tasks = [*RAW_TASKS, "effort"]
     results = np.array([[measure(data, task, name) for name in MODELS] for task in tasks])
-    scores = dict(zip(RAW_TASKS, results[:-1, :, 0], strict=True))
-    scores |= {"mean of these": results[:-1, :, 0].mean(axis=0), "effort, R²": results[-1, :, 0]}
-    table = [["Task", *MODELS]]
-    for task, row in scores.items():
-        table.append([task, *marked(row, np.nanmax(row), lambda v: f"{v:.1f}".replace("nan", ""))])
+    scores, balanced = (
+        dict(zip(RAW_TASKS, own, strict=True)) | {"mean of these": own.mean(axis=0)}
+        for own in (results[:-1, :, 0], results[:-1, :, 1])
+    )
+    scores["effort, R²"] = results[-1, :, 0]
     times = [["Task", "fit", "MiniRocket's fit", "one trial", "MiniRocket's one trial"]]
-    for task, row in zip(tasks, results[:, [0, MODELS.index("MiniRocket")], 1:], strict=True):
+    for task, row in zip(tasks, results[:, [0, MODELS.index("MiniRocket")], 2:], strict=True):
         times.append([task, *map(rounded, row.T.ravel())])
-    return {"raw": table, "raw-times": times}
+    return {"raw": _table(scores), "raw-balanced": _table(balanced), "raw-times": times}

@@ -56,15 +56,15 @@ def trial_tables(data: Path) -> dict[str, Table]:
     }
     table = [["Task", *peers, *ours]]
     for task, (splits, models) in tasks.items():
-        scorer = get_scorer("roc_auc" if task.endswith("AUC") else "accuracy")
-        scores = 100 * np.mean(
-            [
-                [scorer(clone(model).fit(X, y), X_test, y_test) for model in models.values()]
-                for X, y, X_test, y_test in splits
-            ],
-            axis=0,
-        )
-        print(f"{task}: {scores.round(2)}", file=sys.stderr)
-        cells = dict(zip(models, marked(scores, scores.max(), "{:.1f}".format), strict=True))
-        table.append([task, *(cells.get(name, "") for name in peers | ours)])
+        rows = {task: "roc_auc" if task.endswith("AUC") else "accuracy"}
+        if task.endswith("AUC"):
+            rows[task.replace("AUC", "balanced accuracy")] = "balanced_accuracy"
+        runs = []
+        for X, y, X_test, y_test in splits:
+            fitted = [clone(model).fit(X, y) for model in models.values()]
+            runs.append([[get_scorer(s)(m, X_test, y_test) for m in fitted] for s in rows.values()])
+        for row, scores in zip(rows, 100 * np.mean(runs, axis=0), strict=True):
+            print(f"{row}: {scores.round(2)}", file=sys.stderr)
+            cells = dict(zip(models, marked(scores, scores.max(), "{:.1f}".format), strict=True))
+            table.append([row, *(cells.get(name, "") for name in peers | ours)])
     return {"trials": table}
