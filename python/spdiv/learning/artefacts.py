@@ -1,8 +1,10 @@
 """Which training matrices lie so far out that they get no say in tuning."""
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from .._core.arrays import Floats, Indices
+from .training import TrainingSet, renumbered
 
 # A matrix this many times farther from the rest than 19 in 20 are, and than its class, is
 # taken for an artefact. It would be all that a mean loss or a sum of squares could see.
@@ -17,8 +19,27 @@ def class_medians(values: Floats, codes: Indices) -> Floats:
     return medians
 
 
-def artefact_limits(remoteness: Floats, codes: Indices) -> Floats:
+def usual_levels(values: Floats, training: TrainingSet) -> Floats:
+    """For each row, the value that is usual for its target: the median of its class.
+
+    With responses it is the median of all rows, or of the five with the nearest response if that
+    is more. So a row whose target explains its distance is no artefact.
+    """
+    levels = class_medians(values, training.codes)
+    for response in () if training.responses is None else training.responses.T:
+        order, ties = np.argsort(response), class_medians(values, renumbered(response))
+        levels[order] = np.maximum(levels[order], median_filter(ties[order], 5, mode="mirror"))
+    return levels
+
+
+def farthest_usual(values: Floats, training: TrainingSet) -> float:
+    """What 19 in 20 rows stay under, or more if that is usual for some target."""
+    most = np.quantile(values, 0.95, method="lower")
+    return float(max(most, usual_levels(values, training).max()))
+
+
+def artefact_limits(remoteness: Floats, training: TrainingSet) -> Floats:
     """The J from the rest beyond which each row is an artefact. A rare class may lie anywhere."""
     usual = np.quantile(remoteness, 0.95, method="lower")
-    limits: Floats = ARTEFACT * np.maximum(class_medians(remoteness, codes), usual)
+    limits: Floats = ARTEFACT * np.maximum(usual_levels(remoteness, training), usual)
     return limits

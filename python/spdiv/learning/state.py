@@ -5,13 +5,13 @@ A declaration maps each fitted attribute to a `Field`::
     _stored: ClassVar = {"classes_": labels("m"), "scalings_": floats("m m-1")}
 
 Axes have names, and a name stands for one length throughout an estimator and its base classes.
-The axis "bands?" is there only in a model that was fitted on bands.
+The axis "bands?" is there only in a model that was fitted on bands, and "..." is any axes.
 """
 
 import math
 import re
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -22,27 +22,37 @@ Field: TypeAlias = Callable[[Any, Lengths], object]
 """Says whether a value fits, and notes the lengths of the axes that it is the first to have."""
 
 
+class Record:
+    """A part of a fitted estimator: a dataclass that declares its fields, and is stored by them."""
+
+    _stored: ClassVar[dict[str, Field]]
+
+
 def declared(kind: type) -> dict[str, Field]:
     """The fields of a class, after those of its bases."""
     parts = [vars(base).get("_stored", {}) for base in reversed(kind.__mro__)]
     return {name: field for part in parts for name, field in part.items()}
 
 
-def check_state(kind: type, state: dict[str, Any]) -> None:
-    """Raise a ValueError unless `state` is what the class declares."""
-    fields = declared(kind)
-    lengths: Lengths = {}
+def check_state(kind: type, state: dict[str, Any], known: Lengths | None = None) -> None:
+    """Raise a ValueError unless `state` is what the class declares, with the `known` lengths."""
+    fields, lengths = declared(kind), dict(known or {})
     for name in state.keys() - fields.keys():
         raise ValueError(f"{name!r} is not a fitted attribute of {kind.__name__}")
     for name, field in fields.items():
-        value = state.get(name)
+        value: Any = state.get(name)
         if not field(value, lengths):
             shape = getattr(getattr(value, "matrices", value), "shape", ())
             fault = f"has the wrong shape, type or value (its shape is {shape})"
             raise ValueError(f"{kind.__name__}.{name} {fault if name in state else 'is missing'}")
+        inexact = isinstance(value, np.ndarray) and value.dtype.kind in "fc"
+        if inexact and not np.isfinite(value).all():
+            raise ValueError(f"{kind.__name__}.{name} is not finite")
 
 
 def _has_shape(shape: tuple[int, ...], axes: str, lengths: Lengths) -> bool:
+    if axes.startswith("..."):
+        return _has_shape(shape[-axes.count(" ") :], axes[3:], lengths)
     axes = axes.replace("bands?", "bands" if "bands" in lengths else "")
     terms = re.findall(r"(\w+)([+-]\d+)?", axes)
     if len(terms) != len(shape):
@@ -140,6 +150,37 @@ def pair() -> Field:
 def estimator(kind: type) -> Field:
     """A fitted estimator of a public class, which is checked by its own declaration."""
     return lambda value, _: type(value) is kind
+
+
+def record(kind: type[Record]) -> Field:
+    """A record, which shares the axes that its owner has declared so far, and has its own."""
+
+    def fits(value: Any, lengths: Lengths) -> bool:
+        if isinstance(value, kind):
+            check_state(type(value), fields_of(value), lengths)
+        return isinstance(value, kind)
+
+    return fits
+
+
+def fields_of(value: Record) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in declared(type(value))}
+
+
+def text() -> Field:
+    return lambda value, _: isinstance(value, str)
+
+
+def listed(field: Field) -> Field:
+    """A list of such values."""
+    return lambda value, lengths: type(value) is list and all(field(v, lengths) for v in value)
+
+
+def by_name(field: Field) -> Field:
+    """A dict from texts to such values."""
+    return lambda value, lengths: (
+        type(value) is dict and all(type(k) is str and field(v, lengths) for k, v in value.items())
+    )
 
 
 def optional(field: Field) -> Field:

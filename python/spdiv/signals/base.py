@@ -23,12 +23,15 @@ from .trials import Trials, as_trials, check_training_trials, located, other_lay
 
 # Samples in one block of enlarged trials: 4 MB, against which a call's overhead is nothing.
 _BLOCK = 1 << 19
+# A trial that is this many times as long as any of the fit's is taken for a whole recording.
+_RECORDING = 3
 
 RECORDING_STATE = {
     "channel_names_": state.optional(state.labels("d")),
     "rate_": state.optional(state.number(positive=True)),
     "tmin_": state.optional(state.number()),
     "passbands_": state.optional(state.floats("passbands 2")),
+    "most_samples_": state.optional(state.count()),
 }
 """What `recording_state` gives, and `check_recording` reads."""
 
@@ -79,7 +82,7 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
             self.n_features_in_ = trials.channels
             rated = self._counts_samples or self._gives_trials
             timed = self._time_locked or self._gives_trials
-            self.__dict__.update(recording_state(trials.recording, rated=rated, timed=timed))
+            self.__dict__.update(recording_state(trials, rated=rated, timed=timed))
             if self._time_locked:
                 check_recording(self, trials.recording)
             self._fit(trials, y)
@@ -100,6 +103,10 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
             self._check_fitted()
         trials = self._trials(X, channels=getattr(self, "n_features_in_", None))
         check_recording(self, trials.recording, strict=not self._gives_trials)
+        if not (self._gives_trials or len(trials) > 1) and (
+            fault := too_long(self, trials.shape[-1])
+        ):
+            warn(fault)
         if self._supervised:
             trials = with_fitted_channels(self, trials)
         for stack, positions in zip(trials.stacks, trials.positions, strict=True):
@@ -183,14 +190,29 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
             self._check_fitted()
 
 
-def recording_state(recording: Recording, *, rated: bool, timed: bool) -> dict[str, Any]:
+def recording_state(trials: Trials, *, rated: bool, timed: bool) -> dict[str, Any]:
     """The attributes of `RECORDING_STATE`, for a model that may rely on the rate or the times."""
+    recording = trials.recording
     return {
         "channel_names_": recording.names,
         "rate_": recording.rate if rated else None,
         "tmin_": float(recording.starts[0]) if timed and recording.starts is not None else None,
         "passbands_": recording.passbands,
+        "most_samples_": trials.shape[-1],
     }
+
+
+def too_long(model: Estimator, length: int) -> str:
+    """What to say of a trial so much longer than the fit's that it may be a whole recording."""
+    most = getattr(model, "most_samples_", None)
+    if most is None or length <= _RECORDING * most:
+        return ""
+    return (
+        f"X has {length} samples in one trial, which gets one answer, but this "
+        f"{type(model).__name__} was fitted on at most {most}. For an answer in each window of a "
+        "recording, cut it first, with mne.make_fixed_length_epochs(raw, duration) or with "
+        f"np.lib.stride_tricks.sliding_window_view(x, {most}, axis=1)[:, ::step].swapaxes(0, 1)."
+    )
 
 
 def check_recording(model: Estimator, recording: Recording, *, strict: bool = True) -> None:

@@ -99,15 +99,27 @@ def foreign(trials: Array, found: Range) -> Array:
     if mask.any():
         # An artefact is no change of reference, and must get through to a Potato.
         live = np.union1d(found.channels, np.flatnonzero(found.null_space.any(axis=0)))
-        mask[mask] = ~_broken(trials[np.ix_(mask, live)])
+        mask[mask] = ~_broken(trials[np.ix_(mask, live)], found.null_space[:, live])
     return mask
 
 
-def _broken(trials: Array) -> Array:
-    """Whether each trial has a flat channel, or two equal ones. That breaks any null space."""
-    matrices = estimate(trials, "corr", None)
-    bridged = abs(np.triu(matrices, 1)).max(axis=(1, 2)) > 1 - 1e-12
-    mask: Array = bridged | (variances(matrices) == 0).any(axis=1)
+def _broken(trials: Array, null: Array) -> Array:
+    """Whether each trial has a flat channel, or two equal ones, and is not just referenced anew.
+
+    Either breaks any null space. But a channel that became the reference is flat too. It was
+    subtracted from all the others, so they now add up along the null space, where after a dropout
+    they still cancel but for the dead channel's part.
+    """
+    matrices = estimate(trials, "scm", None)
+    levels = variances(matrices)
+    deviations = np.sqrt(np.where(levels > 0, levels, np.inf))
+    correlations = abs(np.triu(matrices, 1)) / deviations[:, None] / deviations[..., None]
+    bridged, flat = correlations.max(axis=(1, 2)) > 1 - 1e-12, (levels == 0).sum(axis=1)
+    along = np.linalg.pinv(null) @ null.sum(axis=1)  # The part of (1, ..., 1) in the null space.
+    powers = np.einsum("nij,i,j->n", matrices, along, along.conj()).real
+    # The right side is the variance that uncorrelated channels would give.
+    common = (powers > levels @ abs(along) ** 2) & (np.linalg.norm(along) > 1)
+    mask: Array = bridged | (flat > 1) | (flat == 1) & ~common
     return mask
 
 

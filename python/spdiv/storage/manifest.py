@@ -12,8 +12,8 @@ from .._core.arrays import Array
 from .._core.references import References
 from ..images.voting import TilePipeline
 from ..learning.base import Estimator
-from ..learning.state import check_state, declared
-from .migrations import MIGRATIONS, Record, migrate_pipeline
+from ..learning.state import Record, check_state, declared, fields_of
+from .migrations import MIGRATIONS, Stored, migrate_pipeline
 
 # The only classes that a file can name: the public ones, whose names alone start with a capital.
 CLASSES: dict[str, type[BaseEstimator]] = {
@@ -22,6 +22,7 @@ CLASSES: dict[str, type[BaseEstimator]] = {
     for name in module.__all__
     if name[0].isupper() and issubclass(kind := getattr(module, name), BaseEstimator)
 }
+RECORDS = {kind.__name__: kind for kind in Record.__subclasses__()}
 PIPELINES = {kind.__name__: kind for kind in (Pipeline, TilePipeline)}
 
 
@@ -86,6 +87,9 @@ class Encoder:
                 return {"dict": [self.value(list(item), where) for item in items.items()]}
             case References(matrices=matrices, metric=metric):
                 return {"references": self.value(matrices, where), "metric": metric}
+            case Record() as record:
+                fields = {k: self.value(v, f"{where}.{k}") for k, v in fields_of(record).items()}
+                return {"record": type(record).__name__, "fields": fields}
             case BaseEstimator():
                 return {"model": self.model(value)}
             case np.ndarray() as array if not array.dtype.hasobject:
@@ -122,16 +126,12 @@ class Decoder:
         if node["class"] not in CLASSES:
             raise ValueError(f"{node['class']!r} is not one of spdiv's estimators")
         parts = node["parameters"], node["state"], node.get("extras", {})
-        record = Record(
+        record = Stored(
             CLASSES[node["class"]], *({k: self.value(v) for k, v in p.items()} for p in parts)
         )
         for migrate in MIGRATIONS[self.version - 1 :]:
             migrate(record)
         check_state(record.kind, record.state)
-        for key, value in record.state.items():
-            inexact = isinstance(value, np.ndarray) and value.dtype.kind in "fc"
-            if inexact and not np.isfinite(value).all():
-                raise ValueError(f"{record.kind.__name__}.{key} is not finite")
         model = _with_extras(record.kind(**record.parameters), record.extras)
         vars(model).update(record.state)
         if isinstance(model, Estimator):
@@ -148,6 +148,10 @@ class Decoder:
                 return dict(self.value(items))
             case {"references": matrices, "metric": str(metric)}:
                 return References(self.value(matrices), metric)
+            case {"record": str(name), "fields": dict(fields)}:
+                # No field may fall back on a default, which a later release could change.
+                kind = RECORDS[name]
+                return kind(**{key: self.value(fields[key]) for key in declared(kind) | fields})
             case {"model": dict(model)}:
                 return self.model(model)
             case {"array": str(key), **rest}:

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from ..estimators.trials.charts import Chart
+from ..estimators.trials.mixture import Part
+from ..estimators.trials.scales import Scales
 from ..images.voting import TilePipeline
 from ..learning.state import declared
 
 
 @dataclass
-class Record:
+class Stored:
     """An estimator as a file describes it."""
 
     kind: type
@@ -22,7 +25,7 @@ class Record:
     """Attributes that the user added to the fitted estimator."""
 
 
-def _from_version_1(record: Record) -> None:
+def _from_version_1(record: Stored) -> None:
     """Version 1 knew neither null vectors, class proportions nor the extent of the training set.
 
     Each gets the value that leaves the model's outputs as they were.
@@ -45,7 +48,7 @@ def migrate_pipeline(pipeline: Pipeline, version: int) -> Pipeline:
     return pipeline
 
 
-def _from_version_2(record: Record) -> None:
+def _from_version_2(record: Stored) -> None:
     """Version 3 changed defaults, so an older model is told the values that it was trained with."""
     parameters, state = record.parameters, record.state
     match record.kind.__name__:
@@ -60,7 +63,41 @@ def _from_version_2(record: Record) -> None:
             state |= {f"first_{key}": state[key] for key in ("log_mean_", "log_spread_")}
 
 
-MIGRATIONS: list[Callable[[Record], None]] = [_from_version_1, _from_version_2]
+def _from_version_3(record: Stored) -> None:
+    """Version 3 kept the Trial models' records by position, and the constants here in its code.
+
+    Its "shape" held the trial's mean, as "level" does now, and its novelty looked at no view.
+    """
+    state = record.state
+    if record.kind.__name__ not in ("TrialClassifier", "TrialRegressor"):
+        return
+    deviations, centres, mean_gains, spectrum = state["scales_"]
+    median = np.interp(0.5, spectrum, np.linspace(0, 1, len(spectrum)))
+    state["scales_"] = Scales(
+        deviations,
+        centres,
+        mean_gains,
+        spectrum,
+        lag=max(1, round(0.25 / median)),
+        spectrogram_bands=8,
+        loudest=1e30,
+        loud=4.0,
+        outline_loading=0.02,
+    )
+    parts = []
+    for name, (usual, loading, whitener, gains), longest, *arrays in state["parts_"]:
+        centre, linear, landmarks, _, widths, duals, intercept = arrays
+        guards = np.array([1e-9, 1e-11])
+        chart = Chart(not name.startswith("waveform"), usual, loading, guards, whitener, gains)
+        view = name.replace("shape", "level")
+        parts.append(
+            Part(view, chart, longest, None, centre, linear, landmarks, widths, duals, intercept)
+        )
+    length = state.get("n_samples_")
+    state |= {"parts_": parts, "lengths_": length and (length, length), "mean_reach_": None}
+
+
+MIGRATIONS: list[Callable[[Stored], None]] = [_from_version_1, _from_version_2, _from_version_3]
 """Item i takes version i + 1 to version i + 2."""
 
 VERSION = len(MIGRATIONS) + 1

@@ -110,6 +110,7 @@ def test_an_error_names_the_recording_and_not_its_stretch():
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kind", [spdiv.TrialClassifier, spdiv.TrialRegressor])
 @pytest.mark.parametrize("case", ["marked", "appended"])
+@pytest.mark.filterwarnings("ignore:.*gets one answer")
 def test_a_trial_model_takes_the_stretches_apart(case, kind):
     y = np.arange(40) % 2
     raws, stretches = zip(*(CUT[case](seed, label) for seed, label in enumerate(y)), strict=True)

@@ -97,7 +97,7 @@ def _smoothings(sample: TrainingSet, has_headroom: bool) -> tuple[list[Smoothed]
 
     plain = smoothed(0.0, np.zeros(sample.blocks.shape[1:]))
     remoteness = np.median(plain.divergences[:, :: 1 + len(sample.codes) // 100], axis=1)
-    usual = np.flatnonzero(remoteness <= artefact_limits(remoteness, sample.codes))
+    usual = np.flatnonzero(remoteness <= artefact_limits(remoteness, sample))
     harmonic = blocks.noise_floor(sample.blocks.subset(usual), sample.weights[usual])
     return [plain] + [
         smoothed(smoothing, smoothing * harmonic)

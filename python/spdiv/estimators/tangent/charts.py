@@ -11,7 +11,7 @@ from ...geometry.functions import invsqrtm
 from ...geometry.tangent import vector_length
 from ...geometry.triangles import cells, from_half_vectors
 from ...learning import blocks
-from ...learning.artefacts import artefact_limits, class_medians
+from ...learning.artefacts import artefact_limits, usual_levels
 from ...learning.sampling import stratified_subset
 from ...learning.training import TrainingSet
 from . import tuning
@@ -48,8 +48,8 @@ def influence(training: TrainingSet) -> tuple[Floats, Array, Array]:
     remoteness = blocks.divergences(training.blocks, references)[:, 0]
     # Anything nearer than this differs from the mean by less than the mean's own error.
     remoteness = np.maximum(remoteness, tuning.CHART_TOLERANCE**2)
-    noise = np.maximum(remoteness / class_medians(remoteness, training.codes), 1)
-    excess = np.maximum(remoteness / artefact_limits(remoteness, training.codes), 1)
+    noise = np.maximum(remoteness / usual_levels(remoteness, training), 1)
+    excess = np.maximum(remoteness / artefact_limits(remoteness, training), 1)
     return 1 / (noise * excess), excess == 1, centre
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,29 +12,31 @@ from ..._core.blas import serial_blas
 from ..._core.errors import NullSpaceError, SignalError
 from ..._core.packed import Packed
 from ..._core.parallel import each
+from ..._core.runtime import warn
 from ...learning import novelty, state
+from ...learning.artefacts import farthest_usual
 from ...learning.base import Estimator
-from ...learning.blocks import Blocks
+from ...learning.blocks import Blocks, ByBand
 from ...learning.null_space import RANGE_FIELDS, Range
 from ...learning.sampling import stratified_subset
 from ...learning.training import TrainingSet, first_copies, group_numbers
-from ...signals.base import RECORDING_STATE, check_recording, recording_state, with_fitted_channels
+from ...signals.base import (
+    RECORDING_STATE,
+    check_recording,
+    recording_state,
+    too_long,
+    with_fitted_channels,
+)
 from ...signals.rounding import check_finite
 from ...signals.training import foreign, shared_range
 from ...signals.trials import Trials, as_trials, check_training_trials, located
 from . import tuning
-from .charts import Chart
 from .mixture import Part, fit_mixture
 from .scales import Chunk, Scales, usual_scales
 from .views import VIEWS, names_of
 
 # The trials that show each channel's usual deviation and the usual spectrum.
 _SCALE_ROWS = 64
-
-
-def _records(value: Any, _: state.Lengths) -> bool:
-    """Nested records, which `_check_loaded` looks into."""
-    return isinstance(value, tuple | list | dict)
 
 
 @dataclass(eq=False, repr=False)
@@ -49,7 +51,12 @@ class TrialModel(Estimator):
         "cover_": state.references("cover d d"),
         "reach_": state.number(positive=True),
         "intercept_": state.floats("m"),
-        **dict.fromkeys(("scales_", "parts_", "views_", "patterns_"), _records),
+        "lengths_": state.optional(state.pair()),
+        "mean_reach_": state.optional(state.floats("d", positive=True)),
+        "scales_": state.record(Scales),
+        "parts_": state.listed(state.record(Part)),
+        "views_": state.by_name(state.number(positive=True)),
+        "patterns_": state.by_name(state.floats("... sources d")),
     }
     # As for scikit-learn's group splitters, routed groups arrive without being asked for.
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -87,7 +94,7 @@ class TrialModel(Estimator):
             numbers = group_numbers(groups, len(trials))[rows]
             trials = trials.take(rows)
             _check_samples(trials, rows)
-            trials, owners, shares = trials.apart()
+            whole, (trials, owners, shares) = trials, trials.apart()
             codes, weights, numbers = codes[owners], weights[owners] * shares, numbers[owners]
             responses = None if responses is None else responses[owners]
             names = names_of(self.views, trials.channels, trials.usual_length)
@@ -97,42 +104,51 @@ class TrialModel(Estimator):
             distinct = np.unique(firsts)
             few = distinct[stratified_subset(codes[distinct], _SCALE_ROWS)]
             self.scales_ = usual_scales(trials.take(few))
-            matrices = Blocks.of(Packed(self._each(trials, _outline)[0]))
+            matrices = Blocks.of(Packed(self._each(trials, self._outline)[0]))
             self.channels_, self.null_space_, self.null_tolerance_ = _shared_range(trials)
             span = Range.whole(trials.channels)
             training, places = TrainingSet(
                 matrices, codes, weights, classes, numbers, span, responses
             ).with_copies_joined(merge=True, firsts=firsts)
             self._fit(names, trials.take(np.unique(places, return_index=True)[1]), training)
+            starts = whole.recording.starts
+            timed = self._timed_share() > 0 and starts is not None and len(starts) == 1
+            self.__dict__.update(recording_state(whole, rated=True, timed=timed))
         return self
 
     def _fit(self, names: list[str], trials: Trials, training: TrainingSet) -> None:
-        d, scales, recording = trials.channels, self.scales_, trials.recording
+        d, scales = trials.channels, self.scales_
         self.parts_, shares, covariances, self.intercept_ = fit_mixture(
             names, trials, scales, training
         )
-        self.views_ = {part.name: share for part, share in zip(self.parts_, shares, strict=True)}
+        self.views_ = {part.view: share for part, share in zip(self.parts_, shares, strict=True)}
         self.patterns_: dict[str, Array] = {}
         for part, own in zip(self.parts_, covariances, strict=True):
-            if (view := VIEWS[part.name]).kind != "spectrogram":
-                patterns = part.chart.patterns(view, own, d) * scales.deviations
-                self.patterns_[part.name] = patterns if view.kind == "bands" else patterns[0]
+            if (view := VIEWS[part.view]).kind != "spectrogram":
+                patterns = part.chart.patterns(own, d) * scales.deviations
+                self.patterns_[part.view] = patterns if view.kind == "bands" else patterns[0]
         self.cover_, self.reach_ = novelty.cover(training)
         self.n_features_in_ = d
-        lengths, starts = {stack.shape[2] for stack in trials.stacks}, recording.starts
-        self.n_samples_ = lengths.pop() if len(lengths) == 1 else None
-        timed = self._untimed_share() < 0.5 and starts is not None and len(starts) == 1
-        self.__dict__.update(recording_state(recording, rated=True, timed=timed))
+        lengths = {stack.shape[2] for stack in trials.stacks}
+        self.n_samples_ = min(lengths) if len(lengths) == 1 else None
+        self.lengths_, self.mean_reach_ = _lengths_like(min(lengths), max(lengths)), None
+        if any(VIEWS[name].sees_offsets for name in self.views_):
+            means = np.abs(self._each(trials, lambda chunk: chunk.means)[0])
+            # The second term is the error of a mean of white noise.
+            units = np.quantile(means, 0.95, axis=0) + trials.usual_length**-0.5
+            usual = farthest_usual((means / units).max(axis=1), training)
+            self.mean_reach_ = units * tuning.LONGEST * max(usual, 0.5)
 
     @property
     def bands_(self) -> dict[str, Floats]:
         """The edges of each view of bands in use: in Hz after Epochs, else in cycles a sample."""
         half = (self.rate_ or 1) / 2
-        views = {name: VIEWS[name] for name in self.views_}
+        views = {part.view: VIEWS[part.view] for part in self.parts_}
         return {k: half * self.scales_.edges(v.size) for k, v in views.items() if v.kind == "bands"}
 
-    def _untimed_share(self) -> float:
-        return sum(share for name, share in self.views_.items() if not VIEWS[name].time_locked)
+    def _timed_share(self) -> float:
+        timed = [VIEWS[part.view].time_locked for part in self.parts_]
+        return float(np.dot(timed, list(self.views_.values())))
 
     def _each(self, trials: Trials, *functions: Callable[[Chunk], Floats]) -> list[Floats]:
         """Each function's rows for all the trials, of which there is at least one."""
@@ -147,72 +163,105 @@ class TrialModel(Estimator):
         order = np.argsort(np.concatenate(positions))
         return [np.concatenate(rows)[order] for rows in zip(*results, strict=True)]
 
-    def _query(self, X: ArrayLike, answer: Callable[[Trials], Floats], *shape: int) -> Floats:
-        """`answer`, of that shape for each trial in X, with X's leading axes."""
+    def _table(self, X: ArrayLike, outlying: Callable[[Floats, ByBand, float], Array]) -> Floats:
+        """For each trial in X, its `_chunk_scores` and then how `outlying` its covariance is."""
+        self._check_fitted()
         trials = as_trials(X, "X", channels=self.n_features_in_)
         check_recording(self, trials.recording)
         trials = with_fitted_channels(self, trials)
+        shape = *(trials.leading or (1,)), len(self.intercept_) + len(self.parts_) + 2
         if len(trials) == 0:
-            return np.empty((*trials.leading, *shape))
+            return np.empty(shape)
         _check_samples(trials, np.arange(len(trials)))
+        self._check_lengths(trials)
+
+        def answer(trials: Trials) -> Floats:
+            table, outlines = self._each(trials, self._chunk_scores, self._outline)
+            return np.column_stack([table, outlying(outlines, self.cover_, self.reach_)])
+
         with self._running(), serial_blas():
             # One odd trial is ordinary. Most of a call shows another reference.
             others = np.ravel(trials.map(lambda stack: foreign(stack, Range.of(self))))
             if 2 * others.sum() > len(others):
                 raise NullSpaceError(int(others.argmax()), "trial")
-            return np.reshape(trials.pooled(answer), (*(trials.leading or (1,)), *shape))
+            return np.reshape(trials.pooled(answer), shape)
 
     def _scores(self, X: ArrayLike) -> Floats:
-        def answer(trials: Trials) -> Floats:
-            scores, matrices = self._each(trials, self._chunk_scores, _outline)
-            novelty.check_call(matrices, self.cover_, self.reach_)
-            return scores
+        table = self._table(X, lambda *call: 2 * novelty.far_queries(*call))
+        m, cause = len(self.intercept_), ""
+        far: Array = table.reshape(-1, table.shape[-1])[:, m:] > 1
+        if far[:, -2].any():
+            cause = "Their channels have other offsets, which the view 'level' relies on. "
+        elif (counts := far[:, :-2].sum(axis=0)).any():
+            cause = f"They differ most in the view {list(self.views_)[counts.argmax()]!r}. "
+        novelty.warn_of(far.max(axis=1), cause)
+        return table[..., :m]
 
-        self._check_fitted()
-        return self._query(X, answer, len(self.intercept_))
+    def _check_lengths(self, trials: Trials) -> None:
+        """Flag the first trial whose length is unlike the training trials', where that matters."""
+        (low, high), timed = self.lengths_ or (0, np.inf), self._timed_share()
+        for stack, positions in zip(trials.stacks, trials.positions, strict=True):
+            fault = too_long(self, length := stack.shape[2])
+            if not fault and timed and not low <= length <= high:
+                fault = (
+                    f"trial {positions[0]} of X has {length} samples, but this "
+                    f"{type(self).__name__} relies on the timing within trials of "
+                    f"{self.n_samples_ or f'{low} to {high}'}. Cut the trials to the same times as "
+                    "in fit, or fit with views=['power', 'bands', 'delays'], which take any length."
+                )
+            if fault and self.n_samples_ and timed > 0.5:
+                raise ValueError(fault)
+            if fault:
+                return warn(fault)
 
     def _chunk_scores(self, chunk: Chunk) -> Floats:
-        parts, share, length = self.parts_, 1.0, chunk.centred.shape[2]
-        if self.n_samples_ not in (None, length):
-            # Nothing says how such a trial lines up with the training trials.
-            parts = [part for part in parts if not VIEWS[part.name].time_locked]
-            if (share := self._untimed_share()) < 0.5:
-                raise ValueError(
-                    f"trial {chunk.positions[0]} of X has {length} samples, but this "
-                    f"{type(self).__name__} relies on the timing within trials of "
-                    f"{self.n_samples_}. Cut the trials to the same times as in fit, or fit with "
-                    "views=['power', 'bands', 'delays'], which take any length."
-                )
-        return self.intercept_ + sum(part.scores(chunk, self.scales_) for part in parts) / share
+        """The scores, and then the novelty in each view and in the offsets."""
+        low, high = self.lengths_ or (0, np.inf)
+        # Nothing says how a trial of another length lines up with training trials of one length.
+        aligned = self.n_samples_ is None or low <= chunk.centred.shape[2] <= high
+        scores = np.zeros((len(chunk.means), len(self.intercept_)))
+        novelties = np.zeros((len(chunk.means), len(self.parts_) + 1))
+        for i, part in enumerate(self.parts_):
+            if aligned or not VIEWS[part.view].time_locked:
+                term, novelties[:, i] = part.scores(chunk, self.scales_)
+                scores += term
+        if self.mean_reach_ is not None:
+            novelties[:, -1] = np.max((chunk.means / self.mean_reach_) ** 2, axis=1)
+        share = 1 if aligned else max(1 - self._timed_share(), 0.5)
+        return np.hstack([self.intercept_ + scores / share, novelties])
 
     def novelty(self, X: ArrayLike) -> Floats:
-        """How far out the covariance of each trial in X is. Up to 1 is like the training set."""
+        """How far out each trial in X is. Up to 1 is like the training set.
 
-        def answer(trials: Trials) -> Floats:
-            return novelty.novelty(self._each(trials, _outline)[0], self.cover_, self.reach_)
+        It is the greatest of the trial's novelties: in each view in use, in its covariance, and in
+        its channels' offsets if the model relies on those.
+        """
+        table = self._table(X, novelty.novelty)
+        greatest: Floats = table[..., len(self.intercept_) :].max(axis=-1)
+        return greatest
 
-        self._check_fitted()
-        return self._query(X, answer)
+    def _outline(self, chunk: Chunk) -> Floats:
+        """Definite covariances that scale with their trials, so that a change of unit shows.
+
+        A flat channel is given a small share of the others' variance: odd, but like no other unit.
+        """
+        matrices = chunk.power.copy()
+        variances = np.einsum("nii->ni", matrices)
+        levels = variances.sum(axis=1, keepdims=True) / variances.shape[1]
+        variances *= 1 + self.scales_.outline_loading
+        variances += np.where(variances > 1e-200, 0, 1e-3 * np.where(levels > 1e-200, levels, 1))
+        return matrices
 
     def _check_loaded(self) -> None:
         d = self.n_features_in_
+        probe = Chunk(np.arange(2), np.ones((2, d, 1)) * [1.0, -1.0], np.zeros((2, d)))
         try:
-            self.scales_ = Scales(*self.scales_)
-            self.parts_ = [Part(*part)._replace(chart=Chart(*part[1])) for part in self.parts_]
-            # Every array takes part in the scores of a trial, so a wrong one shows in them.
-            probe = Chunk(np.arange(2), np.ones((2, d, 1)) * [1.0, -1.0], np.zeros((2, d)))
+            # Shapes cannot show whether each chart is of its view's size, but a trial does.
             with np.errstate(all="raise", under="ignore"):
-                scores = np.array([part.scores(probe, self.scales_) for part in self.parts_])
-            fits = (
-                scores.shape[1:] == (2, len(self.intercept_))
-                and np.isfinite(scores).all()
-                and all(own.shape == (d,) and np.isfinite(own).all() for own in self.scales_[:3])
-                and list(self.views_) == [part.name for part in self.parts_]
-                and 0 <= self._untimed_share() < 2
-            )
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            fits = False
-        if not fits:
+                fits = [np.isfinite(p.scores(probe, self.scales_)[0]).all() for p in self.parts_]
+        except (ArithmeticError, LookupError, ValueError):
+            fits = []
+        if not (fits and all(fits) and len(fits) == len(self.views_)):
             raise ValueError("its views do not fit each other")
 
 
@@ -244,14 +293,10 @@ def _check_samples(trials: Trials, rows: Indices) -> None:
             check_finite(stack)
 
 
-def _outline(chunk: Chunk) -> Floats:
-    """Definite covariances that scale with their trials, so that a change of unit shows in them.
+def _lengths_like(shortest: int, longest: int) -> tuple[int, int]:
+    """The lengths that are like the training trials': their range, and as much again on each side.
 
-    A flat channel is given a small share of the others' variance: odd, but like no other unit.
+    The slack shifts the fastest cosine of any view by under a quarter of a cycle.
     """
-    matrices = chunk.power.copy()
-    variances = np.einsum("nii->ni", matrices)
-    levels = variances.sum(axis=1, keepdims=True) / variances.shape[1]
-    variances *= 1 + tuning.LOADING
-    variances += np.where(variances > 1e-200, 0, 1e-3 * np.where(levels > 1e-200, levels, 1))
-    return matrices
+    slack = max(1, shortest // 256)
+    return max(shortest**2 // longest - slack, 0), longest**2 // shortest + slack

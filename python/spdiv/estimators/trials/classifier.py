@@ -25,9 +25,9 @@ class TrialClassifier(ClassifierMixin, TrialModel):
     Parameters
     ----------
     views : str or list of str, optional
-        The views to try, of "power", "bands", "delays", "shape", "waveform" and "spectrogram". A
-        name from `views_`, such as "bands 8", stands for that size alone. By default, all that
-        suit the trials' size.
+        The views to try, of "power", "bands", "delays", "shape", "level", "waveform" and
+        "spectrogram". A name from `views_`, such as "bands 8", stands for that size alone. By
+        default, all that suit the trials' size.
     class_weight
         As for `AutoClassifier`.
 

@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 
 from ..._core.arrays import Array, Floats, Indices
 from ..._core.parallel import slices
-from ...learning.artefacts import class_medians
+from ...learning.artefacts import usual_levels
 from ...learning.ridge import Linear, without_each_fold
 from ...learning.sampling import NEVER, stratified_folds, stratified_subset
 from ...learning.training import TrainingSet
@@ -75,7 +75,7 @@ def linear_rules(
     training, (n, p) = folds.training, vectors.shape
     # A trial that lies farther out than its class usually does is noisier by that much.
     squares = np.einsum("ij,ij->i", vectors, vectors) + 1e-24
-    weights = training.weights / np.maximum(squares / class_medians(squares, training.codes), 1)
+    weights = training.weights / np.maximum(squares / usual_levels(squares, training), 1)
     ridge = tuning.RIDGE * float(squares @ weights)
     if gram is None:
         found = folds.primal_fits(vectors, weights, ridge)[0].swapaxes(1, 2)[:, training.distinct]
@@ -147,7 +147,12 @@ def kernel_rules(
     rules = [rule(*setting) for setting in tuning.KERNELS]
     # Classes of many small clusters need narrower kernels. Their scores fade between the rows,
     # which keeps a label but spoils a regression: it costs the effort task 5 points.
+    few = slice(None, None, 1 + n // 64)
+    others = training.groups[few, None] != training.groups[chosen]
+    nearest = np.median(distances[few].min(axis=1, where=others, initial=np.inf)) / unit
     for setting in tuning.NARROW_KERNELS if training.responses is None else ():
+        if np.exp(-setting[0] * nearest) < tuning.LEAST_NEIGHBOUR:
+            break
         if agreement(rules[-1]) < agreement(rules[-2]) + folds.targets.std() / 2:
             break
         rules.append(rule(*setting))

@@ -1,15 +1,18 @@
 """Trials freed of their channels' units and offsets, in time and as cosine coefficients."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from scipy.fft import dct
 
 from ..._core.arrays import Array, Floats, Indices
 from ..._core.parallel import slices
+from ...learning import state
 from ...signals.trials import Trials
+from . import tuning
 
 # Past this many usual deviations all samples are alike, and their squares stay in range.
 _LOUDEST = 1e30
@@ -41,9 +44,16 @@ class Chunk:
         return products
 
 
-class Scales(NamedTuple):
-    """What is usual in the training trials. No label has a say in it."""
+@dataclass(frozen=True)
+class Scales(state.Record):
+    """What is usual in the training trials, and the views' constants. No label has a say."""
 
+    _stored: ClassVar = {
+        **dict.fromkeys(("deviations", "centres", "mean_gains"), state.floats("d")),
+        "spectrum": state.floats("frequencies"),
+        **dict.fromkeys(("lag", "spectrogram_bands"), state.count()),
+        **dict.fromkeys(("loudest", "loud", "outline_loading"), state.number(positive=True)),
+    }
     deviations: Floats
     """Each channel's, within a trial. A channel that never changed has 0, and is ignored."""
     centres: Floats
@@ -51,29 +61,38 @@ class Scales(NamedTuple):
     """What a trial's mean, in deviations from the centre, is multiplied by."""
     spectrum: Floats
     """The share of the amplitude below each of evenly spaced frequencies, up to half the rate."""
+    lag: int = 1
+    """The samples between delayed copies: an eighth of a cycle of the median frequency."""
+    spectrogram_bands: int = 8
+    loudest: float = _LOUDEST
+    loud: float = 4.0
+    """A waveform with over this many times the usual power is turned down."""
+    outline_loading: float = tuning.LOADING
+    """The share of each variance that is added to the covariance that `novelty` compares."""
 
     def chunks(self, trials: Trials) -> Iterator[Chunk]:
         units = np.where(self.deviations > 0, self.deviations, np.inf)
         for stack, positions in zip(trials.stacks, trials.positions, strict=True):
             for rows in slices(len(stack), stack.shape[1] * stack.shape[2], _CHUNK):
-                centred, means = _centred(stack[rows], units)
+                centred, means = _centred(stack[rows], units, self.loudest)
                 with np.errstate(over="ignore"):
                     means += (stack[rows, :, 0] - self.centres) / units
-                means = means.clip(-_LOUDEST, _LOUDEST) * self.mean_gains
+                means = means.clip(-self.loudest, self.loudest) * self.mean_gains
                 yield Chunk(positions[rows], centred, means)
 
     def edges(self, n_bands: int) -> Floats:
         """Those of bands with equal shares of the amplitude, as shares of half the rate."""
-        return np.interp(np.arange(n_bands + 1) / n_bands, self.spectrum, _GRID)
+        grid = np.arange(len(self.spectrum)) / (len(self.spectrum) - 1)
+        return np.interp(np.arange(n_bands + 1) / n_bands, self.spectrum, grid)
 
 
-def _centred(stack: Array, units: Floats) -> tuple[Floats, Floats]:
+def _centred(stack: Array, units: Floats, loudest: float = _LOUDEST) -> tuple[Floats, Floats]:
     """The trials less their means, and the means less the first sample. Flat becomes exactly 0."""
     centred = stack.astype(np.float64, order="C")
     with np.errstate(over="ignore"):
         centred -= stack[..., :1]
         centred /= units[..., None]
-    centred.clip(-_LOUDEST, _LOUDEST, out=centred)
+    centred.clip(-loudest, loudest, out=centred)
     means = centred.sum(axis=2) / centred.shape[2]
     centred -= means[..., None]
     return centred, means
@@ -110,4 +129,5 @@ def usual_scales(trials: Trials) -> Scales:
             amplitudes /= np.maximum(amplitudes.sum(axis=1, keepdims=True), 1e-300)
             below = np.append(0, np.cumsum(amplitudes.sum(axis=0)))
             total += np.interp(scales.spectrum, (np.arange(length) + 0.5) / length, below)
-    return scales._replace(spectrum=total / total[-1])
+    scales = replace(scales, spectrum=total / total[-1])
+    return replace(scales, lag=max(1, round(0.25 / scales.edges(2)[1])))

@@ -12,9 +12,6 @@ from ..._core import native
 from ..._core.arrays import Floats, Indices
 from .scales import Chunk, Scales
 
-# The bands in each stretch of a spectrogram.
-_SPECTROGRAM_BANDS = 8
-
 
 def _power(chunk: Chunk, scales: Scales, _: int) -> Floats:
     return chunk.power[:, None].copy()
@@ -29,20 +26,30 @@ def _slowest(chunk: Chunk, k: int) -> Floats:
 
 
 def _shape(chunk: Chunk, scales: Scales, k: int) -> Floats:
-    """The second moments of the trial stacked on k cosines, the first of which is constant."""
-    (n, d), means = chunk.means.shape, chunk.means
-    moments = np.zeros((n, d + k, d + k))
-    moments[:, :d, :d] = chunk.power + means[..., None] * means[:, None]
-    moments[:, :d, d], moments[:, :d, d + 1 :] = means, _slowest(chunk, k - 1)
-    moments[:, d:, :d], moments[:, d:, d:] = moments[:, :d, d:].swapaxes(1, 2), np.eye(k)
-    return moments[:, None]
+    """The second moments of the trial, less its mean, stacked on the k - 1 slowest cosines."""
+    return _stacked(chunk.power, _slowest(chunk, k - 1))
+
+
+def _level(chunk: Chunk, scales: Scales, k: int) -> Floats:
+    """The same with the mean, and with the constant as one more cosine."""
+    means = chunk.means[..., None]
+    cosines = np.concatenate([means, _slowest(chunk, k - 1)], axis=2)
+    return _stacked(chunk.power + means * means.swapaxes(1, 2), cosines)
+
+
+def _stacked(power: Floats, cosines: Floats) -> Floats:
+    n, d, k = cosines.shape
+    moments = np.empty((n, 1, d + k, d + k))
+    moments[:, 0, :d, :d], moments[:, 0, :d, d:] = power, cosines
+    moments[:, 0, d:, :d], moments[:, 0, d:, d:] = cosines.swapaxes(1, 2), np.eye(k)
+    return moments
 
 
 def _waveform(chunk: Chunk, scales: Scales, k: int) -> Floats:
     """The trial itself. One with more than a few times the usual power is turned down to that."""
     loudness = np.einsum("nii->n", chunk.power) / chunk.power.shape[1]
     waves = _slowest(chunk, k)
-    waves /= np.sqrt(1 + loudness / 4)[:, None, None]
+    waves /= np.sqrt(1 + loudness / scales.loud)[:, None, None]
     return waves[:, None]
 
 
@@ -81,11 +88,8 @@ def _bands(chunk: Chunk, scales: Scales, k: int) -> Floats:
 
 
 def _delays(chunk: Chunk, scales: Scales, k: int) -> Floats:
-    """The covariance of k copies, with zeros beyond the trial's ends.
-
-    Each lags the last by an eighth of a cycle of the median frequency, and by at least a sample.
-    """
-    (n, d, length), step = chunk.centred.shape, max(1, round(0.25 / scales.edges(2)[1]))
+    """The covariance of k copies, each `lag` behind the last, with zeros beyond the ends."""
+    (n, d, length), step = chunk.centred.shape, scales.lag
     moments = np.empty((n, k, d, k, d))
     for lag in range(k):
         early, late = (
@@ -105,7 +109,7 @@ def _spectrogram(chunk: Chunk, scales: Scales, k: int) -> Floats:
     starts = np.arange(k) * (length - width) // (k - 1)
     stretches = np.stack([chunk.centred[..., start : start + width] for start in starts], axis=2)
     cosines = dct(stretches, norm="ortho", overwrite_x=True)[..., 1:]
-    pieces, starts = _in_bands(cosines, scales.edges(_SPECTROGRAM_BANDS))
+    pieces, starts = _in_bands(cosines, scales.edges(scales.spectrogram_bands))
     powers: Floats = np.add.reduceat(pieces**2, starts, axis=3) / width
     return powers.reshape(n, -1, 1, 1)
 
@@ -118,6 +122,8 @@ class View(NamedTuple):
     make: Callable[[Chunk, Scales, int], Floats]
     suits: Callable[[int, int], bool]
     """Whether it is worth trying on trials of (channels, samples)."""
+    damped: bool = False
+    """Whether it is for trials that each lack other directions, and is otherwise not tried."""
 
     def blocks(self, chunk: Chunk, scales: Scales) -> Floats:
         return self.make(chunk, scales, self.size)
@@ -125,7 +131,11 @@ class View(NamedTuple):
     @property
     def time_locked(self) -> bool:
         """Whether it tells when in the trial something happened."""
-        return self.kind in ("shape", "waveform", "spectrogram")
+        return self.kind in ("shape", "level", "waveform", "spectrogram") and self.size > 1
+
+    @property
+    def sees_offsets(self) -> bool:
+        return self.kind == "level"
 
     @property
     def definite(self) -> bool:
@@ -134,14 +144,15 @@ class View(NamedTuple):
 
     def rows(self, d: int) -> int:
         """The rows of one of its blocks."""
-        sizes = {"shape": d + self.size, "delays": d * self.size, "spectrogram": 1}
-        return sizes.get(self.kind, d)
+        sizes = {"shape": d + self.size - 1, "level": d + self.size, "delays": d * self.size}
+        return 1 if self.kind == "spectrogram" else sizes.get(self.kind, d)
 
 
 # A band needs a few cosines, and half as many as there are channels. So a view never has many more
 # entries than the trial has samples.
 VIEWS = {
     "power": View("power", 1, _power, lambda d, t: True),
+    "damped power": View("power", 1, _power, lambda d, t: t > d, damped=True),
     "bands 3": View("bands", 3, _bands, lambda d, t: t >= 3 * max(d / 2, 3)),
     "bands 8": View("bands", 8, _bands, lambda d, t: t >= 8 * max(d / 2, 3)),
     "bands 24": View("bands", 24, _bands, lambda d, t: t >= 24 * max(d / 2, 4)),
@@ -151,6 +162,9 @@ VIEWS = {
     "delays 16": View("delays", 16, _delays, lambda d, t: d <= 2 and t >= 64),
     "shape 6": View("shape", 6, _shape, lambda d, t: True),
     "shape 16": View("shape", 16, _shape, lambda d, t: t >= 12),
+    "level 1": View("level", 1, _level, lambda d, t: True),
+    "level 6": View("level", 6, _level, lambda d, t: t < 12),
+    "level 16": View("level", 16, _level, lambda d, t: t >= 12),
     "waveform 128": View("waveform", 128, _waveform, lambda d, t: t >= 32),
     "spectrogram 6": View("spectrogram", 6, _spectrogram, lambda d, t: t >= 48 and d <= 12),
 }

@@ -92,7 +92,8 @@ def test_classes_of_many_small_clusters_get_a_narrow_kernel():
 
 def test_a_large_set_is_ranked_on_a_sample_and_fitted_on_landmarks(monkeypatch):
     monkeypatch.setattr(tuning, "RANKING_ROWS", 150)
-    monkeypatch.setattr(tuning, "MOST_EXACT_ROWS", 160)
+    for name in ("MOST_EXACT_ROWS", "FEW_LANDMARKS"):
+        monkeypatch.setattr(tuning, name, 160)
     X = noise(n=700, d=2, samples=60)[0]
     loud = np.random.default_rng(1).integers(2, size=(700, 2))
     X, y = X * (1 + loud[..., None]), loud[:, 0] ^ loud[:, 1]

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from raw_cases import evoked, flicker, louder, noise, spoken
 from sklearn_adapter import check_all, to_trials
 from spdiv.estimators.trials.views import VIEWS
 
-pytestmark = pytest.mark.filterwarnings("ignore:X has shape", "ignore:Most of X")
+pytestmark = pytest.mark.filterwarnings("ignore:X has shape", "ignore:.* of X is far")
 X, y = louder()
 
 
@@ -151,12 +152,14 @@ def test_copies_give_the_same_bits(kind, views, tmp_path):
     for other in (spdiv.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(other._scores(X), model._scores(X))
         assert other.views_ == model.views_
-    for fault in ({"name": "bands 5"}, {"centre": np.zeros(2)}, {"intercept": np.full(2, np.nan)}):
+    faults = [("view", "bands 5"), ("view", "bands 64"), ("centre", np.zeros(2))]
+    for name, value in [*faults, ("intercept", model.intercept_ * np.nan)]:
         broken = copy.copy(model)
-        broken.parts_ = [model.parts_[0]._replace(**fault), *model.parts_[1:]]
-        with pytest.raises(ValueError, match="views do not fit"):  # noqa: PT012
+        broken.parts_ = [replace(model.parts_[0], **{name: value}), *model.parts_[1:]]
+        with pytest.raises(
+            ValueError, match=r"views do not fit|Part\.\w+ (has the wrong|is not finite)"
+        ):
             spdiv.save(broken, tmp_path / "broken")
-            spdiv.load(tmp_path / "broken")
 
 
 @pytest.mark.parametrize("kind", [spdiv.TrialClassifier, spdiv.TrialRegressor])

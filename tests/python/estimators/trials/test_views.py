@@ -41,11 +41,15 @@ def test_a_band_holds_the_same_frequencies_at_any_length():
         assert found[..., 0, 0].argmax(axis=1).tolist() == list(range(8))
 
 
-def test_shape_is_the_trial_stacked_on_cosines():
+@pytest.mark.parametrize("kind", ["shape", "level"])
+def test_shape_and_level_are_the_trial_stacked_on_cosines(kind):
     waves = 2**0.5 * np.cos(np.pi * np.outer(np.arange(6), np.arange(97) + 0.5) / 97)
     waves[0] = 1
-    stacked = np.concatenate([SCALED, np.tile(waves, (20, 1, 1))], axis=1)
-    assert_allclose(blocks("shape 6")[:, 0], stacked @ stacked.swapaxes(1, 2) / 97, atol=1e-12)
+    trials = SCALED
+    if kind == "shape":
+        trials, waves = SCALED - SCALED.mean(axis=2, keepdims=True), waves[1:]
+    stacked = np.concatenate([trials, np.tile(waves, (20, 1, 1))], axis=1)
+    assert_allclose(blocks(f"{kind} 6")[:, 0], stacked @ stacked.swapaxes(1, 2) / 97, atol=1e-12)
 
 
 def test_delays_are_padded_copies():
@@ -64,7 +68,7 @@ def test_a_spectrogram_adds_up_to_each_stretchs_variance():
 def test_a_chart_gives_whitened_logarithms():
     view, raw = VIEWS["bands 3"], blocks("bands 3")
     chart = chart_of(view, raw.copy(), 97)
-    found = chart.as_blocks(view, chart.vectors(view, raw.copy()) / chart.gains)
+    found = chart.as_blocks(chart.vectors(raw.copy()) / chart.gains)
     W, loaded = chart.whitener[1], raw[5, 1] + np.diag(chart.loading * chart.usual[1])
     assert_allclose(found[5, 1], logm(W @ loaded @ W.T), atol=1e-6)
 
