@@ -1,6 +1,7 @@
 """Variants of TIFF, JPEG 2000 and OpenEXR: each is read rightly, or refused for what it is."""
 
 import io
+import re
 import struct
 
 import numpy as np
@@ -76,9 +77,29 @@ def test_a_palette_after_a_thumbnail(tmp_path):
 
 
 @pytest.mark.parametrize("tile", [None, (16, 16)])
-@pytest.mark.parametrize("code", [50000, 34925, 34887, 50002, 34712])
+def test_zstd_is_read_where_the_decoder_has_it(tmp_path, tile):
+    def frame(pixels):
+        """One uncompressed block, as RFC 8878 lays it out."""
+        head = struct.pack("<IBI", 0xFD2FB528, 0xA0, pixels.size)
+        return head + (pixels.size << 3 | 1).to_bytes(3, "little") + pixels.tobytes()
+
+    path, picture = tmp_path / "a.tif", COLOUR[:16, :16]
+    options = {"shape": picture.shape, "dtype": "u1", "byteorder": "<", "compression": "zlib"}
+    tifffile.imwrite(path, iter([frame(picture)]), tile=tile, **options)
+    retag(path, (259, 3, 1, 8), (259, 3, 1, 50000))
+    try:
+        assert_array_equal(spdiv.read_image(path), picture)
+    except ValueError as error:
+        refusal = str(error)
+    else:
+        return
+    assert re.search(r"(?i)a\.tif: its kind is unsupported .*compression", refusal)
+
+
+@pytest.mark.parametrize("tile", [None, (16, 16)])
+@pytest.mark.parametrize("code", [34925, 34887, 50002, 34712])
 def test_a_missing_codec_is_no_damage(tmp_path, code, tile):
-    # ZSTD, LZMA, LERC, JPEG XL and JPEG 2000.
+    # LZMA, LERC, JPEG XL and JPEG 2000.
     tifffile.imwrite(tmp_path / "a.tif", COLOUR, byteorder="<", tile=tile)
     retag(tmp_path / "a.tif", (259, 3, 1, 1), (259, 3, 1, code))
     with pytest.raises(ValueError, match=r"(?i)a\.tif: its kind is unsupported .*compression"):
@@ -127,9 +148,11 @@ def test_cmyk_jpeg_2000(tmp_path):
 @pytest.mark.parametrize("mode", ["L", "P", "I;16", "RGB", "RGBA", "CMYK"])
 @pytest.mark.parametrize("width", [24, 40])
 def test_a_loaded_tiff_is_upright_or_refused(tmp_path, mode, width):
-    path, grey = tmp_path / "a.tif", COLOUR[:, :width, 0]
+    grey = COLOUR[:, :width, 0]
     expected = spdiv.describe(Image.fromarray(grey).convert(mode))
     for orientation, store in STORED.items():
+        # Windows cannot overwrite a file that Pillow still has mapped.
+        path = tmp_path / f"{orientation}.tif"
         Image.fromarray(store(grey)).convert(mode).save(path, tiffinfo={274: orientation})
         with Image.open(path) as image, Image.open(io.BytesIO(path.read_bytes())) as unmapped:
             if np.array_equal(image, unmapped):
