@@ -98,6 +98,10 @@ def _test_notes(report: dict[str, Any]) -> Iterator[str]:
 def _fold_notes(report: dict[str, Any]) -> Iterator[str]:
     held_out = {row["held_out"] for row in report["per_class"]}
     yield from (note for unit, note in _NOTES.items() if unit in held_out)
+    if copies := report["copies"]:
+        yield printable(
+            f"Copies were held out with their originals: {len(copies):,}, such as {copies[0]}."
+        )
     if {"sub-folders", "pictures"} <= held_out:
         yield "A class without several sub-folders is tested on single pictures, which may flatter."
     yield "This holds for pictures like these. Score another camera's or day's with --test OTHER."

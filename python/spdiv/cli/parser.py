@@ -110,7 +110,11 @@ def build_parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, required=True, metavar="MODEL", help="the .npz file to write"
     )
 
-    predict = command("predict", "label pictures", "Prints path, label and probability as CSV.")
+    predict = command(
+        "predict",
+        "label pictures",
+        "Prints path, label, probability and novelty (over 1 is far from the training set) as CSV.",
+    )
     predict.add_argument("model", type=Path, metavar="MODEL", help="a file made by 'spdiv fit'")
     predict.add_argument(
         "images", nargs="+", metavar="IMAGE", help="a picture, or a folder to search for pictures"

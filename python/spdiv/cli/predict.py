@@ -1,6 +1,7 @@
 """``spdiv predict``."""
 
 import csv
+import math
 import os
 import sys
 from argparse import Namespace
@@ -11,6 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from .._core.runtime import progress_bar
 from ..images.folders import pictures_under
+from ..images.novelty import warn_of_files
 from ..images.voting import descriptor_of, label_images
 from .models import load_model
 from .output import csv_text, explained, print_json, say
@@ -19,11 +21,11 @@ from .wildcards import expand
 # Pictures described at a time: enough to keep every thread busy, few enough to bound the memory.
 _BATCH = 512
 
-Row = tuple[str, object, float]
+Row = tuple[str, object, float, float]
 
 
 def run(args: Namespace) -> int:
-    """Print each picture's label and its probability. Return 1 if some input got none."""
+    """Print each picture's label, probability and novelty. Return 1 if some input got none."""
     model = load_model(args)
     faults: list[str] = []
     paths = list(_pictures(args.images, faults))
@@ -41,6 +43,7 @@ def run(args: Namespace) -> int:
     # Printed last, so that an interrupted run leaves no table that looks complete.
     if rows:
         _print(rows, args.json)
+        warn_of_files([row[0] for row in rows], [row[-1] for row in rows])
     for fault in faults:
         say(f"error: {fault}")
     return 1 if faults else 0
@@ -77,15 +80,19 @@ def _readable(model: Pipeline, paths: list[str], faults: list[str]) -> Iterator[
 def _rows(model: Pipeline, paths: list[str]) -> list[Row]:
     if not paths:
         return []
-    labels, probabilities = label_images(model, paths)
-    return list(zip(paths, labels.tolist(), probabilities.tolist(), strict=True))
+    codes, probabilities, novelty = label_images(model, paths)
+    columns = model.classes_[codes], probabilities[range(len(paths)), codes], novelty
+    return list(zip(paths, *(column.tolist() for column in columns), strict=True))
 
 
 def _print(rows: list[Row], as_json: bool) -> None:
-    columns = ("path", "label", "probability")
+    columns = ("path", "label", "probability", "novelty")
     if as_json:
-        print_json([dict(zip(columns, row, strict=True)) for row in rows])
+        known = [(*row, None if math.isnan(novelty) else novelty) for *row, novelty in rows]
+        print_json([dict(zip(columns, row, strict=True)) for row in known])
         return
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
-    writer.writerows((csv_text(path), csv_text(label), f"{p:.4f}") for path, label, p in rows)
+    for path, label, p, novelty in rows:
+        far = "" if math.isnan(novelty) else f"{novelty:.4f}"
+        writer.writerow((csv_text(path), csv_text(label), f"{p:.4f}", far))

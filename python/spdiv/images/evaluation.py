@@ -1,6 +1,5 @@
 """Scores of a folder's pictures, by cross-validation or on a second folder."""
 
-import hashlib
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,9 @@ from .._core.arrays import Array, Floats, Indices
 from .._core.runtime import progress_bar, warn
 from ..learning.cmc import cmc
 from ..learning.novelty import unchecked
-from .samples import Samples
-from .voting import vote
+from .novelty import warn_of_files
+from .samples import Samples, fingerprints
+from .voting import answers
 
 _NEVER_TESTED = -1
 _TRIAL_FOLDS = 3
@@ -23,11 +23,14 @@ _SURE = 0.9
 _TRIAL_TILES_A_PICTURE = 48
 
 
-def assign_folds(codes: Indices, subjects: Indices, n_folds: int, seed: int) -> Indices:
+def assign_folds(
+    codes: Indices, subjects: Indices, n_folds: int, seed: int, originals: Indices | None = None
+) -> Indices:
     """The fold that tests each sample, given its class and subject. Every fold trains every class.
 
     A class's subjects are dealt out whole. The tiles of a class's only picture are dealt in
     bands, since neighbouring tiles resemble each other. A class of one sample is only trained on.
+    Copies share a subject, and a number in `originals`.
     """
     rng, folds, dealt = np.random.default_rng(seed), np.full(len(codes), _NEVER_TESTED), 0
     for code in np.unique(codes):
@@ -37,8 +40,10 @@ def assign_folds(codes: Indices, subjects: Indices, n_folds: int, seed: int) -> 
             # Carrying on from the last class keeps the folds even when classes are small.
             folds[rows] = (dealt + np.argsort(rng.permutation(len(own))))[places] % n_folds
             dealt += len(own)
-        elif len(rows) > 1:
-            folds[rows] = np.arange(len(rows)) * min(n_folds, len(rows)) // len(rows)
+            continue
+        own, places = np.unique(rows if originals is None else originals[rows], return_inverse=True)
+        if len(own) > 1:
+            folds[rows] = places * min(n_folds, len(own)) // len(own)
     return folds
 
 
@@ -52,7 +57,9 @@ def choose(candidates: list[Samples], classifier: Any, pictures: Array | None = 
     first = candidates[0]
     known = np.ones(len(first.codes), dtype=bool) if pictures is None else pictures
     folds = np.full(len(known), _NEVER_TESTED)
-    folds[known] = assign_folds(first.codes[known], first.subjects[known], _TRIAL_FOLDS, 0)
+    folds[known] = assign_folds(
+        first.codes[known], first.subjects[known], _TRIAL_FOLDS, 0, first.originals[known]
+    )
     testable = folds != _NEVER_TESTED
     if len(candidates) == 1 or not testable.any():
         return first
@@ -96,7 +103,9 @@ def cross_validate(
     """
     owners, m = samples.owners, len(samples.classes)
     codes = samples.codes[owners]
-    folds = assign_folds(codes, samples.subjects[owners], min(n_folds, len(codes)), seed)
+    starts = np.searchsorted(owners, np.arange(len(samples.codes)))
+    originals = np.arange(len(owners)) + (starts[samples.originals] - starts)[owners]
+    folds = assign_folds(codes, samples.subjects[owners], min(n_folds, len(codes)), seed, originals)
     tested = folds != _NEVER_TESTED
     if not tested.any():
         raise ValueError(
@@ -123,13 +132,19 @@ def cross_validate(
                 found[own] = winners[owners[own]]
             bar.update()
 
-    counts, pictures = np.bincount(codes[tested], minlength=m), np.bincount(samples.codes)
+    copies = samples.originals != np.arange(len(samples.codes))
+    counts, pictures = np.bincount(codes[tested], minlength=m), np.bincount(samples.codes[~copies])
     subjects = np.bincount(samples.codes[np.unique(samples.subjects, return_index=True)[1]])
     units = np.select(
         [subjects < pictures, pictures > 1, counts > 0], ["sub-folders", "pictures", "tiles"], ""
     )
     curve = cmc(probabilities[tested], codes[tested], np.arange(m))
-    return {"folds": len(used), **_figures(samples, found, winners, units), "cmc": curve.tolist()}
+    return {
+        "folds": len(used),
+        **_figures(samples, found, winners, units),
+        "cmc": curve.tolist(),
+        "copies": sorted(str(samples.paths[i]) for i in np.flatnonzero(copies)),
+    }
 
 
 def score_on(
@@ -140,8 +155,8 @@ def score_on(
     Copies of training pictures are left out. A class that was not trained on counts as wrong.
     """
     matrices, owners = samples.descriptor.transform_tiles(paths)
-    seen = set(_fingerprints(samples.matrices, samples.owners))
-    new = np.array([mark not in seen for mark in _fingerprints(matrices, owners)])
+    seen = set(fingerprints(samples.matrices, samples.owners))
+    new = np.array([mark not in seen for mark in fingerprints(matrices, owners)])
     copies, names = [str(paths[i]) for i in np.flatnonzero(~new)], np.array(labels)[new]
     if not np.isin(names, samples.classes).any():
         raise ValueError(
@@ -156,14 +171,16 @@ def score_on(
     classes = np.union1d(samples.classes, names)
     codes, rows = np.searchsorted(classes, names), new[owners]
     owners = (np.cumsum(new) - 1)[owners[rows]]
+    files, own = [paths[i] for i in np.flatnonzero(new)], np.arange(len(codes))
     test = Samples(
-        samples.descriptor, classes.tolist(), codes, np.arange(len(codes)), matrices[rows], owners
+        samples.descriptor, files, classes.tolist(), codes, own, own, matrices[rows], owners
     )
 
     model = samples.fit(classifier)
     trained = np.searchsorted(classes, model.classes_)
-    winners = trained[_answers(test, model, np.ones(len(owners), dtype=bool))[0]]
-    with unchecked():  # The line above has checked them.
+    winners, _, novelty = answers(model, test.matrices, owners)
+    warn_of_files(files, novelty)
+    with unchecked():  # The lines above have checked them.
         found = np.searchsorted(classes, model[1:].predict(test.matrices))
         probabilities = model[1:].predict_proba(test.matrices)
     known = np.isin(codes[owners], trained)
@@ -171,17 +188,11 @@ def score_on(
     units = np.where(np.isin(np.arange(len(classes)), codes), "pictures", "")
     return {
         "folds": None,
-        **_figures(test, found, winners, units),
+        **_figures(test, found, trained[winners], units),
         "cmc": curve.tolist(),
         "untrained": np.setdiff1d(classes, samples.classes).tolist(),
         "copies": copies,
     }
-
-
-def _fingerprints(matrices: Floats, owners: Indices) -> list[bytes]:
-    """A digest of each picture's descriptors, which its name and lossless format do not change."""
-    pictures = np.split(matrices, np.flatnonzero(np.diff(owners)) + 1)
-    return [hashlib.sha256(tiles.tobytes()).digest() for tiles in pictures]
 
 
 def _figures(samples: Samples, found: Indices, winners: Indices, units: Array) -> dict[str, Any]:
@@ -220,12 +231,7 @@ def _figures(samples: Samples, found: Indices, winners: Indices, units: Array) -
 
 def _answers(samples: Samples, model: Any, rows: Array) -> tuple[Array, Floats]:
     """The class code and the probabilities that `model` gives the pictures of these rows."""
-    matrices = samples.matrices[rows]
-    if samples.descriptor.tile:
-        votes = vote(model, matrices, samples.owners[rows])
-        return votes.argmax(axis=1), votes
-    labels = model[1:].predict(matrices)
-    return np.searchsorted(model.classes_, labels), model[1:].predict_proba(matrices)
+    return answers(model, samples.matrices[rows], samples.owners[rows])[:2]
 
 
 def _share(part: Any, whole: Any) -> float | None:

@@ -1,12 +1,14 @@
 """Finding the pictures in a folder, their classes, and which of them show one subject."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import filterfalse
 from pathlib import Path
 
+from .._core.runtime import warn
 from .reading import image_size
 
 OnError = Callable[[Exception], None]
@@ -20,6 +22,11 @@ SUFFIXES = frozenset(
 )
 # Left by editors, macOS's zip, Synology's file server and Windows, some named like the pictures.
 _CLUTTER = ("__macosx", "@eadir", "thumbs.db", "desktop.ini", "readme", "readme.txt", "readme.md")
+# The usual names of a data set's parts, such as Training, seg_train, testset and val2017.
+_PARTS = [
+    re.compile(rf"(?<![a-z])({words})(set|data)?(?![a-z])", re.IGNORECASE)
+    for words in ("train|training", "test|testing|val|valid|validation|dev|eval|holdout")
+]
 
 
 def is_clutter(path: Path) -> bool:
@@ -99,6 +106,12 @@ def labelled_pictures(folder: Path, *, to_train: bool = True) -> tuple[list[Path
         raise ValueError(
             f"{folder} holds only the class '{labels[0]}'; give a folder with one sub-folder of "
             "pictures for each of two or more classes"
+        )
+    train, test = (next(filter(part.search, labels), None) for part in _PARTS)
+    if to_train and train and test and train != test:
+        warn(
+            f"'{train}' and '{test}' are taken for classes, but look like parts of a data set; "
+            f"if they are, train on {folder / train}, and evaluate with --test {folder / test}"
         )
     return [path for path, _ in found], labels
 

@@ -1,5 +1,6 @@
 """From labelled picture files to descriptors, with settings chosen to suit them."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,7 +25,6 @@ _SMALLEST_TILE = 16
 _FEW_PICTURES = 5
 _MOST_TILES_A_PICTURE = 1024
 _LONGEST_COMMON_SIDE = 256
-_PICTURES_TRIED_FOR_COLOUR = 12
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,14 @@ class Samples:
     """The descriptors of a folder: one for each picture, or for each tile."""
 
     descriptor: RegionCovariance
+    paths: list[Path]
     classes: list[str]
     codes: Indices
     """Each picture's position in `classes`."""
     subjects: Indices
-    """A number for each picture, which those of one sub-folder share."""
+    """A number for each picture, which copies and those of one sub-folder share."""
+    originals: Indices
+    """The picture of its class that each is a copy of, or itself."""
     matrices: Floats
     owners: Indices
     """Each matrix's picture, ascending."""
@@ -49,7 +52,7 @@ class Samples:
             classifier.fit(self.matrices[rows], labels[rows], groups=self.subjects[rows])
             return Pipeline(steps)
         model = TilePipeline(steps)
-        fit_tiles(model[1:], self.matrices[rows], self.owners[rows], labels, None, self.subjects)
+        fit_tiles(model, self.matrices[rows], self.owners[rows], labels, None, self.subjects)
         return model
 
 
@@ -62,12 +65,33 @@ def describe_pictures(
         matrices, owners = descriptor.transform_tiles(paths)
         if order is None:
             order = np.lexsort((np.bincount(owners, matrices[:, -1].sum(axis=1)), codes))
-        _, firsts, places = np.unique(np.array(subjects(paths, labels))[order], True, True)
+            files, marks = [paths[i] for i in order], fingerprints(matrices, owners)
+            names = np.array(subjects(paths, labels))
+            groups = _with_copies(names[order], np.char.add(labels, marks)[order])
         owners = np.argsort(order)[owners]
         rows = np.argsort(owners, kind="stable")
         yield Samples(
-            descriptor, classes.tolist(), codes[order], firsts[places], matrices[rows], owners[rows]
+            descriptor, files, classes.tolist(), codes[order], *groups, matrices[rows], owners[rows]
         )
+
+
+def fingerprints(matrices: Floats, owners: Indices) -> list[str]:
+    """A digest of each picture's descriptors, which its name and lossless format do not change."""
+    pictures = np.split(matrices, np.flatnonzero(np.diff(owners)) + 1)
+    return [hashlib.sha256(tiles.tobytes()).hexdigest() for tiles in pictures]
+
+
+def _with_copies(names: Array, marks: Array) -> tuple[Indices, Indices]:
+    """Each picture's subject and original. Those with equal marks take the original's subject.
+
+    The original is the one in the smallest subject, so a folder of backups joins nothing together.
+    """
+    _, subject, sizes = np.unique(names, return_inverse=True, return_counts=True)
+    by_size = np.argsort(sizes[subject], kind="stable")
+    _, firsts, places = np.unique(marks[by_size], True, True)
+    originals = by_size[firsts][places][np.argsort(by_size)]
+    _, firsts, places = np.unique(subject[originals], True, True)
+    return firsts[places], originals
 
 
 def candidate_descriptors(
@@ -79,9 +103,14 @@ def candidate_descriptors(
 ) -> list[RegionCovariance]:
     """One transformer, or one for tiles and one for whole pictures: see docs/command-line.md."""
     sizes = np.empty((len(paths), 2), dtype=np.int64)
+    counts, coloured, colour = Counter(labels), Counter[str](), False
     with progress_bar(len(paths), "measuring", unit="image") as bar:
-        for index, path in enumerate(paths):
+        for index, (path, label) in enumerate(zip(paths, labels, strict=True)):
             sizes[index] = image_size(path)
+            # Colour counts if it is usual in a class: a stray mark on one picture is not.
+            if features == "auto" and not colour:
+                coloured[label] += has_colour(read_image(path))
+                colour = 2 * coloured[label] >= counts[label]
             bar.update()
     height, width = (int(side) for side in np.median(sizes, axis=0))
 
@@ -89,10 +118,9 @@ def candidate_descriptors(
     tiles = [None if tile == "auto" else tile]
     if tile == "auto" and features not in ("person", "face"):
         resized = np.array([size]) if isinstance(size, tuple) else sizes
-        tiles = _tiles_to_try(resized, list(Counter(labels).values()))
+        tiles = _tiles_to_try(resized, list(counts.values()))
     if features == "auto":
-        tried = paths[:: -(-len(paths) // _PICTURES_TRIED_FOR_COLOUR)]
-        features = "person" if any(has_colour(read_image(path)) for path in tried) else "texture"
+        features = "person" if colour else "texture"
     # Positions are among these features, so a picture's size would pass for its content.
     scale = min(1, _LONGEST_COMMON_SIDE / max(height, width))
     median = max(2, round(height * scale)), max(2, round(width * scale))

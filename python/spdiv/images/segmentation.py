@@ -9,9 +9,10 @@ from sklearn.pipeline import Pipeline
 
 from .._core import native
 from .._core.arrays import Array, Floats
-from .._core.runtime import positive_integer, progress_bar, with_options
-from ..learning.novelty import unchecked
+from .._core.runtime import positive_integer, progress_bar, warn, with_options
+from ..learning.novelty import FAR_SHARE, unchecked
 from .descriptors import Shape, as_pair, as_size, describe, grid_regions, prepare
+from .novelty import tile_novelty
 from .pixels import Pair, check_image
 from .reading import ImageLike, pixels_of
 from .region_covariance import RegionCovariance
@@ -20,6 +21,8 @@ from .voting import ballots, descriptor_of
 # A block's descriptors and probabilities hold about this many values (32 MB).
 _BLOCK_VALUES = 1 << 22
 _BLOCK_SIDE = 1024
+# So many windows along each side show whether the image is like the training set.
+_PROBES = 8
 _PAPER_WINDOW = (32, 32)
 # Texture is the same in any part of a picture, and a larger window only blurs the borders.
 _LARGEST_TEXTURE_WINDOW = 64
@@ -93,10 +96,35 @@ def segment(
         )
         if size is not None:
             pixels = prepare(pixels, features, size)
+        _check_windows(model, pixels, window)
         codes = label_pixels(pixels, features, model[1:], window, stride)
     if size is not None:
         codes = codes[np.ix_(_nearest(size[0], height), _nearest(size[1], width))]
     return Segmentation(codes, size, window, stride)
+
+
+def _check_windows(model: Pipeline, image: Array, window: Pair) -> None:
+    """Judge windows from all over the image. One block may be all sky, and no fair sample."""
+    height, width = image.shape[:2]
+    if height < window[0] or width < window[1]:
+        raise ValueError(
+            f"the picture ({height} x {width} pixels) is smaller than the window "
+            f"({window[0]} x {window[1]}); choose a smaller window"
+        )
+    places = (np.arange(_PROBES) + 0.5) / _PROBES
+    tops, lefts = (np.unique(places * room // 1) for room in np.subtract((height, width), window))
+    boxes = grid_regions(tops, lefts, window)
+    crops = [image[y : y + h, x : x + w] for y, x, h, w in boxes]
+    values = tile_novelty(model, RegionCovariance(model[0].features).transform(crops))
+    median, upper = getattr(model[0], "novelty_limits_", (1, 1))[:2]
+    # The median's limit was measured on tiles, and holds only for windows of their size.
+    mostly_far = window == _trained_window(model[0]) and np.median(values) > median
+    count = np.count_nonzero(values > (median if mostly_far else upper))
+    if count > FAR_SHARE * len(values):
+        warn(
+            f"{count} of {len(values)} windows from all over the picture are far from the training "
+            "set, as on a new backdrop, so their part of the map may be wrong"
+        )
 
 
 def _trained_window(descriptor: RegionCovariance) -> Pair:
@@ -131,11 +159,6 @@ def label_pixels(
     border and resemble neither side. Only the image and the result are ever whole in memory.
     """
     height, width = image.shape[:2]
-    if height < window[0] or width < window[1]:
-        raise ValueError(
-            f"the picture ({height} x {width} pixels) is smaller than the window "
-            f"({window[0]} x {window[1]}); choose a smaller window"
-        )
     if stride > min(window):
         raise ValueError(f"a stride of {stride} leaves pixels that no window covers")
     # The margin holds the pixels beyond a window that its features depend on.
@@ -145,12 +168,6 @@ def label_pixels(
     side = max(min(side, _BLOCK_SIDE), 2 * min(window))
     labels = np.zeros((height, width), dtype=np.uint16)
     corners = list(product(range(0, height, side), range(0, width, side)))
-
-    # Windows from all over the image let the classifier judge its units. One block, which may
-    # be all sky, would raise a false alarm.
-    probes = product(*(edges[len(edges) * np.array([1, 3, 5]) // 6] for edges in (tops, lefts)))
-    crops = [image[y : y + window[0], x : x + window[1]] for y, x in probes]
-    classifier.predict_proba(RegionCovariance(features).transform(crops))
 
     with unchecked(), progress_bar(len(corners), "segmenting", unit="block") as bar:
         for top, left in corners:

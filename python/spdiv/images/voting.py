@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_consistent_length, has_fit_parameter
 
 from .._core.arrays import Array, Floats, Indices, as_weights, encode_labels
 from ..learning.namesake import NamesakeMixin
+from ..learning.novelty import unchecked, warn_of
+from .novelty import novelty_limits, picture_novelty
 from .reading import ImageLike
 from .region_covariance import RegionCovariance
 
@@ -60,7 +62,7 @@ class TilePipeline(Pipeline):
         """
         tiles, owners = descriptor_of(self).fit(X).transform_tiles(X)
         check_consistent_length(np.bincount(owners), y, groups)
-        fit_tiles(self[1:], tiles, owners, np.asarray(y), sample_weight, groups)
+        fit_tiles(self, tiles, owners, np.asarray(y), sample_weight, groups)
         return self
 
     def fit_transform(self, X: Sequence[ImageLike], y: ArrayLike, **params: Any) -> Any:
@@ -69,10 +71,17 @@ class TilePipeline(Pipeline):
 
     def predict_proba(self, X: Iterable[ImageLike]) -> Floats:
         """Each image's vote, shape (n, n_classes)."""
-        votes = [np.empty((0, len(self.classes_)))]
-        for tiles, owners in descriptor_of(self).iter_tiles(X):
-            votes.append(vote(self, tiles, owners))
-        return np.concatenate(votes)
+        _, votes, novelty = label_images(self, X)
+        warn_of(novelty > 1, "A backdrop that the training images lack is a common cause. ")
+        return votes
+
+    def novelty(self, X: Iterable[ImageLike]) -> Floats:
+        """How far out each image is, shape (n,). Up to 1 is like the training set.
+
+        It is NaN if the classifier has no `novelty`.
+        """
+        with unchecked():
+            return label_images(self, X)[2]
 
     def predict_log_proba(self, X: Iterable[ImageLike]) -> Floats:
         """The logarithm of the vote, which is kept finite."""
@@ -104,7 +113,7 @@ def descriptor_of(model: Any) -> RegionCovariance:
 
 
 def fit_tiles(
-    steps: Pipeline,
+    model: Pipeline,
     tiles: Floats,
     owners: Indices,
     y: Array,
@@ -113,23 +122,25 @@ def fit_tiles(
 ) -> None:
     """Fit the steps after the descriptor. `y`, the weights and the groups are the images'."""
     # As in the vote. A backdrop's copies would otherwise be most of what a class averages.
-    tiles, owners = _distinct(tiles, owners)
+    kept = _distinct(tiles, owners)
+    described = tiles, owners, kept
+    tiles, owners, codes = tiles[kept], owners[kept], encode_labels(y, len(y))[1]
     # Each image has its weight however many tiles it has, and each class the same total.
     weights = as_weights(sample_weight, len(y))[owners] / np.bincount(owners)[owners]
-    codes = encode_labels(y, len(y))[1][owners]
-    weights /= np.where(weights > 0, np.bincount(codes, weights)[codes], 1)
+    weights /= np.where(weights > 0, np.bincount(codes[owners], weights)[codes[owners]], 1)
     groups = owners if groups is None else np.asarray(groups)[owners]
     given = {"sample_weight": weights, "groups": groups}
-    *middle, last = (step for _, step in steps.steps if step not in (None, "passthrough"))
+    *middle, last = (step for _, step in model.steps[1:] if step not in (None, "passthrough"))
     for step in middle:
         tiles = step.fit_transform(tiles, y[owners])
     last.fit(tiles, y[owners], **{k: v for k, v in given.items() if has_fit_parameter(last, k)})
+    if getattr(last, "cover_", None) is not None:
+        model[0].novelty_limits_ = novelty_limits(model, *described, codes)
 
 
-def _distinct(tiles: Floats, owners: Indices) -> tuple[Floats, Indices]:
-    """The first of each image's equal tiles, which are one piece of evidence."""
-    kept = np.sort(np.unique(np.c_[owners, tiles.reshape(len(tiles), -1)], True, axis=0)[1])
-    return tiles[kept], owners[kept]
+def _distinct(tiles: Floats, owners: Indices) -> Indices:
+    """The row of the first of each image's equal tiles, which are one piece of evidence."""
+    return np.sort(np.unique(np.c_[owners, tiles.reshape(len(tiles), -1)], True, axis=0)[1])
 
 
 def ballots(classifier: Any, tiles: Floats) -> Floats:
@@ -151,20 +162,31 @@ def ballots(classifier: Any, tiles: Floats) -> Floats:
     return odds
 
 
-def vote(model: Pipeline, tiles: Floats, owners: Indices) -> Floats:
-    """The mean ballot of each image's tiles, which the model's first step has described."""
-    if not getattr(model[0], "copies_vote_", False):
-        tiles, owners = _distinct(tiles, owners)
-    _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
-    means: Floats = np.add.reduceat(ballots(model[1:], tiles), starts) / counts[:, None]
-    return means
+def answers(model: Pipeline, tiles: Floats, owners: Indices) -> tuple[Indices, Floats, Floats]:
+    """Each image's position in `classes_`, probabilities and novelty, from its descriptors.
+
+    Tiles give their mean ballot. Other units are refused, but far images are left to the caller.
+    """
+    kept = _distinct(tiles, owners)
+    novelty = picture_novelty(model, tiles, owners, kept)
+    with unchecked():
+        if not isinstance(model, TilePipeline):
+            codes = (model[1:].predict(tiles)[:, None] == model.classes_).argmax(axis=1)
+            return codes, model[1:].predict_proba(tiles), novelty
+        if not getattr(model[0], "copies_vote_", False):
+            tiles, owners = tiles[kept], owners[kept]
+        _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
+        votes = np.add.reduceat(ballots(model[1:], tiles), starts) / counts[:, None]
+    return votes.argmax(axis=1), votes, novelty
 
 
-def label_images(model: Pipeline, X: Sequence[ImageLike]) -> tuple[Array, Floats]:
-    """What `model.predict` gives, and the probability of each label, from one reading of X."""
-    if isinstance(model, TilePipeline):
-        votes = model.predict_proba(X)
-        return model.classes_[votes.argmax(axis=1)], votes.max(axis=1)
-    matrices = descriptor_of(model).transform(X)
-    labels = model[1:].predict(matrices)
-    return labels, model[1:].predict_proba(matrices)[labels[:, None] == model.classes_]
+def label_images(model: Pipeline, X: Iterable[ImageLike]) -> tuple[Indices, Floats, Floats]:
+    """The `answers` for images, from one reading of each."""
+    descriptor = descriptor_of(model)
+    if not isinstance(model, TilePipeline):
+        matrices = descriptor.transform(X)
+        return answers(model, matrices, np.arange(len(matrices)))
+    parts = [(np.empty(0, np.intp), np.empty((0, len(model.classes_))), np.empty(0))]
+    parts += [answers(model, *part) for part in descriptor.iter_tiles(X)]
+    codes, votes, novelty = map(np.concatenate, zip(*parts, strict=True))
+    return codes, votes, novelty

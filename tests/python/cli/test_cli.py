@@ -167,9 +167,11 @@ class TestPredict:
         paths = [write(tmp_path / f"{name}.png", texture(name, (50, 41), 7)) for name in BLURS]
         pipeline = spdiv.load(model)
         assert isinstance(pipeline[-1], spdiv.AutoClassifier)
-        expected = zip(paths, BLURS, pipeline.predict_proba(paths).max(axis=1), strict=True)
-        rows = [f"{path},{name},{probability:.4f}" for path, name, probability in expected]
-        assert run("predict", model, *paths).splitlines() == ["path,label,probability", *rows]
+        novelty = pipeline[-1].novelty(pipeline[0].transform(paths))
+        expected = zip(paths, BLURS, pipeline.predict_proba(paths).max(1), novelty, strict=True)
+        rows = ["{},{},{:.4f},{:.4f}".format(*row) for row in expected]
+        header = "path,label,probability,novelty"
+        assert run("predict", model, *paths).splitlines() == [header, *rows]
 
     def test_other_units_are_refused(self, model, tmp_path, fail):
         path = write(tmp_path / "floats.tif", texture("fine", (32, 32), 7).astype(np.float32))

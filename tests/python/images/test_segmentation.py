@@ -8,7 +8,7 @@ from spdiv.images import segmentation
 
 
 @pytest.mark.parametrize("features", ["texture", "person", "face"])
-@pytest.mark.filterwarnings("ignore:Most of X is far")
+@pytest.mark.filterwarnings("ignore:.* of X is far")
 def test_blocks_equal_a_vote_over_the_whole_picture(monkeypatch, features):
     image = np.random.default_rng(0).random((23, 150, 3))
     boxes = [(y, x, 12, 10) for y in (0, 4, 8, 11) for x in range(0, 141, 4)]
@@ -32,17 +32,17 @@ def model():
     return spdiv.TilePipeline(steps).fit([texture(name, (64, 64), 0) for name in BLURS], [*BLURS])
 
 
-def test_units_are_judged_on_the_whole_image(model, monkeypatch, recwarn):
+def test_units_are_judged_on_the_whole_image(model, monkeypatch):
     monkeypatch.setattr(segmentation, "_BLOCK_SIDE", 32)
     scene = np.hstack([texture("fine", (32, 160), 1), np.full((32, 80), 255, np.uint8)])
-    assert (spdiv.segment(model, scene).codes[:, :128] == 2).all()
-    assert not recwarn
+    with pytest.warns(UserWarning, match="16 of 64 windows"):
+        assert (spdiv.segment(model, scene).codes[:, :128] == 2).all()
     with pytest.raises(ValueError, match="units"):
         spdiv.segment(model, scene.astype(float))
     # Blocks of a deep shadow, which by themselves would pass for other units.
     shadow = np.hstack([scene[:, :160] / 255, texture("fine", (32, 80), 2) / 255_000])
-    assert (spdiv.segment(model, shadow).codes[:, :128] == 2).all()
-    assert not recwarn
+    with pytest.warns(UserWarning, match="16 of 64 windows"):
+        assert (spdiv.segment(model, shadow).codes[:, :128] == 2).all()
 
 
 def test_segment_labels_a_mosaic(model):

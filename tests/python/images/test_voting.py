@@ -115,3 +115,32 @@ def test_probabilities_without_proportions_are_their_own_ballots(pictures):
     X = spdiv.RegionCovariance().transform(pictures[0])
     model = spdiv.MDM().fit(X, pictures[1])
     assert_array_equal(ballots(model, X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("kind", [spdiv.SteinRidgeClassifier, spdiv.KNeighborsClassifier])
+@pytest.mark.parametrize("known", BACKDROPS)
+def test_a_new_backdrop_gives_one_warning(kind, known, recwarn, monkeypatch, tmp_path):
+    y = np.arange(16) % 4
+    model = tiled([kind()], 32).fit([on_backdrop(c, i, known) for i, c in enumerate(y)], y)
+    spdiv.save(model, tmp_path / "model.npz")
+    model = spdiv.load(tmp_path / "model.npz")
+    usual = [on_backdrop(c, 99 + i, known) for i, c in enumerate(y)]
+    model.predict(usual)
+    assert not recwarn
+    monkeypatch.setattr(region_covariance, "_BATCH_IMAGES", 2)
+    for backdrop in BACKDROPS.keys() - {known}:
+        X = [*usual[:6], *(on_backdrop(c, 50, backdrop) for c in range(4))]
+        with pytest.warns(UserWarning, match="4 of 10") as caught:
+            model.predict(X)
+        assert len(caught) == 1
+        novelty = model.novelty(X)
+        assert_array_equal(novelty > 1, np.arange(10) >= 6)
+        assert_array_equal(novelty[-1:], model.novelty(X[-1:]))
+        with pytest.warns(UserWarning, match="of 64 windows"):
+            spdiv.segment(model, X[-1], stride=32)
+
+
+def test_a_known_backdrop_hides_no_new_object():
+    X = [np.pad(texture(name, (64, 64), 0), 96) for name in BLURS]
+    model = tiled([spdiv.SteinRidgeClassifier()]).fit(X, [*BLURS])
+    assert (model.novelty([X[0], np.float32(X[0])]) > 1).tolist() == [False, True]
