@@ -1,5 +1,7 @@
 """What MNE says of a recording: where it was cut, its channels' types, and its passband."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -110,7 +112,6 @@ def test_an_error_names_the_recording_and_not_its_stretch():
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kind", [spdiv.TrialClassifier, spdiv.TrialRegressor])
 @pytest.mark.parametrize("case", ["marked", "appended"])
-@pytest.mark.filterwarnings("ignore:.*gets one answer")
 def test_a_trial_model_takes_the_stretches_apart(case, kind):
     y = np.arange(40) % 2
     raws, stretches = zip(*(CUT[case](seed, label) for seed, label in enumerate(y)), strict=True)
@@ -125,6 +126,8 @@ def test_a_trial_model_takes_the_stretches_apart(case, kind):
     apart = [x for own in stretches[:20] for x in own]
     lengths = weights[owners] * [x.shape[1] for x in apart]
     other = kind(["bands", "delays"]).fit(apart, y[owners], lengths, groups=owners)
+    # It was fitted on short trials.
+    warnings.filterwarnings("ignore", ".*gets one answer")
     assert_allclose(getattr(other, answer.__name__)(raws[20:]), answer(raws[20:]), atol=1e-6)
 
 

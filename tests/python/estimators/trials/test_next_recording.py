@@ -20,7 +20,6 @@ def epochs(X, tmin=0):
     return mne.EpochsArray(X, mne.create_info(X.shape[1], 100, "eeg"), tmin=tmin, verbose=False)
 
 
-@pytest.mark.filterwarnings("ignore:Part of X")
 @pytest.mark.parametrize(("views", "seeds"), [("power", range(200)), (None, range(40, 50))])
 def test_noise_gives_log_odds_near_zero(views, seeds):
     for seed in seeds:
@@ -79,12 +78,12 @@ def test_one_evoked_class_of_five_makes_the_timing_matter():
         model.predict(X[..., :80])
 
 
-@pytest.mark.filterwarnings("ignore:Most of X")
 def test_a_length_well_outside_the_training_range_is_flagged():
     X, y = evoked()
     model = spdiv.TrialClassifier().fit([X[0, :, :-1], *X[1:]], y)
-    with pytest.warns(UserWarning, match="150 samples.*timing"):
+    with pytest.warns(UserWarning, match="150 samples.*timing|Most of X") as warned:
         model.predict(np.pad(X, [(0, 0), (0, 0), (0, 50)], "wrap"))
+    assert "timing" in str(warned[0].message)
     for fitted in (model, spdiv.TrialClassifier().fit(X, y)):
         assert fitted.score(np.pad(X, [(0, 0), (0, 0), (0, 1)], "edge"), y) > 0.95
 
