@@ -139,7 +139,9 @@ def chart_of(view: View, blocks: Floats, length: int) -> Chart:
         mean = (waves @ waves.swapaxes(2, 3)).mean(axis=0)
         usual = np.einsum("bii->bi", mean) + 1e-10
         whitener = _whitener(mean + tuning.LOADING * usual[..., None] * np.eye(d))
-        gains = _gains(np.mean((whitener @ waves) ** 2, axis=(0, 1, 2)))
+        spreads = np.mean((whitener @ waves) ** 2, axis=(0, 1, 2))
+        # A column that never varied says nothing, whatever a later block holds there.
+        gains = _gains(spreads) * (spreads > 0)
         return Chart(False, usual, 0.0, _GUARDS, whitener, np.tile(gains, d))
     # The diagonal of a level holds the squared means, which must not add to the loading.
     usual = typical(np.einsum("nbii->nbi", blocks)) + 1e-10
