@@ -5,6 +5,8 @@ from ._core.runtime import show_config as show_config
 from .acceleration.switch import accelerate as accelerate
 from .estimators.auto.classifier import AutoClassifier as AutoClassifier
 from .estimators.auto.regressor import AutoRegressor as AutoRegressor
+from .estimators.auto.stein import SteinRidgeClassifier as SteinRidgeClassifier
+from .estimators.auto.tangent import TangentClassifier as TangentClassifier
 from .estimators.csp.transformer import CSP as CSP
 from .estimators.fgmdm.classifier import FgMDM as FgMDM
 from .estimators.kmeans import KMeans as KMeans
@@ -14,8 +16,6 @@ from .estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .estimators.potato import Potato as Potato
 from .estimators.rdc.classifier import RDC as RDC
 from .estimators.shrinkage import Shrinkage as Shrinkage
-from .estimators.stein_ridge.classifier import SteinRidgeClassifier as SteinRidgeClassifier
-from .estimators.tangent.classifier import TangentClassifier as TangentClassifier
 from .estimators.tangent_space import TangentSpace as TangentSpace
 from .estimators.trials.classifier import TrialClassifier as TrialClassifier
 from .estimators.trials.regressor import TrialRegressor as TrialRegressor

@@ -21,8 +21,8 @@ T = TypeVar("T")
 
 # Values in one block of temporaries: 2 MB of float64, which stays in cache between passes.
 BLOCK = 1 << 18
-# LAPACK decomposes a matrix of this size in under 0.1 s.
-QUICK_SIZE = 400
+# The one rule of cost: a job of fewer operations than this, a few milliseconds, needs no worker.
+QUICK_WORK = 1e8
 
 
 class Rows(Protocol):
@@ -76,17 +76,15 @@ def in_threads(
 
 
 def each(
-    function: Callable[[S], T], items: Iterable[S], most: int | None = None, *, quick: bool
+    function: Callable[[S], T], items: Iterable[S], most: int | None = None, *, work: float
 ) -> Iterator[T]:
-    """Yield `function(item)` in order: on the calling thread if quick, else on workers."""
-    return map(function, items) if quick else in_threads(function, items, most)
+    """Yield `function(item)` in order: on workers, unless their `work` in all is little."""
+    return map(function, items) if work < QUICK_WORK else in_threads(function, items, most)
 
 
 def interruptible(function: Callable[[], T], size: int) -> T:
     """Call a NumPy decomposition of a size x size matrix so that Ctrl-C need not wait for it."""
-    if size <= QUICK_SIZE:
-        return function()
-    (result,) = in_threads(lambda call: call(), [function], 1)
+    (result,) = each(lambda call: call(), [function], 1, work=2 * size**3)
     return result
 
 

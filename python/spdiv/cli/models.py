@@ -7,10 +7,10 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from ..estimators.auto.classifier import AutoClassifier
+from ..estimators.auto.stein import SteinRidgeClassifier
 from ..estimators.nearest_mean import NearestMeanClassifier
 from ..estimators.neighbors import KNeighborsClassifier
 from ..estimators.rdc.classifier import RDC
-from ..estimators.stein_ridge.classifier import SteinRidgeClassifier
 from ..images.samples import Samples, candidate_descriptors, describe_pictures
 from ..images.voting import descriptor_of
 from ..storage import load

@@ -26,8 +26,6 @@ _HEADER_FORMATS = {"PNG", "GIF", "BMP", "WEBP", "JPEG2000"}
 _PILLOW_FORMATS = {"AVIF", "DDS", "PCX", "QOI", "SUN"}
 # These may hold more bits or bands than a Pillow image can.
 _DEEP_FORMATS = ("PNG", "TIFF", "JPEG2000", "PPM")
-# The decoder ignores Ctrl-C, so a larger file is read on a thread while the caller waits.
-_QUICK_BYTES = 1 << 20
 
 
 def read_image(path: PathLike) -> NDArray[Any]:
@@ -68,7 +66,8 @@ def read_image(path: PathLike) -> NDArray[Any]:
         with open_named(name) as file:
             return _read(file, name)
 
-    (pixels,) = each(read, [os.fsdecode(path)], 1, quick=os.path.getsize(path) < _QUICK_BYTES)
+    # The decoder ignores Ctrl-C, so a large file is read on a thread while the caller waits.
+    (pixels,) = each(read, [os.fsdecode(path)], 1, work=100 * os.path.getsize(path))
     return pixels
 
 

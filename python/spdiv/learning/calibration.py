@@ -1,7 +1,7 @@
 """Held-out scores scaled to fit their targets: into probabilities, or into predictions."""
 
-from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,10 +31,6 @@ class Calibration(NamedTuple, Generic[T_co]):
     offsets: Floats
     loss: float
     """Their mean negative log likelihood."""
-
-
-Loss: TypeAlias = Callable[[Floats, TrainingSet, Indices], Calibration[float | Floats]]
-"""Rates the held-out predictions of some rows' `targets`, by `calibrate` or `rescale`."""
 
 
 def squared(values: Floats, metric: str) -> Floats:

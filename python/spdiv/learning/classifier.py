@@ -52,7 +52,7 @@ class MatrixClassifier(ClassifierMixin, MatrixEstimator, ABC):
     _merges_copies = True
 
     @abstractmethod
-    def _fit(self, training: TrainingSet) -> HeldOut | None:
+    def _fit(self, training: TrainingSet) -> None:
         """Learn. BLAS has one thread here, if the class `_needs_blas`."""
 
     @abstractmethod

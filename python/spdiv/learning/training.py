@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from .._core.arrays import Array, Floats, Indices, as_numbers, as_weights, encode_labels
 from .._core.packed import Packed
 from .._core.runtime import warn
-from .blocks import Blocks, among
+from .blocks import Blocks
 from .null_space import Range
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
@@ -91,11 +91,6 @@ class TrainingSet:
         # Equal weights that were summed in different orders must not favour a class.
         totals[totals > totals.max() * (1 - 1e-12)] = totals.max()
         return totals
-
-    @cached_property
-    def divergences(self) -> Floats:
-        """J between all pairs of rows. A kernel asks for it, if the set is small."""
-        return among(self.blocks)
 
     @cached_property
     def groups_per_class(self) -> Indices:

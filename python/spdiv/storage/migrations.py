@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from ..estimators.trials.charts import Chart
-from ..estimators.trials.mixture import Part
-from ..estimators.trials.scales import Scales
 from ..images.voting import TilePipeline
+from ..learner.charts import Chart
+from ..learner.term import Term
 from ..learning.state import declared
+from ..signals.scales import Scales
 
 
 @dataclass
@@ -85,16 +85,16 @@ def _from_version_3(record: Stored) -> None:
         outline_loading=0.02,
     )
     parts = []
-    for name, (usual, loading, whitener, gains), longest, *arrays in state["parts_"]:
+    for name, (usual, loading, whitener, gains), longest, *arrays in state.pop("parts_"):
         centre, linear, landmarks, _, widths, duals, intercept = arrays
-        guards = np.array([1e-9, 1e-11])
-        chart = Chart(not name.startswith("waveform"), usual, loading, guards, whitener, gains)
+        offset = loading * usual[..., None] * np.eye(usual.shape[1]) if loading else None
+        chart = Chart(offset, whitener, gains, guards=np.array([1e-9, 1e-11]))
         view = name.replace("shape", "level")
         parts.append(
-            Part(view, chart, longest, None, centre, linear, landmarks, widths, duals, intercept)
+            Term(view, chart, longest, None, centre, linear, landmarks, widths, duals, intercept)
         )
     length = state.get("n_samples_")
-    state |= {"parts_": parts, "lengths_": length and (length, length), "mean_reach_": None}
+    state |= {"terms_": parts, "lengths_": length and (length, length), "mean_reach_": None}
 
 
 MIGRATIONS: list[Callable[[Stored], None]] = [_from_version_1, _from_version_2, _from_version_3]

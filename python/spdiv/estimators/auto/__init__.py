@@ -1,1 +1,1 @@
-"""The tangent model and the Stein ridge, mixed by their held-out loss."""
+"""The self-tuning models of matrices: the learner on tangent spaces, the Stein kernel, or both."""

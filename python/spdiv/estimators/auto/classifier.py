@@ -5,18 +5,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..._core.arrays import Array, Floats, Indices
+from ..._core.arrays import Array, Floats
 from ..._core.packed import Packed
+from ...learner import tuning
 from ...learning import state
 from ...learning.blocks import Blocks
 from ...learning.classifier import MatrixClassifier
-from ...learning.training import HeldOut, TrainingSet
-from ..stein_ridge.classifier import SteinRidgeClassifier
-from ..tangent.classifier import TangentClassifier
-from .mixture import mix
-
-# The kernel needs a landmark a class, and memory as their square: 2.5 GB for this many.
-MOST_KERNEL_CLASSES = 3000
+from ...learning.training import TrainingSet
+from .stein import SteinRidgeClassifier
+from .tangent import TangentClassifier
+from .views import fit_views
 
 
 class AutoClassifier(MatrixClassifier):
@@ -26,7 +24,7 @@ class AutoClassifier(MatrixClassifier):
 
     $$f(X) = s f_T(X) + (1 - s) f_S(X)$$
 
-    The share $s$ comes from their log loss on held-out matrices. The first is best with many
+    The share $s$ comes from stacking their base learners on held-out matrices. The first is best with many
     channels and few trials, as in motor imagery. The second is best where the classes are many or
     have curved borders, as in textures.
 
@@ -85,21 +83,13 @@ class AutoClassifier(MatrixClassifier):
         return self.tangent_.patterns_
 
     def _fit(self, training: TrainingSet) -> None:
-        def fit_linear(rows: Indices | None) -> HeldOut:
-            self.tangent_ = part = TangentClassifier()
-            return part._fit_set(training, partial(part._fit, rows=rows))
-
-        def fit_kernel(n_landmarks: int) -> HeldOut:
-            self.ridge_ = part = SteinRidgeClassifier(n_landmarks=n_landmarks)
-            return part._fit_set(training, part._fit)
-
-        self.intercept_ = np.zeros(training.n_classes)
-        if training.n_classes > MOST_KERNEL_CLASSES:
-            self.ridge_, self.coef_ = None, np.array([1.0, 0.0])
-            fit_linear(None)
-            return
-        share = mix(training, fit_linear, fit_kernel)
-        self.coef_ = np.concatenate([share, 1 - share])
+        fitted = fit_views(training, stein=training.n_classes <= tuning.MOST_KERNEL_CLASSES)
+        self.tangent_ = TangentClassifier()
+        self.ridge_ = fitted.kernel and SteinRidgeClassifier()
+        for part in filter(None, (self.tangent_, self.ridge_)):
+            part._fit_set(training, partial(part._fit, fitted=fitted))
+        share = round(fitted.kernel.weight.item(), 12) if fitted.kernel else 0.0
+        self.coef_, self.intercept_ = np.array([1 - share, share]), np.zeros(training.n_classes)
 
     def _scores(self, queries: Packed) -> Floats:
         rows = Blocks.of(queries, self.n_bands_)

@@ -4,28 +4,21 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from ..._core.arrays import Array, Floats, Indices
+from ..._core.arrays import Array, Floats
 from ..._core.packed import Packed
+from ...learner.targets import ResponsesMixin
 from ...learning import novelty, state
 from ...learning.base import RANGE_STATE, MatrixEstimator
 from ...learning.blocks import Blocks
 from ...learning.null_space import Range
-from ...learning.training import (
-    HeldOut,
-    TrainingSet,
-    as_targets,
-    group_numbers,
-    positive_weights,
-    standardised,
-)
-from ..stein_ridge.model import KERNEL_STATE, fit_kernel_model, kernel_scores
-from ..tangent.model import TANGENT_STATE, check_tangent_model, fit_tangent_model, tangent_scores
-from .mixture import mix
+from ...learning.training import TrainingSet, group_numbers
+from .stein import KERNEL_STATE, kernel_scores, set_kernel_model
+from .tangent import TANGENT_STATE, check_tangent_model, set_tangent_model, tangent_scores
+from .views import fit_views
 
 
-class AutoRegressor(MultiOutputMixin, RegressorMixin, MatrixEstimator):
+class AutoRegressor(ResponsesMixin, MatrixEstimator):
     """Predicts one number, or several, from each matrix. It has nothing to tune.
 
     This is `AutoClassifier` for continuous targets, with held-out squared error in place of log
@@ -62,10 +55,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         **novelty.COVER_STATE,
         **TANGENT_STATE,
         **KERNEL_STATE,
-        **dict.fromkeys(
-            ("tangent_share_", "intercept_", "target_mean_", "target_scale_"), state.floats("m")
-        ),
-        "single_target_": state.choice(False, True),
+        **dict.fromkeys(("tangent_share_", "intercept_"), state.floats("m")),
     }
     _takes_bands = True
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -82,38 +72,24 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         """Learn y, of shape (n,) or (n, targets). The rest is as for `AutoClassifier.fit`."""
         with self._fitting():
             stack = self._training_stack(X)
-            targets = as_targets(y, len(stack))
-            rows, weights = positive_weights(sample_weight, len(stack))
-            self.single_target_ = targets.ndim == 1
-            responses, self.target_mean_, self.target_scale_ = standardised(targets[rows], weights)
+            rows, codes, weights, classes, responses = self._targets(y, sample_weight, len(stack))
             training, _ = TrainingSet(
                 Blocks.of(self._fit_channels(stack, rows), self.n_bands_),
-                np.zeros(len(rows), np.intp),
+                codes,
                 weights,
-                np.zeros(1),
+                classes,
                 group_numbers(groups, len(stack))[rows],
                 Range.of(self),
                 responses,
                 self.n_bands_,
             ).with_copies_joined(merge=True)
-            self._fit(training)
+            fitted = fit_views(training)
+            weight = sum(member.weight for member in fitted.tangents)
+            self.tangent_share_ = share = np.ones(training.n_targets) * np.round(weight, 12)
+            self.intercept_ = share * set_tangent_model(self, fitted, training)
+            self.intercept_ += (1 - share) * set_kernel_model(self, fitted, training)
             self.cover_, self.reach_ = novelty.cover(training)
         return self
-
-    def _fit(self, training: TrainingSet) -> None:
-        intercepts = np.zeros((2, training.n_targets))
-
-        def fit_linear(rows: Indices) -> HeldOut:
-            intercepts[0], held_out = fit_tangent_model(self, training, rows)
-            return held_out
-
-        def fit_kernel(n_landmarks: int) -> HeldOut:
-            intercepts[1], held_out = fit_kernel_model(self, training, n_landmarks)
-            return held_out
-
-        share = mix(training, fit_linear, fit_kernel)
-        self.tangent_share_ = share
-        self.intercept_ = share * intercepts[0] + (1 - share) * intercepts[1]
 
     def _predictions(self, queries: Packed) -> Floats:
         rows, share = Blocks.of(queries, self.n_bands_), self.tangent_share_
@@ -121,11 +97,9 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         for factors, part in ((share, tangent_scores), (1 - share, kernel_scores)):
             if factors.any():
                 scores += factors * part(self, rows)
-        predictions: Floats = self.target_mean_ + self.target_scale_ * scores
-        return predictions[:, 0] if self.single_target_ else predictions
+        return scores
 
-    def predict(self, X: ArrayLike) -> Floats:
-        """The targets of each matrix in X (..., d, d), with a last axis for them if y had one."""
+    def _scores(self, X: ArrayLike) -> Floats:
         return self._query(
             X, self._predictions, lambda Q: novelty.check_call(Q, self.cover_, self.reach_)
         )

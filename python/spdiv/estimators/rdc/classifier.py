@@ -17,7 +17,6 @@ from ...learning import state
 from ...learning.calibration import calibrate, closeness
 from ...learning.classifier import MatrixClassifier
 from ...learning.sampling import NEVER, stratified_folds, stratified_subset
-from ...learning.selection import first_best
 from ...learning.training import HeldOut, TrainingSet
 from .lda import Scatter, anchor_table, group_means, nearest_scores
 from .patterns import ClassSums, exact_sums, prototype_sums
@@ -184,11 +183,13 @@ class RDC(TransformerMixin, MatrixClassifier):
 
         with progress_bar(len(folds), "cross-validation", unit="fold") as bar:
             # Two folds at most, since each holds several copies of the patterns.
-            for _ in each(hold_out, folds, 2, quick=len(codes) * m <= 20_000):
+            for _ in each(hold_out, folds, 2, work=5000 * len(codes) * m):
                 bar.update()
 
         # The log loss is a steadier guide than the count of errors.
-        best = first_best([calibrate(table, sums.training, rows).loss for table in scores])
+        losses = np.array([calibrate(table, sums.training, rows).loss for table in scores])
+        # The margin keeps rounding from choosing between equals.
+        best = int(np.argmax(losses <= losses.min() + 1e-6))
         return *candidates[best], HeldOut(rows, scores[best])
 
     def _centres(self) -> Array | None:

@@ -11,10 +11,14 @@ from ..._core.arrays import Array, Floats, Indices
 from ..._core.blas import serial_blas
 from ..._core.errors import NullSpaceError, SignalError
 from ..._core.packed import Packed
-from ..._core.parallel import each
 from ..._core.runtime import warn
+from ...learner import tuning
+from ...learner.artefacts import farthest_usual
+from ...learner.fit import fit_stack
+from ...learner.targets import Targets
+from ...learner.term import Term
+from ...learner.views import gather
 from ...learning import novelty, state
-from ...learning.artefacts import farthest_usual
 from ...learning.base import Estimator
 from ...learning.blocks import Blocks, ByBand
 from ...learning.null_space import RANGE_FIELDS, Range
@@ -28,15 +32,15 @@ from ...signals.base import (
     with_fitted_channels,
 )
 from ...signals.rounding import check_finite
+from ...signals.scales import Chunk, Scales, usual_scales
 from ...signals.training import foreign, shared_range
 from ...signals.trials import Trials, as_trials, check_training_trials, located
-from . import tuning
-from .mixture import Part, fit_mixture
-from .scales import Chunk, Scales, usual_scales
-from .views import VIEWS, names_of
+from ...signals.views import VIEWS, learner_views, names_of
 
 # The trials that show each channel's usual deviation and the usual spectrum.
 _SCALE_ROWS = 64
+# About the operations that a view spends on a sample.
+_WORK = 25
 
 
 @dataclass(eq=False, repr=False)
@@ -54,7 +58,7 @@ class TrialModel(Estimator):
         "lengths_": state.optional(state.pair()),
         "mean_reach_": state.optional(state.floats("d", positive=True)),
         "scales_": state.record(Scales),
-        "parts_": state.listed(state.record(Part)),
+        "terms_": state.listed(state.record(Term)),
         "views_": state.by_name(state.number(positive=True)),
         "patterns_": state.by_name(state.floats("... sources d")),
     }
@@ -63,7 +67,7 @@ class TrialModel(Estimator):
 
     views: str | Sequence[str] | None = None
 
-    def _targets(self, y: ArrayLike, sample_weight: ArrayLike | None, n: int) -> "Targets":
+    def _targets(self, y: ArrayLike, sample_weight: ArrayLike | None, n: int) -> Targets:
         raise NotImplementedError
 
     def fit(
@@ -118,15 +122,17 @@ class TrialModel(Estimator):
 
     def _fit(self, names: list[str], trials: Trials, training: TrainingSet) -> None:
         d, scales = trials.channels, self.scales_
-        self.parts_, shares, covariances, self.intercept_ = fit_mixture(
-            names, trials, scales, training
-        )
-        self.views_ = {part.view: share for part, share in zip(self.parts_, shares, strict=True)}
-        self.patterns_: dict[str, Array] = {}
-        for part, own in zip(self.parts_, covariances, strict=True):
-            if (view := VIEWS[part.view]).kind != "spectrogram":
-                patterns = part.chart.patterns(own, d) * scales.deviations
-                self.patterns_[part.view] = patterns if view.kind == "bands" else patterns[0]
+        sample = trials.take(stratified_subset(training.codes, tuning.CHART_ROWS))
+        views = learner_views(names, scales, sample)
+        work = _WORK * d * trials.usual_length * len(views)
+        stack = fit_stack(views, lambda rows: scales.chunks(trials.take(rows)), training, work)
+        self.intercept_, self.terms_, self.views_, self.patterns_ = stack.intercept, [], {}, {}
+        for candidate, weight, factors in (m for m in stack.members if m.weight.any()):
+            self.terms_.append(term := candidate.term(weight * factors))
+            self.views_[term.view] = float(weight.mean())
+            if (kind := VIEWS[term.view].kind) != "spectrogram":
+                patterns = term.chart.patterns(candidate.covariances(), d) * scales.deviations
+                self.patterns_[term.view] = patterns if kind == "bands" else patterns[0]
         self.cover_, self.reach_ = novelty.cover(training)
         self.n_features_in_ = d
         lengths = {stack.shape[2] for stack in trials.stacks}
@@ -143,25 +149,17 @@ class TrialModel(Estimator):
     def bands_(self) -> dict[str, Floats]:
         """The edges of each view of bands in use: in Hz after Epochs, else in cycles a sample."""
         half = (self.rate_ or 1) / 2
-        views = {part.view: VIEWS[part.view] for part in self.parts_}
+        views = {term.view: VIEWS[term.view] for term in self.terms_}
         return {k: half * self.scales_.edges(v.size) for k, v in views.items() if v.kind == "bands"}
 
     def _timed_share(self) -> float:
-        timed = [VIEWS[part.view].time_locked for part in self.parts_]
+        timed = [VIEWS[term.view].time_locked for term in self.terms_]
         return float(np.dot(timed, list(self.views_.values())))
 
     def _each(self, trials: Trials, *functions: Callable[[Chunk], Floats]) -> list[Floats]:
         """Each function's rows for all the trials, of which there is at least one."""
-
-        def run(chunk: Chunk) -> tuple[Indices, list[Floats]]:
-            return chunk.positions, [function(chunk) for function in functions]
-
-        quick = sum(stack.size for stack in trials.stacks) < 1 << 21
-        positions, results = zip(*each(run, self.scales_.chunks(trials), quick=quick), strict=True)
-        if len(positions) == 1:
-            return list(results[0])
-        order = np.argsort(np.concatenate(positions))
-        return [np.concatenate(rows)[order] for rows in zip(*results, strict=True)]
+        work = _WORK * sum(stack.size for stack in trials.stacks) * len(functions)
+        return gather(self.scales_.chunks(trials), len(trials), functions, work)
 
     def _table(self, X: ArrayLike, outlying: Callable[[Floats, ByBand, float], Array]) -> Floats:
         """For each trial in X, its `_chunk_scores` and then how `outlying` its covariance is."""
@@ -169,7 +167,7 @@ class TrialModel(Estimator):
         trials = as_trials(X, "X", channels=self.n_features_in_)
         check_recording(self, trials.recording)
         trials = with_fitted_channels(self, trials)
-        shape = *(trials.leading or (1,)), len(self.intercept_) + len(self.parts_) + 2
+        shape = *(trials.leading or (1,)), len(self.intercept_) + len(self.terms_) + 2
         if len(trials) == 0:
             return np.empty(shape)
         _check_samples(trials, np.arange(len(trials)))
@@ -220,11 +218,11 @@ class TrialModel(Estimator):
         # Nothing says how a trial of another length lines up with training trials of one length.
         aligned = self.n_samples_ is None or low <= chunk.centred.shape[2] <= high
         scores = np.zeros((len(chunk.means), len(self.intercept_)))
-        novelties = np.zeros((len(chunk.means), len(self.parts_) + 1))
-        for i, part in enumerate(self.parts_):
-            if aligned or not VIEWS[part.view].time_locked:
-                term, novelties[:, i] = part.scores(chunk, self.scales_)
-                scores += term
+        novelties = np.zeros((len(chunk.means), len(self.terms_) + 1))
+        for i, term in enumerate(self.terms_):
+            if aligned or not VIEWS[term.view].time_locked:
+                own, novelties[:, i] = term.scores(VIEWS[term.view].blocks(chunk, self.scales_))
+                scores += own
         if self.mean_reach_ is not None:
             novelties[:, -1] = np.max((chunk.means / self.mean_reach_) ** 2, axis=1)
         share = 1 if aligned else max(1 - self._timed_share(), 0.5)
@@ -254,19 +252,16 @@ class TrialModel(Estimator):
 
     def _check_loaded(self) -> None:
         d = self.n_features_in_
-        probe = Chunk(np.arange(2), np.ones((2, d, 1)) * [1.0, -1.0], np.zeros((2, d)))
+        probe = Chunk(np.ones((2, d, 1)) * [1.0, -1.0], np.zeros((2, d)))
         try:
             # Shapes cannot show whether each chart is of its view's size, but a trial does.
             with np.errstate(all="raise", under="ignore"):
-                fits = [np.isfinite(p.scores(probe, self.scales_)[0]).all() for p in self.parts_]
+                blocks = [VIEWS[term.view].blocks(probe, self.scales_) for term in self.terms_]
+                fits = [np.isfinite(own).all() for own, _ in map(Term.scores, self.terms_, blocks)]
         except (ArithmeticError, LookupError, ValueError):
             fits = []
         if not (fits and all(fits) and len(fits) == len(self.views_)):
             raise ValueError("its views do not fit each other")
-
-
-Targets = tuple[Indices, Indices, Floats, Array, Floats | None]
-"""The rows that take part; their codes and weights; the classes; and any responses."""
 
 
 def _shared_range(trials: Trials) -> Range:

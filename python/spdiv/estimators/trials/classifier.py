@@ -1,20 +1,14 @@
 """The classifier of raw trials."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
 
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
-
-from ..._core.arrays import Floats
-from ...learning import state
-from ...learning.calibration import probabilities
-from ...learning.training import ClassWeight, weighted_classes
-from .base import Targets, TrialModel
+from ...learner.targets import ClassesMixin
+from ...learning.training import ClassWeight
+from .base import TrialModel
 
 
 @dataclass(eq=False, repr=False)
-class TrialClassifier(ClassifierMixin, TrialModel):
+class TrialClassifier(ClassesMixin, TrialModel):
     """Classifies raw trials, and finds out by itself what in them tells the classes apart.
 
     It needs no rate, band or estimator. It looks at each trial in several ways, the *views*, fits
@@ -61,27 +55,3 @@ class TrialClassifier(ClassifierMixin, TrialModel):
 
     _: KW_ONLY
     class_weight: ClassWeight = None
-
-    _stored: ClassVar = {"classes_": state.labels("m")}
-
-    def _targets(self, y: ArrayLike, sample_weight: ArrayLike | None, n: int) -> Targets:
-        rows, codes, weights, self.classes_, _ = weighted_classes(
-            y, n, sample_weight, self.class_weight
-        )
-        return rows, codes, weights, self.classes_, None
-
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The label of each trial in X (..., channels, samples), a list of trials, or Epochs."""
-        winners = self._scores(X).argmax(axis=-1)
-        labels: NDArray[Any] = self.classes_[winners]
-        return labels
-
-    def predict_proba(self, X: ArrayLike) -> Floats:
-        """The probability of each class for each trial in X, shape (..., n_classes)."""
-        scores = self._scores(X)
-        return probabilities(scores.reshape(-1, scores.shape[-1]), 1.0).reshape(scores.shape)
-
-    def decision_function(self, X: ArrayLike) -> Floats:
-        """The classes' log odds (..., n_classes). Of two classes, those of `classes_[1]` alone."""
-        scores = self._scores(X)
-        return scores[..., 1] - scores[..., 0] if scores.shape[-1] == 2 else scores

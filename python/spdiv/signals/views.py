@@ -1,20 +1,24 @@
 """The views of a trial. Each makes blocks (n, blocks, rows, columns), and none sees a label."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct, next_fast_len
 
-from ..._core import native
-from ..._core.arrays import Floats, Indices
+from .._core import native
+from .._core.arrays import Floats, Indices
+from ..learner import tuning
+from ..learner.charts import Chart, linear_chart, moment_chart
+from ..learner.views import View
 from .scales import Chunk, Scales
+from .trials import Trials
 
 
 def _power(chunk: Chunk, scales: Scales, _: int) -> Floats:
-    return chunk.power[:, None].copy()
+    return chunk.power[:, None]
 
 
 def _slowest(chunk: Chunk, k: int) -> Floats:
@@ -114,7 +118,7 @@ def _spectrogram(chunk: Chunk, scales: Scales, k: int) -> Floats:
     return powers.reshape(n, -1, 1, 1)
 
 
-class View(NamedTuple):
+class TrialView(NamedTuple):
     """A way to look at a trial, in one size."""
 
     kind: str
@@ -137,10 +141,15 @@ class View(NamedTuple):
     def sees_offsets(self) -> bool:
         return self.kind == "level"
 
-    @property
-    def definite(self) -> bool:
-        """Whether its blocks are covariance matrices."""
-        return self.kind != "waveform"
+    def chart(self, blocks: Floats, length: int) -> Chart:
+        """The chart amid sample blocks, which are of trials of about that length."""
+        if self.kind == "waveform":
+            return linear_chart(blocks)
+        enough = length >= 1.5 * blocks.shape[2]
+        loading = tuning.LIGHT_LOADING.get(self.kind, tuning.LOADING) if enough else tuning.LOADING
+        # The diagonal of a level holds the squared means, which must not add to the loading.
+        usual = np.ones(blocks.shape[1:3]) if self.kind in ("shape", "level") else None
+        return moment_chart(blocks, tuning.HEAVY_LOADING if self.damped else loading, usual)
 
     def rows(self, d: int) -> int:
         """The rows of one of its blocks."""
@@ -151,22 +160,22 @@ class View(NamedTuple):
 # A band needs a few cosines, and half as many as there are channels. So a view never has many more
 # entries than the trial has samples.
 VIEWS = {
-    "power": View("power", 1, _power, lambda d, t: True),
-    "damped power": View("power", 1, _power, lambda d, t: t > d, damped=True),
-    "bands 3": View("bands", 3, _bands, lambda d, t: t >= 3 * max(d / 2, 3)),
-    "bands 8": View("bands", 8, _bands, lambda d, t: t >= 8 * max(d / 2, 3)),
-    "bands 24": View("bands", 24, _bands, lambda d, t: t >= 24 * max(d / 2, 4)),
-    "bands 64": View("bands", 64, _bands, lambda d, t: t >= 64 * max(d, 8) and d <= 12),
-    "delays 2": View("delays", 2, _delays, lambda d, t: 12 < d <= 32 and t >= 8),
-    "delays 4": View("delays", 4, _delays, lambda d, t: d <= 12 and t >= 16),
-    "delays 16": View("delays", 16, _delays, lambda d, t: d <= 2 and t >= 64),
-    "shape 6": View("shape", 6, _shape, lambda d, t: True),
-    "shape 16": View("shape", 16, _shape, lambda d, t: t >= 12),
-    "level 1": View("level", 1, _level, lambda d, t: True),
-    "level 6": View("level", 6, _level, lambda d, t: t < 12),
-    "level 16": View("level", 16, _level, lambda d, t: t >= 12),
-    "waveform 128": View("waveform", 128, _waveform, lambda d, t: t >= 32),
-    "spectrogram 6": View("spectrogram", 6, _spectrogram, lambda d, t: t >= 48 and d <= 12),
+    "power": TrialView("power", 1, _power, lambda d, t: True),
+    "damped power": TrialView("power", 1, _power, lambda d, t: t > d, damped=True),
+    "bands 3": TrialView("bands", 3, _bands, lambda d, t: t >= 3 * max(d / 2, 3)),
+    "bands 8": TrialView("bands", 8, _bands, lambda d, t: t >= 8 * max(d / 2, 3)),
+    "bands 24": TrialView("bands", 24, _bands, lambda d, t: t >= 24 * max(d / 2, 4)),
+    "bands 64": TrialView("bands", 64, _bands, lambda d, t: t >= 64 * max(d, 8) and d <= 12),
+    "delays 2": TrialView("delays", 2, _delays, lambda d, t: 12 < d <= 32 and t >= 8),
+    "delays 4": TrialView("delays", 4, _delays, lambda d, t: d <= 12 and t >= 16),
+    "delays 16": TrialView("delays", 16, _delays, lambda d, t: d <= 2 and t >= 64),
+    "shape 6": TrialView("shape", 6, _shape, lambda d, t: True),
+    "shape 16": TrialView("shape", 16, _shape, lambda d, t: t >= 12),
+    "level 1": TrialView("level", 1, _level, lambda d, t: True),
+    "level 6": TrialView("level", 6, _level, lambda d, t: t < 12),
+    "level 16": TrialView("level", 16, _level, lambda d, t: t >= 12),
+    "waveform 128": TrialView("waveform", 128, _waveform, lambda d, t: t >= 32),
+    "spectrogram 6": TrialView("spectrogram", 6, _spectrogram, lambda d, t: t >= 48 and d <= 12),
 }
 
 
@@ -187,3 +196,31 @@ def names_of(views: str | Sequence[str] | None, d: int, length: int) -> list[str
     if not names:
         raise ValueError(f"views={views!r} would need matrices of over {native.MAX_SIZE} rows")
     return names
+
+
+def learner_views(names: Sequence[str], scales: Scales, sample: Trials) -> list[View]:
+    """Those views, as the learner takes them. The sample shows whether to damp the power."""
+    powers = np.concatenate([chunk.power for _, chunk in scales.chunks(sample)])
+    damping, views = len(names) == 1 or _lose_directions(powers), []
+    for name in (name for name in names if damping or not VIEWS[name].damped):
+        view = VIEWS[name]
+        needs = {"offsets": view.sees_offsets, "timing": view.time_locked}
+        blocks = partial(view.blocks, scales=scales)
+        chart = partial(view.chart, length=sample.usual_length)
+        prices = {need: tuning.PRICE for need, has in needs.items() if has}
+        # The plain covariance is cheap, and its kernel gains the most from more trials.
+        views.append(View(name, blocks, chart, prices=prices, seeded=name == "power"))
+    return views
+
+
+def _lose_directions(powers: Floats) -> bool:
+    """Whether over a tenth of these covariances have null directions that they do not all share.
+
+    So it is after an ICA for each person. The logarithms would then show little else.
+    """
+    sizes = np.einsum("nii->n", powers) / powers.shape[1]
+    scaled = powers[sizes > 0] / sizes[sizes > 0, None, None]
+    spectra = np.linalg.eigvalsh(np.concatenate([scaled, scaled.sum(0)[None] / len(powers)]))
+    # The gap keeps weak directions that lie about the threshold from counting.
+    lost = (spectra[:-1] < tuning.NULL).sum(axis=1) > (spectra[-1] < 1000 * tuning.NULL).sum()
+    return bool(lost.sum() > len(powers) / 10)

@@ -8,11 +8,12 @@ from typing import ClassVar
 import numpy as np
 from scipy.fft import dct
 
-from ..._core.arrays import Array, Floats, Indices
-from ..._core.parallel import slices
-from ...learning import state
-from ...signals.trials import Trials
-from . import tuning
+from .._core.arrays import Array, Floats, Indices
+from .._core.parallel import slices
+from ..learner import tuning
+from ..learner.charts import typical
+from ..learning import state
+from .trials import Trials
 
 # Past this many usual deviations all samples are alike, and their squares stay in range.
 _LOUDEST = 1e30
@@ -27,8 +28,8 @@ _CHUNK = 1 << 18
 class Chunk:
     """Trials (n, d, samples) of one length, in their channels' usual deviations."""
 
-    def __init__(self, positions: Indices, centred: Floats, means: Floats) -> None:
-        self.positions, self.centred, self.means = positions, centred, means
+    def __init__(self, centred: Floats, means: Floats) -> None:
+        self.centred, self.means = centred, means
 
     @cached_property
     def cosines(self) -> Floats:
@@ -70,7 +71,7 @@ class Scales(state.Record):
     outline_loading: float = tuning.LOADING
     """The share of each variance that is added to the covariance that `novelty` compares."""
 
-    def chunks(self, trials: Trials) -> Iterator[Chunk]:
+    def chunks(self, trials: Trials) -> Iterator[tuple[Indices, Chunk]]:
         units = np.where(self.deviations > 0, self.deviations, np.inf)
         for stack, positions in zip(trials.stacks, trials.positions, strict=True):
             for rows in slices(len(stack), stack.shape[1] * stack.shape[2], _CHUNK):
@@ -78,7 +79,7 @@ class Scales(state.Record):
                 with np.errstate(over="ignore"):
                     means += (stack[rows, :, 0] - self.centres) / units
                 means = means.clip(-self.loudest, self.loudest) * self.mean_gains
-                yield Chunk(positions[rows], centred, means)
+                yield positions[rows], Chunk(centred, means)
 
     def edges(self, n_bands: int) -> Floats:
         """Those of bands with equal shares of the amplitude, as shares of half the rate."""
@@ -98,14 +99,6 @@ def _centred(stack: Array, units: Floats, loudest: float = _LOUDEST) -> tuple[Fl
     return centred, means
 
 
-def typical(values: Floats) -> Floats:
-    """The median, along the first axis, of the values above 0; or 0 if there are none."""
-    ordered, n = np.sort(values, axis=0), len(values)
-    middle = n - 1 - np.count_nonzero(ordered > 0, axis=0) // 2
-    medians: Floats = np.take_along_axis(ordered, middle[None], axis=0)[0]
-    return medians
-
-
 def usual_scales(trials: Trials) -> Scales:
     """The scales of a sample of the training trials."""
     deviations, means = [], []
@@ -123,7 +116,7 @@ def usual_scales(trials: Trials) -> Scales:
     scales = Scales(units, centres, gains, _GRID)
     # A trace of every frequency keeps the sum rising, so that it can be inverted.
     total = 1e-6 * scales.spectrum
-    for chunk in scales.chunks(trials):
+    for _, chunk in scales.chunks(trials):
         if (length := chunk.centred.shape[2]) > 1:
             amplitudes = np.sqrt(np.mean(chunk.cosines**2, axis=1))
             amplitudes /= np.maximum(amplitudes.sum(axis=1, keepdims=True), 1e-300)

@@ -1,14 +1,10 @@
-"""Which training matrices lie so far out that they get no say in tuning."""
+"""How far out a training row may lie before it counts as an artefact."""
 
 import numpy as np
 from scipy.ndimage import median_filter
 
 from .._core.arrays import Floats, Indices
-from .training import TrainingSet, renumbered
-
-# A matrix this many times farther from the rest than 19 in 20 are, and than its class, is
-# taken for an artefact. It would be all that a mean loss or a sum of squares could see.
-ARTEFACT = 3.0
+from ..learning.training import TrainingSet, renumbered
 
 
 def class_medians(values: Floats, codes: Indices) -> Floats:
@@ -36,10 +32,3 @@ def farthest_usual(values: Floats, training: TrainingSet) -> float:
     """What 19 in 20 rows stay under, or more if that is usual for some target."""
     most = np.quantile(values, 0.95, method="lower")
     return float(max(most, usual_levels(values, training).max()))
-
-
-def artefact_limits(remoteness: Floats, training: TrainingSet) -> Floats:
-    """The J from the rest beyond which each row is an artefact. A rare class may lie anywhere."""
-    usual = np.quantile(remoteness, 0.95, method="lower")
-    limits: Floats = ARTEFACT * np.maximum(usual_levels(remoteness, training), usual)
-    return limits

@@ -1,1 +1,0 @@
-"""Ridge regression on the Stein kernel."""

@@ -1,1 +1,0 @@
-"""Ridge regression in the tangent space, sharpened towards low rank."""

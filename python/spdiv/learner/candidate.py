@@ -1,0 +1,128 @@
+"""A view in the running: its features for some training rows, and its base learners."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from .._core.arrays import Floats
+from ..learning.blocks import Blocks
+from . import tuning
+from .artefacts import farthest_usual
+from .charts import Chart
+from .folds import BaseLearner, Folds, calibrated
+from .kernels import Kernels, squares_of
+from .linear import linear_learners
+from .ridge import inner_products
+from .term import Term, shorten
+from .views import View
+
+
+class Candidate:
+    """Vectors are centred and shortened in place. Matrices, which have no chart, stay as given."""
+
+    def __init__(
+        self, view: View, chart: Chart | None, features: Floats | Blocks, folds: Folds, most: int
+    ) -> None:
+        """A kernel gets at `most` that many landmarks. With 0 there is none."""
+        self.view, self.chart, self.features, self.folds = view, chart, features, folds
+        self.learners: list[BaseLearner] = []
+        # One Stein kernel takes all the room that a query has for kernels.
+        self.kernel_entries = tuning.MOST_KERNEL_ENTRIES
+        self.longest, self.reach, self.centre = 0.0, None, np.empty(0)
+        if not isinstance(features, Blocks):
+            self._centre(features)
+        self.gram = cache(lambda: inner_products(features))
+        fits = most and view.kernels and self.kernel_entries <= tuning.MOST_KERNEL_ENTRIES
+        self.kernels = Kernels(features, self.gram, folds, most) if fits else None
+
+    def _centre(self, vectors: Floats) -> None:
+        training, (n, self.kernel_entries) = self.folds.training, vectors.shape
+        # The chart's origin is roughly right, and shows which rows are too far out to count fully.
+        lengths = np.sqrt(squares_of(vectors))
+        weights = training.weights / np.maximum(lengths, np.median(lengths) + 1e-12)
+        self.centre = weights @ vectors / weights.sum()
+        vectors -= self.centre
+        squares = squares_of(vectors)
+        usual = farthest_usual(squares, training)
+        self.longest = tuning.LONGEST * usual**0.5 or float(squares.max() ** 0.5)
+        # The centre lies nearer to the rows that it was found from than to new ones.
+        self.reach = (self.longest * (n + 1) / (n - 1)) ** 2 if self.longest > 1e-6 else None
+        shorten(vectors, squares, self.longest)
+
+    def fit(self, ridges: Sequence[float], settings: Sequence[tuple[float, float]]) -> None:
+        """Add the linear learners of those ridges, and the kernels of those settings."""
+        if self.chart is not None and ridges:
+            found = linear_learners(
+                self.features, self.gram, self.chart.sharpened, self.folds, ridges
+            )
+            self.learners += calibrated(found, self.folds)
+        if self.kernels is not None and settings:
+            self.learners += self.kernels.learners(settings)
+
+    def extend(self) -> None:
+        """Add kernels beyond the settings tried, for as long as that clearly helps."""
+        # A narrow kernel's scores fade between the rows. That keeps a label, but spoils a
+        # regression on vectors: it costs the effort task 6 points.
+        if self.chart is not None and self.folds.training.responses is not None:
+            return
+        while self.kernels and (settings := self.kernels.beyond(self.of_kind(kernels=True))):
+            self.fit((), settings)
+
+    def of_kind(self, *, kernels: bool) -> list[BaseLearner]:
+        return [learner for learner in self.learners if (learner.width > 0) == kernels]
+
+    def log_prior(self) -> Floats:
+        """The linear learners share one vote, and the kernels another.
+
+        Where entries outnumber rows, a kernel on them seldom wins, and gets less. Only one Stein
+        kernel is kept, so it has the votes of all its smoothings.
+        """
+        ridges = len({learner.ridge for learner in self.of_kind(kernels=False)})
+        votes = (
+            min(1, len(self.features) / len(self.centre))
+            if self.chart
+            else 1 + len(tuning.SMOOTHINGS)
+        )
+        shares = [
+            votes / len(self.of_kind(kernels=True)) if own.width else 1 / ridges
+            for own in self.learners
+        ]
+        found: Floats = np.log(shares) + [learner.log_prior for learner in self.learners]
+        return found
+
+    def covariances(self) -> Floats:
+        """Those of the targets with the vectors, (targets, entries)."""
+        training = self.folds.training
+        found: Floats = training.targets(np.arange(len(self.features))).T * training.weights
+        return found @ self.features
+
+    def term(self, factors: Floats) -> Term:
+        """The sum of the learners, each times its factors (learners, targets)."""
+        m, used = self.folds.training.n_targets, factors.any(axis=1)
+        widths = sorted(
+            {own.width for own, use in zip(self.learners, used, strict=True) if use} - {0}
+        )
+        landmarks = (
+            self.kernels.landmarks if self.kernels and widths else np.empty((0, len(self.centre)))
+        )
+        linear, duals = np.zeros((len(self.centre), m)), np.zeros((len(widths), len(landmarks), m))
+        intercept = np.zeros(m)
+        for i in np.flatnonzero(used):
+            learner = self.learners[i]
+            total = duals[widths.index(learner.width)] if learner.width else linear
+            total += learner.coefficients * factors[i]
+            intercept += learner.intercept * factors[i]
+        scaled = np.divide(widths, self.kernels.unit if self.kernels else 1.0)
+        return Term(
+            self.view.name,
+            self.chart,
+            self.longest,
+            self.reach,
+            self.centre,
+            linear,
+            landmarks,
+            scaled,
+            duals,
+            intercept,
+        )

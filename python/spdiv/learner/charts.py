@@ -1,0 +1,155 @@
+"""A chart turns a view's blocks into features: one vector a row."""
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from .._core.arrays import Array, Floats
+from .._core.packed import Packed
+from ..geometry.functions import invsqrtm
+from ..geometry.tangent import log_vectors
+from ..geometry.triangles import cells, from_half_vectors, half_vectorize
+from ..learning import state
+from ..learning.blocks import Blocks, joined_logs, stein_mean
+from . import tuning
+
+
+@dataclass(frozen=True)
+class Chart(state.Record):
+    """A block X becomes the vector of log(W (X + offset) W'), or with no offset that of W X.
+
+    Then each entry is multiplied by its gain, which is low where the training rows vary much.
+    """
+
+    _stored: ClassVar = {
+        "offset": state.optional(state.floats("blocks rows rows")),
+        "whitener": state.floats("blocks rows rows"),
+        "gains": state.floats("entries"),
+        "guards": state.floats("2"),
+    }
+    offset: Array | None
+    whitener: Array
+    gains: Floats
+    guards: Floats = field(default_factory=lambda: np.array([1e-9, 1e-11]))
+    """Shares of a block's own size that keep it definite when one row dwarfs the rest: before the
+    whitening, and after it. Valid matrices, which come as `Blocks`, need none."""
+
+    def vectors(self, blocks: Floats | Blocks) -> Floats:
+        n, _, d, _ = blocks.shape
+        if isinstance(blocks, Blocks):
+            vectors = joined_logs(blocks, self.whitener, self.offset)
+        elif self.offset is None:
+            vectors = (self.whitener @ blocks).reshape(n, -1)
+        else:
+            loaded = _loaded(blocks, self.offset, self.guards[0])[0]
+            if d == 1:
+                return np.log(loaded[..., 0, 0] * self.whitener.ravel() ** 2) * self.gains
+            white = (self.whitener @ loaded @ self.whitener.swapaxes(1, 2)).reshape(-1, d, d)
+            white = white + white.swapaxes(1, 2)
+            diagonals = np.einsum("nii->ni", white)
+            diagonals += self.guards[1] * diagonals.sum(axis=1, keepdims=True)
+            vectors = log_vectors(Packed(white), 0.5**0.5 * np.eye(d)).reshape(n, -1)
+        vectors *= self.gains
+        return vectors
+
+    def as_blocks(self, vectors: Floats) -> Array:
+        """The blocks (..., blocks, rows, columns) that have the vectors' inner products."""
+        n_blocks, d, _ = self.whitener.shape
+        parted = vectors.reshape(*vectors.shape[:-1], n_blocks, -1)
+        if self.offset is None:
+            return parted.reshape(*parted.shape[:-1], d, -1)
+        return from_half_vectors(parted, d)
+
+    def sharpened(self, weights: Floats) -> Floats:
+        """The vectors of weights A, of (A A') A and of (A A')³ A, along a new second axis.
+
+        Where the targets show in a few sources, A's many small singular values are noise.
+        """
+        norms = np.linalg.norm(weights, axis=-1, keepdims=True)
+        found = [weights / np.where(norms > 0, norms, 1)]
+        power = self.as_blocks(found[0])
+        square = power @ power.conj().swapaxes(-1, -2)
+        for factor in (square, square @ square):
+            power = factor @ power
+            flat = power if self.offset is None else half_vectorize(power)
+            found.append(flat.reshape(weights.shape))
+        return np.stack(found, axis=1)
+
+    def patterns(self, covariances: Floats, d: int) -> Floats:
+        """The sources (blocks, d, d) behind the targets' covariances with the vectors.
+
+        Each row is how one source shows in the first d rows of a block, scaled by its strength.
+        """
+        blocks = self.as_blocks(covariances)
+        values, axes = np.linalg.eigh((blocks @ blocks.swapaxes(-1, -2)).sum(axis=0))
+        patterns = np.linalg.solve(self.whitener, axes)[:, :d, ::-1][..., :d].swapaxes(1, 2)
+        # An eigenvector has no sign of its own: make each pattern's strongest channel positive.
+        peaks = np.take_along_axis(patterns, np.abs(patterns).argmax(axis=2)[..., None], axis=2)
+        strengths = np.sqrt(np.abs(values[:, ::-1][:, :d, None]) / (values.max() or 1))
+        scaled: Floats = patterns / np.where(peaks != 0, peaks, 1) * strengths
+        return scaled
+
+
+def _loaded(blocks: Floats, offset: Floats, guard: float) -> tuple[Floats, Floats]:
+    """The blocks plus a diagonal offset, and each one's size (n, blocks) against that offset."""
+    added, loaded = np.einsum("bii->bi", offset), blocks.copy()
+    diagonals = np.einsum("nbii->nbi", loaded)
+    sizes: Floats = (diagonals / added).sum(axis=2) / added.shape[1] + 1
+    diagonals += (1 + guard * sizes)[..., None] * added
+    return loaded, sizes
+
+
+def typical(values: Floats) -> Floats:
+    """The median, along the first axis, of the values above 0; or 0 if there are none."""
+    ordered, n = np.sort(values, axis=0), len(values)
+    middle = n - 1 - np.count_nonzero(ordered > 0, axis=0) // 2
+    medians: Floats = np.take_along_axis(ordered, middle[None], axis=0)[0]
+    return medians
+
+
+def linear_chart(blocks: Floats) -> Chart:
+    """Whitens the rows of blocks that are no covariances, and evens out their columns."""
+    changes = blocks - blocks.mean(axis=0)
+    mean = (changes @ changes.swapaxes(2, 3)).mean(axis=0)
+    np.einsum("bii->bi", mean)[...] += tuning.LOADING * (np.einsum("bii->bi", mean) + 1e-10)
+    whitener = invsqrtm(mean)
+    spreads = np.mean((whitener @ changes) ** 2, axis=(0, 1, 2))
+    # A column that never varied says nothing, whatever a later block holds there.
+    gains = _gains(spreads) * (spreads > 0)
+    return Chart(None, whitener, np.tile(gains, blocks.shape[1] * blocks.shape[2]))
+
+
+def moment_chart(blocks: Floats, loading: float, usual: Floats | None = None) -> Chart:
+    """A tangent space for semidefinite blocks, which get a share of the `usual` diagonal."""
+    usual = typical(np.einsum("nbii->nbi", blocks)) + 1e-10 if usual is None else usual
+    offset = loading * usual[..., None] * np.eye(blocks.shape[2])
+    # The mean of the blocks brought to one size lies as well as a geometric mean, in one pass.
+    loaded, sizes = _loaded(blocks, offset, 1e-9)
+    mean = np.einsum("nbij,nb->bij", loaded, np.exp(np.log(sizes).mean(axis=0)) / sizes)
+    return _tangent_chart(blocks, offset, mean / len(blocks))
+
+
+def matrix_chart(blocks: Blocks, offset: Array) -> Chart:
+    """A tangent space for valid matrices, at their Stein mean."""
+    mean = stein_mean(blocks.shifted(offset), np.ones(len(blocks)), tuning.CHART_TOLERANCE)
+    return _tangent_chart(blocks, offset, mean)
+
+
+def _tangent_chart(blocks: Floats | Blocks, offset: Array, mean: Array) -> Chart:
+    """Whiten by the mean, and turn to the axes along which the logarithms vary most and least."""
+    n, n_blocks, d, _ = blocks.shape
+    plain = Chart(offset, invsqrtm(mean), np.ones(1))
+    vectors = plain.vectors(blocks)
+    logs = plain.as_blocks(vectors - vectors.mean(axis=0))
+    logs = logs.swapaxes(0, 1).reshape(n_blocks, n * d, d)
+    spreads, axes = np.linalg.eigh(logs.conj().swapaxes(1, 2) @ logs)
+    gains, (rows, columns) = _gains(spreads), cells(d, vectors.shape[1] // n_blocks)
+    whitener = axes.conj().swapaxes(1, 2) @ plain.whitener
+    return replace(plain, whitener=whitener, gains=np.ravel(gains[:, rows] * gains[:, columns]))
+
+
+def _gains(spreads: Floats) -> Floats:
+    """V^(-1/4), for second moments V: halfway to one variance, since V holds the signal too."""
+    gains: Floats = np.maximum(spreads / (spreads.max() or 1), tuning.LEAST_SPREAD) ** -0.25
+    return gains

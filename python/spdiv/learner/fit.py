@@ -1,0 +1,132 @@
+"""The whole fit, from top to bottom. It is stacked generalisation, as in scikit-learn's stacking.
+
+    input -> views -> charts -> base learners, scored on folds -> stacking weights -> calibration
+
+The final estimator is a weighted mean of the base learners' calibrated scores. docs/methods.md
+gives the same account in prose.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.arrays import Floats, Indices
+from .._core.parallel import each
+from .._core.runtime import progress_bar
+from ..learning.calibration import rate
+from ..learning.sampling import stratified_subset
+from ..learning.training import TrainingSet
+from . import tuning
+from .candidate import Candidate
+from .charts import Chart
+from .folds import Folds
+from .stacking import choose, shrinkage
+from .views import Chunks, View, gather
+
+
+class Member(NamedTuple):
+    """A view's part in the stack."""
+
+    candidate: Candidate
+    weight: Floats
+    """Its stacking weight: one for all classes, or one for each response. It may be 0."""
+    factors: Floats
+    """Those of its learners, (learners, targets), if it had all the weight."""
+
+
+class Stack(NamedTuple):
+    """The scores are the intercept, plus each member's `term(weight * factors)`."""
+
+    members: list[Member]
+    """The greatest weight comes first, and among those of no weight the least loss."""
+    intercept: Floats
+
+
+def fit_stack(
+    views: Sequence[View], chunks: Callable[[Indices], Chunks], training: TrainingSet, work: float
+) -> Stack:
+    """Fit to the training set. `chunks` gives the input of some rows, each of that `work`."""
+    n, codes = len(training.codes), training.codes
+
+    def features(views: Sequence[View], rows: Indices) -> list[Any]:
+        def of(view: View, chart: Chart | None) -> Callable[[Any], Any]:
+            return view.blocks if chart is None else lambda chunk: chart.vectors(view.blocks(chunk))
+
+        return gather(chunks(rows), len(rows), [of(v, charts[v]) for v in views], len(rows) * work)
+
+    with progress_bar(4, "fitting", unit="step") as bar:
+        # 1. Place each view's chart amid a few rows.
+        rows = stratified_subset(codes, tuning.CHART_ROWS)
+        samples = gather(chunks(rows), len(rows), [v.blocks for v in views], len(rows) * work)
+        placed = map(lambda view, blocks: view.chart and view.chart(blocks), views, samples)
+        charts = dict(zip(views, placed, strict=True))
+        bar.update()
+
+        # 2. Screen the views with their first few base learners, on a sample if rows are many.
+        size = n if n <= tuning.FEW_LANDMARKS else tuning.SCREENING_ROWS
+        rows = stratified_subset(codes, size, at_least=3)
+        folds, effort = Folds.of(training.subset(rows)), len(views) * size**3
+        found = zip(views, features(views, rows), strict=True)
+        screened = [Candidate(v, charts[v], own, folds, v.landmarks[0]) for v, own in found]
+        list(each(lambda c: c.fit(c.view.ridges[:1], c.view.kernels[:2]), screened, work=effort))
+        finalists = []
+        for candidate, weights in zip(screened, choose(screened, folds), strict=True):
+            kernels = [learner.width > 0 for learner in candidate.learners]
+            if weights.any() or candidate.view.seeded:
+                finalists.append((candidate, candidate.view.seeded or weights[kernels].any()))
+        bar.update()
+
+        # 3. Give those that earned a weight the rest of their base learners.
+        def tune(finalist: tuple[Candidate, bool]) -> None:
+            candidate, with_kernels = finalist
+            candidate.fit(candidate.view.ridges[1:], ())
+            if with_kernels:
+                candidate.fit((), candidate.view.kernels[2:])
+                candidate.extend()
+
+        list(each(tune, finalists, work=effort))
+        final = [candidate for candidate, _ in finalists]
+        bar.update()
+
+        # 4. Fit them again if there are more rows, or room for more landmarks.
+        linear = min((own.loss for c in final for own in c.of_kind(kernels=False)), default=np.inf)
+        more = features([c.view for c in final], np.arange(n)) if size < n else None
+        folds = Folds.of(training) if more else folds
+        for i, (candidate, with_kernels) in enumerate(finalists):
+            view, tried = candidate.view, candidate.of_kind(kernels=True) if with_kernels else []
+            best = min(tried, key=lambda learner: learner.loss, default=None)
+            # The error of a total loss over n rows is about sqrt(n).
+            most = view.landmarks[1 + (best.loss < linear - size**0.5)] if best else 0
+            if more or (
+                best and candidate.kernels and len(candidate.kernels.chosen) < min(most, n)
+            ):
+                own = more.pop(0) if more else candidate.features
+                final[i] = Candidate(view, charts[view], own, folds, most)
+                settings = [(best.width, best.ridge * k) for k in (0.1, 1, 10)] if best else []
+                final[i].fit(view.ridges, settings)
+        bar.update()
+
+    # 5. Weigh the base learners, calibrate their sum, and shrink it by what luck could explain.
+    chosen = dict(zip(final, choose(final, folds, final=True), strict=True))
+    held_out = np.sum(
+        [w * own.held_out for c in final for w, own in zip(chosen[c], c.learners, strict=True)], 0
+    )
+    fit, blind = rate([held_out, 0 * held_out], training, folds.rows)
+    tried = sum(len(candidate.learners) for candidate in screened)
+    trust = shrinkage(len(folds.rows) * (blind.loss - fit.loss), tried)
+    scale = np.ones(training.n_targets) * trust / fit.temperature
+    left = [c for c in screened if all(c.view is not other.view for other in final)]
+    members = [
+        _member(c, chosen.get(c, np.zeros((len(c.learners), 1))), scale) for c in final + left
+    ]
+    members.sort(key=lambda m: (-m.weight.sum(), min(own.loss for own in m.candidate.learners)))
+    return Stack(members, blind.offsets + trust * (fit.offsets - blind.offsets))
+
+
+def _member(candidate: Candidate, weights: Floats, scale: Floats) -> Member:
+    """Where a view has no weight, its best learner stands for it."""
+    totals, losses = weights.sum(axis=0), [learner.loss for learner in candidate.learners]
+    best = np.eye(len(losses))[:, [np.argmin(losses)]]
+    own = np.where(totals > 0, weights / np.where(totals > 0, totals, 1), best)
+    return Member(candidate, totals, own * scale)

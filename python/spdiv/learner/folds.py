@@ -1,0 +1,70 @@
+"""Who is held out when, and the base learners that are scored on them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.arrays import Array, Floats, Indices
+from ..learning.calibration import calibration_rows, rate
+from ..learning.sampling import NEVER, stratified_folds
+from ..learning.training import TrainingSet
+from . import tuning
+
+
+class Folds(NamedTuple):
+    """A training set, dealt into folds."""
+
+    training: TrainingSet
+    outside: Array
+    """Marks the rows of each fold (folds, n). The last has none, and is the fit that is kept."""
+    rows: Indices
+    """Those that are scored. One that its class cannot spare is judged by its fitted score."""
+    own: Indices
+    """The fit that scores each of them."""
+
+    @classmethod
+    def of(cls, training: TrainingSet) -> "Folds":
+        most = int(np.clip(tuning.FOLDED_ROWS // len(training.codes), *tuning.FOLDS))
+        folds = stratified_folds(training, 3, most)
+        numbers = np.setdiff1d(folds, NEVER)
+        own = np.where(folds == NEVER, len(numbers), np.searchsorted(numbers, folds))
+        outside = (own == np.arange(len(numbers) + 1)[:, None]) & (folds != NEVER)
+        rows = calibration_rows(training, tuning.SCORED_ROWS, alone=True)
+        return cls(training, outside, rows, own[rows])
+
+
+class BaseLearner(NamedTuple):
+    """A ridge regression on a view's features, or on exp(-width distance) to its landmarks."""
+
+    width: float
+    """0 for a linear one."""
+    ridge: float
+    coefficients: Floats
+    intercept: Floats
+    held_out: Floats
+    """The scores of `Folds.rows`."""
+    log_prior: float
+    """How likely it is to be the best of its kind in its view, before any score is seen."""
+    loss: float = 0.0
+    """The total held-out log loss, once it is calibrated."""
+
+
+def calibrated(learners: list[BaseLearner], folds: Folds) -> list[BaseLearner]:
+    """Each scaled so that it gives log odds, or predictions, by itself.
+
+    A factor's error is about 1 / sqrt(n) of the scores' spread, so it is never put lower than that:
+    a learner that did badly on a few rows is more likely weak than worthless.
+    """
+    found, n = [], len(folds.rows)
+    fits = rate([learner.held_out for learner in learners], folds.training, folds.rows)
+    for (width, ridge, *arrays, log_prior, _), fit in zip(learners, fits, strict=True):
+        squares = np.mean(arrays[-1] ** 2, axis=0)
+        if folds.training.responses is None:
+            squares[:] = squares.mean()
+        floors = np.divide(1 / n, squares, out=np.zeros_like(squares), where=squares > 1e-18)
+        factors = np.sqrt((floors > 0) / fit.temperature**2 + floors)
+        coefficients, intercept, held_out = (array * factors for array in arrays)
+        found.append(
+            BaseLearner(width, ridge, coefficients, intercept, held_out, log_prior, n * fit.loss)
+        )
+    return found

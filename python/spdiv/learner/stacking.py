@@ -1,0 +1,135 @@
+"""Stacking: the weights of the base learners in a sum of their scores, from held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import log_softmax
+
+from .._core.arrays import Array, Floats, Indices
+from ..learning.calibration import rate
+from ..learning.training import TrainingSet
+from . import tuning
+from .candidate import Candidate
+from .folds import Folds
+
+
+def choose(candidates: Sequence[Candidate], folds: Folds, *, final: bool = False) -> list[Floats]:
+    """For each candidate, its learners' weights (learners, 1). All but a few views get none.
+
+    If this is the `final` choice, each response has a column of its own.
+    """
+    training, rows, views = folds.training, folds.rows, [c.view for c in candidates]
+    learners = [learner for candidate in candidates for learner in candidate.learners]
+    owners = np.repeat(np.arange(len(views)), [len(c.learners) for c in candidates])
+    tables = np.stack([learner.held_out for learner in learners])
+    log_prior = np.concatenate([candidate.log_prior() for candidate in candidates])
+
+    def stacked(kept: Array, column: slice = slice(None)) -> Floats:
+        weights, own = np.zeros(len(learners)), training
+        if training.responses is not None:
+            own = replace(training, responses=training.responses[:, column])
+        weights[kept] = stacking_weights(tables[kept][..., column], log_prior[kept], own, rows)
+        return weights
+
+    def ranked(weights: Floats) -> Indices:
+        """The views by their sum of these. It is rounded, so that ties stay in their order."""
+        return np.argsort(-np.bincount(owners, weights).round(6), kind="stable")
+
+    # Views that rely on something, such as the timing, stay only if they save its price.
+    earned = np.ones(len(learners), bool)
+    weights = stacked(earned)
+    for need, price in sorted({item for view in views for item in view.prices.items()}):
+        rest = earned & np.array([need not in view.prices for view in views])[owners]
+        if rest.any() and (rest != earned).any() and folds.outside.any():
+            others = stacked(rest)
+            fits = rate(list(np.tensordot([weights, others], tables, 1)), training, rows)
+            if len(rows) * (fits[1].loss - fits[0].loss) < price:
+                earned, weights = rest, others
+
+    # A query has room for only so many views, and so many kernels. The weightiest get it.
+    kept, kernels = earned.copy(), np.array([learner.width > 0 for learner in learners])
+    for among, sizes, room in (
+        (earned, [view.places for view in views], tuning.MOST_VIEWS),
+        (kernels, [c.kernel_entries for c in candidates], tuning.MOST_KERNEL_ENTRIES),
+    ):
+        for i in ranked(weights * (among & kept)):
+            if sizes[i] > room:
+                kept[among & (owners == i)] = False
+            elif (among & kept)[owners == i].any():
+                room -= sizes[i]
+    table = (stacked(kept) if (kept != earned).any() else weights)[:, None]
+    if final and training.responses is not None and training.n_targets > 1:
+        table = np.column_stack([stacked(kept, np.s_[j : j + 1]) for j in range(tables.shape[2])])
+    # Subtracted, not used as a threshold, so that the weights are continuous in the data.
+    table = np.maximum(table - tuning.LEAST_WEIGHT * table.max(axis=0), 0)
+    return [table[owners == i] / table.sum(axis=0) for i in range(len(views))]
+
+
+def stacking_weights(
+    tables: Floats, log_prior: Floats, training: TrainingSet, rows: Indices
+) -> Floats:
+    """The w, for tables (learners, rows, targets), with the least k loss(w) + KL(w, prior).
+
+    Here k is what the rows count as. With few rows this averages the learners that did well, and
+    with many it finds those that complement each other.
+    """
+    weights = training.weights_of(rows) * min(0.5, tuning.EVIDENCE / len(rows) ** 0.5)
+    targets = training.targets(rows).T
+    # Targets run down the columns, since NumPy is slow to reduce along a short last axis.
+    # A constant response must not dilute the leads that the others show.
+    varying = targets.any(axis=1) | ~targets.any() | (training.responses is None)
+    tables, targets = np.ascontiguousarray(tables.swapaxes(1, 2)[:, varying]), targets[varying]
+    flat = tables.reshape(len(tables), -1)
+
+    def expand(logs: Floats) -> tuple[float, Floats, Floats]:
+        """The objective, and the gradient and Gauss-Newton matrix of its first term."""
+        shares = np.exp(logs)
+        scores = (shares @ flat).reshape(targets.shape)
+        if training.responses is None:
+            odds = scores + np.log(training.prior)[:, None]
+            odds = np.exp(odds - odds.max(axis=0))
+            odds /= odds.sum(axis=0)
+            value = -np.log(odds[training.codes[rows], np.arange(len(rows))] + 1e-300) @ weights
+            slopes = (odds - targets - training.prior[:, None]) * weights
+            means = np.einsum("rkn,kn->rn", tables, odds)
+            curvature = (flat * (odds * weights).ravel()) @ flat.T - (means * weights) @ means.T
+        else:
+            errors = (scores - targets) ** 2 @ weights / weights.sum() + 1e-20
+            value = np.log(errors).mean() * weights.sum() / 2
+            precisions = weights / errors[:, None] / len(errors)
+            slopes, curvature = (
+                (scores - targets) * precisions,
+                (flat * precisions.ravel()) @ flat.T,
+            )
+        return float(value + shares @ (logs - log_prior)), flat @ slopes.ravel(), curvature
+
+    # Newton's method for log w = log prior - gradient + a constant.
+    logs: Floats = log_softmax(log_prior)
+    value, gradient, curvature = expand(logs)
+    for _ in range(100):
+        shares = np.exp(logs)
+        jacobian = np.eye(len(logs)) + curvature @ (np.diag(shares) - np.outer(shares, shares))
+        step = np.linalg.lstsq(jacobian, log_prior - gradient - logs)[0]
+        step -= shares @ step
+        for _ in range(40):
+            # A weight that has fallen far must be able to come back.
+            moved = log_softmax(np.maximum(log_softmax(logs + step), -30))
+            if (trial := expand(moved))[0] <= value + 1e-9:
+                break
+            step /= 2
+        logs, (value, gradient, curvature) = moved, trial
+        if np.abs(np.expm1(np.minimum(step, 30)) * shares).max() < 1e-8:
+            break
+    return np.exp(logs)
+
+
+def shrinkage(gain: float, n_learners: int) -> float:
+    """The factor for the stack's scores, if they lower the total held-out loss by `gain`.
+
+    Without any signal, 2 gain is z² for a normal z. Its variance is 2, not 1, since row i helps to
+    score row j and j to score i. So the luckiest learner reaches 2 gain = 4 log(n_learners) or so.
+    The factor is James and Stein's, 1 - luck / (2 gain), with a floor that keeps the scores' order.
+    """
+    luck = 2 + 4 * np.log(n_learners)
+    return float(max(1 - luck / max(2 * gain, luck), 0.25))

@@ -1,0 +1,54 @@
+"""What an estimator tells the learner: the views of its input, and how to walk over that input."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._core.arrays import Indices
+from .._core.parallel import each
+from . import tuning
+from .charts import Chart
+
+Chunks: TypeAlias = Iterable[tuple[Indices, Any]]
+"""Some rows of the input, a few at a time: their places among those rows, and what views read."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One way to look at the input. It never sees a label."""
+
+    name: str
+    blocks: Callable[[Any], Any]
+    """Turns a chunk into blocks (n, blocks, rows, columns)."""
+    chart: Callable[[Any], Chart] | None
+    """Places a chart amid sample blocks. With none, they stay matrices, for the Stein kernel."""
+    ridges: Sequence[float] = tuning.RIDGES
+    kernels: Sequence[tuple[float, float]] = tuning.KERNELS
+    landmarks: tuple[int, int, int] = (*[tuning.FEW_LANDMARKS] * 2, tuning.MANY_LANDMARKS)
+    """The most that a kernel gets: while screening, later, and later if it clearly wins."""
+    prices: Mapping[str, float] = field(default_factory=dict)
+    """What it relies on, such as "timing", and the total loss that all such views must save."""
+    places: int = 1
+    """How many of a model's `MOST_VIEWS` it takes up."""
+    seeded: bool = False
+    """Whether it goes on to the final fit however it did in the screening."""
+
+
+def gather(
+    chunks: Chunks, n: int, functions: Sequence[Callable[[Any], Any]], work: float
+) -> list[Any]:
+    """Each function's results for all n rows, from one pass that takes about `work` operations."""
+
+    def run(chunk: tuple[Indices, Any]) -> tuple[Indices, list[Any]]:
+        return chunk[0], [function(chunk[1]) for function in functions]
+
+    tables: list[Any] = []
+    for places, results in each(run, chunks, work=work):
+        if len(places) == n:
+            return results
+        tables = tables or [np.empty((n, *result.shape[1:])) for result in results]
+        for table, result in zip(tables, results, strict=True):
+            table[places] = result
+    return tables
