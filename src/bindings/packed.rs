@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use super::arrays::{Cube, slice};
 use super::call::Call;
 use super::refusal::Needs;
-use crate::{Input, Metric, Prepared, SpdSet};
+use crate::{Input, SpdSet};
 
 /// A validated, packed stack.
 #[pyclass(frozen, module = "spdiv._spdiv_core")]
@@ -56,22 +56,6 @@ impl Packed {
         let offset = offset.stack()?;
         let blamed = (offset, "the offset", Needs::Symmetric);
         call.run_on(py, blamed, |executor| self.0.shifted(offset, executor)).map(Self)
-    }
-
-    /// The Stein divergence of the matrices at `first[k]` and `second[k]`, for each `k`.
-    fn stein_between<'py>(
-        &self,
-        first: PyReadonlyArray1<'py, usize>,
-        second: PyReadonlyArray1<'py, usize>,
-        call: Call,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let (py, first, second) = (first.py(), slice(&first)?, slice(&second)?);
-        let mut values = vec![0.0; first.len().min(second.len())];
-        call.run(py, |executor| {
-            let set = Prepared::for_role((&self.0).into(), Metric::Stein, false, false, executor)?;
-            crate::paired(&set, &set, |k| (first[k], second[k]), &mut values, executor)
-        })?;
-        Ok(PyArray1::from_vec(py, values))
     }
 
     /// The mean's entries, laid out like one of the matrices.

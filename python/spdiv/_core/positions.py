@@ -10,26 +10,19 @@ from .arrays import Indices
 from .errors import NotPositiveDefiniteError, NullSpaceError
 
 
-def in_whole(
-    error: NotPositiveDefiniteError, rows: Indices | slice | None, channels: Indices | None = None
-) -> NotPositiveDefiniteError:
-    """The error about `stack[rows]` cut to `channels`, as one about the stack."""
-    index = error.index
-    if rows is not None and isinstance(index, int):
-        index = rows.start + index if isinstance(rows, slice) else int(rows[index])
-    named = error.channels if channels is None else channels[list(error.channels)].tolist()
-    # Rows beyond a slice were not checked, and may fail too.
-    partial = error.partial or isinstance(rows, slice)
-    return replace(error, index=index, channels=named, partial=partial)
-
-
 @contextmanager
 def part_of(rows: Indices | slice | None = None, channels: Indices | None = None) -> Iterator[None]:
-    """Surround work on `stack[rows]` cut to `channels`."""
+    """Surround work on `stack[rows]` cut to `channels`, so that its errors are about the stack."""
     try:
         yield
     except NotPositiveDefiniteError as error:
-        raise in_whole(error, rows, channels) from None
+        index = error.index
+        if rows is not None and isinstance(index, int):
+            index = rows.start + index if isinstance(rows, slice) else int(rows[index])
+        named = error.channels if channels is None else channels[list(error.channels)].tolist()
+        # Rows beyond a slice were not checked, and may fail too.
+        partial = error.partial or isinstance(rows, slice)
+        raise replace(error, index=index, channels=named, partial=partial) from None
 
 
 @contextmanager

@@ -136,13 +136,6 @@ def stein_among(X: Packed) -> Floats:
     return out
 
 
-def stein_between(X: Packed, pairs: Indices) -> Floats:
-    """J between the matrices of a set at each pair of positions (2, n)."""
-    first, second = np.ascontiguousarray(pairs, np.uintp)
-    with Call() as call:
-        return X.core.stein_between(first, second, call)
-
-
 def leave_one_out_means(sums: Floats, codes: Indices, weights: Floats | None = None) -> Floats:
     """Class means from each matrix's weighted sums by class, as `class_divergences` defines them.
 

@@ -68,7 +68,6 @@ class MDM(
     calibrate: bool = False
 
     _stored: ClassVar = NearestMeanClassifier._stored
-    _needs_blas: ClassVar = False
 
     @property
     def covmeans_(self) -> Array:

@@ -69,7 +69,6 @@ class TangentSpace(
 
     _stored: ClassVar = {"reference_": state.numbers("bands? rank rank")}
     _takes_bands = True
-    _needs_blas: ClassVar = False
 
     def _metrics(self) -> list[str]:
         return metrics_for(self.metric, "mean", "map")

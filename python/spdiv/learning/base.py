@@ -1,7 +1,7 @@
 """The base classes of every estimator: fitting whole or not at all, shapes, and null spaces."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
@@ -24,7 +24,7 @@ from .._core.arrays import (
 from .._core.blas import serial_blas
 from .._core.errors import NotPositiveDefiniteError, NullSpaceError
 from .._core.packed import Packed
-from .._core.positions import in_whole, part_of, singular_allowed, with_axes
+from .._core.positions import part_of, singular_allowed, with_axes
 from .._core.runtime import progress_bar, running
 from . import state
 from .blocks import flat_rows
@@ -50,9 +50,6 @@ class Estimator(BaseEstimator):
     _stored: ClassVar[dict[str, state.Field]] = {}
     """The fitted attributes that this class adds to its bases'."""
 
-    _needs_blas: ClassVar = True
-    """False spares a small fit the hold on BLAS. Null spaces and calibration take their own."""
-
     n_threads: int | None = None
     progress: bool | None = None
 
@@ -67,7 +64,7 @@ class Estimator(BaseEstimator):
         """Surround a fit. One that fails or is interrupted leaves the estimator as it was."""
         before = dict(vars(self))
         try:
-            with self._running(), serial_blas() if self._needs_blas else nullcontext():
+            with self._running(), serial_blas():
                 yield
         except BaseException:
             self.__dict__ = before
@@ -188,10 +185,10 @@ class MatrixEstimator(Estimator):
         """Set `RANGE_STATE`; validate and pack those sorted rows, flat and cut to `channels_`."""
         chosen = stack if len(rows) == len(stack) else stack[rows]
         try:
-            matrices, found = common_range(chosen.reshape(-1, *stack.shape[-2:]))
+            with part_of(flat_rows(rows, self.n_bands_ or 1)):
+                matrices, found = common_range(chosen.reshape(-1, *stack.shape[-2:]))
         except NotPositiveDefiniteError as error:
-            placed = in_whole(error, flat_rows(rows, self.n_bands_ or 1))
-            raise with_axes(placed, stack.shape, banded=True) from None
+            raise with_axes(error, stack.shape, banded=True) from None
         self._set_range(found)
         return matrices
 

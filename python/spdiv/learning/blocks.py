@@ -13,7 +13,8 @@ import numpy as np
 
 from .._core.arrays import Array, Floats, Indices
 from .._core.packed import Packed
-from .._core.references import References, stein_among, stein_between
+from .._core.parallel import slices
+from .._core.references import References, stein_among
 from ..geometry.means import harmonic_mean, mean_of
 from ..geometry.tangent import log_vectors, vector_length
 
@@ -112,9 +113,17 @@ def among(X: Blocks) -> Floats:
     return reduce(iadd, map(stein_among, X.parts))
 
 
+def paired(queries: Blocks, references: Sequence[References], step: int = 1) -> Floats:
+    """J between query i and reference i * step."""
+    return reduce(iadd, [r.paired(x, step) for r, x in zip(references, queries.parts, strict=True)])
+
+
 def between(X: Blocks, pairs: Indices) -> Floats:
-    """J between the rows at each pair of positions (2, n)."""
-    return reduce(iadd, [stein_between(x, pairs) for x in X.parts])
+    """J between the rows at each pair of positions (2, n). Only a few are copied at a time."""
+    values = np.empty(pairs.shape[1])
+    for run in slices(len(values), X.shape[1] * X.shape[2] ** 2):
+        values[run] = paired(X[pairs[0, run]], X[pairs[1, run]].references())
+    return values
 
 
 def joined_logs(X: Blocks, whitener: Array, offset: Array) -> Floats:

@@ -53,7 +53,7 @@ class MatrixClassifier(ClassifierMixin, MatrixEstimator, ABC):
 
     @abstractmethod
     def _fit(self, training: TrainingSet) -> None:
-        """Learn. BLAS has one thread here, if the class `_needs_blas`."""
+        """Learn. BLAS has one thread here."""
 
     @abstractmethod
     def _scores(self, queries: Packed) -> Floats:

@@ -108,8 +108,7 @@ def far_queries(queries: Array | Packed, cover: ByBand, reach: float) -> Array:
     probes = _spread(queries, _SAMPLE, len(bands))
     probes = probes if isinstance(probes, Packed) else Packed(probes)
     # Most ordinary queries are within reach of any one matrix of the cover.
-    parts = Blocks.of(probes, len(bands)).parts
-    bounds: Floats = np.sum([band.paired(x, 0) for band, x in zip(bands, parts, strict=True)], 0)
+    bounds = blocks.paired(Blocks.of(probes, len(bands)), bands, step=0)
     doubtful = np.flatnonzero(bounds > reach)
     if len(doubtful) <= FAR_SHARE / 2 * len(bounds):
         return nothing

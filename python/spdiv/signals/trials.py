@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -148,20 +149,15 @@ def _gathered(rows: list[Array]) -> Any:
     return np.array(rows) if len({row.shape for row in rows}) == 1 else rows
 
 
-class located:
-    """Surround work on some of the trials, whose errors count within those."""
-
-    def __init__(self, positions: Indices) -> None:
-        self.positions = positions
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _: object, error: object, __: object) -> None:
-        if isinstance(error, NullSpaceError):
-            raise replace(error, index=int(self.positions[error.index])) from None
-        if isinstance(error, SignalError):
-            raise replace(error, signal=int(self.positions[error.signal])) from None
+@contextmanager
+def located(positions: Indices) -> Iterator[None]:
+    """Surround work on the trials at `positions`, so that its errors count among all trials."""
+    try:
+        yield
+    except NullSpaceError as error:
+        raise replace(error, index=int(positions[error.index])) from None
+    except SignalError as error:
+        raise replace(error, signal=int(positions[error.signal])) from None
 
 
 def as_trials(signals: Any, name: str, *, y: Any = None, channels: int | None = None) -> Trials:
