@@ -65,3 +65,32 @@ def test_the_command_predicts_as_recorded(file, tmp_path, capsys):
     rows = json.loads(capsys.readouterr().out)
     assert [row["label"] for row in rows] == outputs["label"].tolist()
     assert_allclose([row["probability"] for row in rows], outputs["probability"], rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:.*far from the training set")
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
+def test_every_tile_votes_in_a_model_of_version_1_whichever_version_saved_it(version, tmp_path):
+    file, path = Path(__file__).parent / "models/version1/command-tiled.npz", tmp_path / "model.npz"
+    model, pictures = spdiv.load(file), recorded(file)["queries"]
+    if version > 1:
+        spdiv.save(model, path)
+        with np.load(path) as saved:
+            arrays = dict(saved)
+        manifest = json.loads(arrays["manifest"].tobytes()) | {"version": version}
+        if version < 4:
+            manifest["model"]["class"] = "TilePipeline"
+        if version == 3:
+            manifest["model"]["steps"][0][1]["state"]["copies_vote_"] = True
+        np.savez(path, **arrays | {"manifest": np.frombuffer(json.dumps(manifest).encode(), "u1")})
+        model = spdiv.load(path)
+    scene = np.pad(pictures[0], ((0, 0), (0, 200)))
+
+    def plain_mean():
+        return model[1:].predict_proba(model[0].transform_tiles([scene])[0]).mean(axis=0)
+
+    assert_allclose(model.predict_proba([scene])[0], plain_mean())
+    model.fit(pictures, np.arange(len(pictures)) % 2)
+    assert_allclose(
+        model.predict_proba([scene]), spdiv.TilePipeline(model.steps).predict_proba([scene])
+    )
+    assert not np.allclose(model.predict_proba([scene])[0], plain_mean())

@@ -64,9 +64,6 @@ class RegionCovariance(StackTransformerMixin, Estimator):
     source_size_ : (height, width)
         Only in a model made by ``spdiv fit``: the median size of its training pictures, from
         which ``spdiv segment`` takes its scale and window.
-    copies_vote_ : bool
-        If it is there and true, each of an image's equal tiles has a vote in a `TilePipeline`.
-        Otherwise they share one. `fit` removes it.
     novelty_limits_ : ndarray of shape (4,)
         Only in a `TilePipeline`: the limits of the median and the upper quartile of the novelty of
         an image's tiles, and then of its distinct tiles. Without it they are 1.
@@ -89,7 +86,6 @@ class RegionCovariance(StackTransformerMixin, Estimator):
 
     _stored: ClassVar = {
         "source_size_": state.optional(state.pair()),
-        "copies_vote_": state.optional(state.choice(True, False)),
         "novelty_limits_": state.optional(state.floats("4", positive=True)),
     }
     source_size_: tuple[int, int] = field(init=False)
@@ -102,7 +98,6 @@ class RegionCovariance(StackTransformerMixin, Estimator):
         self._running()
         if not isinstance(X, Iterator) and len(_as_sequence(X)) == 0:
             raise ValueError("X holds no images")
-        self.__dict__.pop("copies_vote_", None)
         self.__dict__.pop("novelty_limits_", None)
         return self
 

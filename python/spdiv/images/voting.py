@@ -69,6 +69,9 @@ class TilePipeline(Pipeline):
         """`fit`, then `transform`, which takes each image's mean descriptor through the steps."""
         return self.fit(X, y, **params).transform(X)
 
+    def _voters(self, distinct: Indices) -> Indices | slice:
+        return distinct
+
     def predict_proba(self, X: Iterable[ImageLike]) -> Floats:
         """Each image's vote, shape (n, n_classes)."""
         _, votes, novelty = label_images(self, X)
@@ -173,8 +176,8 @@ def answers(model: Pipeline, tiles: Floats, owners: Indices) -> tuple[Indices, F
         if not isinstance(model, TilePipeline):
             codes = (model[1:].predict(tiles)[:, None] == model.classes_).argmax(axis=1)
             return codes, model[1:].predict_proba(tiles), novelty
-        if not getattr(model[0], "copies_vote_", False):
-            tiles, owners = tiles[kept], owners[kept]
+        voters = model._voters(kept)
+        tiles, owners = tiles[voters], owners[voters]
         _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
         votes = np.add.reduceat(ballots(model[1:], tiles), starts) / counts[:, None]
     return votes.argmax(axis=1), votes, novelty

@@ -13,7 +13,7 @@ from .._core.references import References
 from ..images.voting import TilePipeline
 from ..learning.base import Estimator
 from ..learning.state import Record, check_state, declared, fields_of
-from .migrations import MIGRATIONS, Stored, migrate_pipeline
+from .migrations import EveryTilePipeline, Stored, migrate, migrate_pipeline
 
 # The only classes that a file can name: the public ones, whose names alone start with a capital.
 CLASSES: dict[str, type[BaseEstimator]] = {
@@ -23,7 +23,7 @@ CLASSES: dict[str, type[BaseEstimator]] = {
     if name[0].isupper() and issubclass(kind := getattr(module, name), BaseEstimator)
 }
 RECORDS = {kind.__name__: kind for kind in Record.__subclasses__()}
-PIPELINES = {kind.__name__: kind for kind in (Pipeline, TilePipeline)}
+PIPELINES = {kind.__name__: kind for kind in (Pipeline, TilePipeline, EveryTilePipeline)}
 
 
 def _is_fitted_name(name: str) -> bool:
@@ -129,8 +129,7 @@ class Decoder:
         record = Stored(
             CLASSES[node["class"]], *({k: self.value(v) for k, v in p.items()} for p in parts)
         )
-        for migrate in MIGRATIONS[self.version - 1 :]:
-            migrate(record)
+        migrate(record, self.version)
         check_state(record.kind, record.state)
         model = _with_extras(record.kind(**record.parameters), record.extras)
         vars(model).update(record.state)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -36,15 +37,26 @@ def _from_version_1(record: Stored) -> None:
         state |= {"null_space_": np.empty((0, state["n_features_in_"])), "null_tolerance_": 1.0}
 
 
+class EveryTilePipeline(TilePipeline):
+    """Votes as version 1's command line did: equal tiles each have a vote, until it is refitted."""
+
+    def _voters(self, distinct: object) -> slice:
+        return slice(None)
+
+    @wraps(TilePipeline.fit)
+    def fit(self, *values: Any, **keywords: Any) -> Any:
+        self.__class__ = TilePipeline
+        return self.fit(*values, **keywords)
+
+
 def migrate_pipeline(pipeline: Pipeline, version: int) -> Pipeline:
-    """Version 1 had no TilePipeline. Its command line let every tile vote, copies included."""
+    """Find the tiled models of version 1, which had no TilePipeline, even if saved again since."""
     tiled = getattr(pipeline[0], "tile", None) is not None and hasattr(pipeline, "predict_proba")
-    if version == 1 and tiled:
-        pipeline = TilePipeline(pipeline.steps)
-    # Such a model that was saved again as version 2 shows by its lack of class proportions.
+    # In version 2 they show by their lack of class proportions, and in version 3 by a flag.
     resaved = version == 2 and getattr(pipeline[-1], "class_prior_", None) is None
-    if isinstance(pipeline, TilePipeline) and (version == 1 or resaved):
-        pipeline[0].copies_vote_ = True
+    resaved = resaved or (version == 3 and getattr(pipeline[0], "copies_vote_", False))
+    if (version == 1 and tiled) or (resaved and isinstance(pipeline, TilePipeline)):
+        return EveryTilePipeline(pipeline.steps)
     return pipeline
 
 
@@ -101,3 +113,11 @@ MIGRATIONS: list[Callable[[Stored], None]] = [_from_version_1, _from_version_2, 
 """Item i takes version i + 1 to version i + 2."""
 
 VERSION = len(MIGRATIONS) + 1
+
+
+def migrate(record: Stored, version: int) -> None:
+    """Bring an estimator from that version to the present one."""
+    if "copies_vote_" in record.state:  # Version 3's flag, which `migrate_pipeline` reads.
+        record.extras["copies_vote_"] = record.state.pop("copies_vote_")
+    for step in MIGRATIONS[version - 1 :]:
+        step(record)

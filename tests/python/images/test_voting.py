@@ -54,14 +54,12 @@ def test_it_is_a_pipeline(model, pictures, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Most of X is far")
-def test_copies_of_a_tile_vote_only_where_the_model_says_so(pictures):
+def test_copies_of_a_tile_share_one_vote(pictures):
     X, y = pictures
     model = tiled([spdiv.SteinRidgeClassifier()]).fit(X, y)
     scene = np.pad(X[0][:16, :16], ((0, 0), (0, 80)))
     each = model[1:].predict_proba(spdiv.describe(scene, tile=16))
-    model[0].copies_vote_ = True
-    assert_allclose(model.predict_proba([scene])[0], each.mean(axis=0))
-    assert_allclose(model.fit(X, y).predict_proba([scene])[0], each[:3].mean(axis=0))
+    assert_allclose(model.predict_proba([scene])[0], each[:3].mean(axis=0))
 
 
 def test_tiles_share_their_pictures_weight_and_group(pictures):
