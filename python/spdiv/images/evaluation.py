@@ -19,7 +19,7 @@ _NEVER_TESTED = -1
 _TRIAL_FOLDS = 3
 # A few pictures can all be right by luck, but hardly with this mean probability.
 _SURE = 0.9
-# A trial learns from about this many, so that it stays quick however large the pictures are.
+# A trial fit takes about this many tiles a picture, so it stays quick however large they are.
 _TRIAL_TILES_A_PICTURE = 48
 
 

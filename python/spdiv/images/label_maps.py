@@ -36,7 +36,7 @@ def read_map(path: PathLike, shape: Pair, meanings: list[int]) -> Array:
 
 def write_map(path: PathLike, numbers: Array, n_classes: int) -> list[str] | list[None]:
     """Save a PNG, and return the colour of each class, if a palette can hold them."""
-    # Steps of the golden angle, at three strengths, keep any number of hues far apart.
+    # Hue i is i times the golden angle (0.382 of a turn), so any number of hues lie far apart.
     shades = ((0.75, 0.95), (0.9, 0.6), (0.35, 0.9))
     colours = [
         bytes(round(255 * c) for c in colorsys.hsv_to_rgb(0.382 * i % 1, *shades[i // 5 % 3]))

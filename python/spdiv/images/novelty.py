@@ -21,7 +21,7 @@ _NAMED = 5
 def tile_novelty(model: Pipeline, tiles: Floats, judged: Array | slice = slice(None)) -> Floats:
     """The classifier's novelty of each tile, or NaN if it kept no record of its training set.
 
-    This stands for the classifier's own check: it refuses other units, by the rows `judged`.
+    It replaces the classifier's own check, and refuses other units if the rows `judged` show them.
     """
     last = model[-1]
     if getattr(last, "cover_", None) is None:
@@ -44,7 +44,7 @@ def picture_novelty(model: Pipeline, tiles: Floats, owners: Indices, distinct: I
 def _quartiles(values: Floats, owners: Indices, distinct: Indices) -> Floats:
     """Each picture's median and upper quartile over all its tiles, then over the distinct ones.
 
-    A new plain backdrop shows only with its copies, and a known one then hides a new object.
+    Counting copies detects a new plain backdrop; leaving them out, a new object on a known one.
     """
     columns = []
     for own, of in (values, owners), (values[distinct], owners[distinct]):

@@ -114,7 +114,7 @@ def candidate_descriptors(
             bar.update()
     height, width = (int(side) for side in np.median(sizes, axis=0))
 
-    # Who asks for "person" or "face" has pictures of one object, whose layout matters.
+    # "person" and "face" describe pictures of one object, whose layout matters.
     tiles = [None if tile == "auto" else tile]
     if tile == "auto" and features not in ("person", "face"):
         resized = np.array([size]) if isinstance(size, tuple) else sizes

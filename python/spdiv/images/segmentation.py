@@ -104,7 +104,7 @@ def segment(
 
 
 def _check_windows(model: Pipeline, image: Array, window: Pair) -> None:
-    """Judge windows from all over the image. One block may be all sky, and no fair sample."""
+    """Check the novelty of windows from all over the image, since one block may be all sky."""
     height, width = image.shape[:2]
     if height < window[0] or width < window[1]:
         raise ValueError(

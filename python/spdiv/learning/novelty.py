@@ -22,12 +22,12 @@ REACH = 1.8
 # Subjects and amplifiers differ by less than this in amplitude. The nearest units differ by more:
 # 255 between 8-bit and unit pixels, and 1,000 between prefixes.
 UNIT_FACTOR = 200
-# The pairs of rows whose median J is a scale, as shares of the way through the training set.
+# The median J is estimated from these pairs of rows: row floor(u n) for each u.
 _PAIRS = np.random.default_rng(0).random((2, 96))
-# So many queries show whether a call may have that share, and is worth counting in full.
-_SAMPLE = 256
 # Ordinary recordings have a few artefacts. A call with a greater share of far queries warns.
 FAR_SHARE = 0.1
+# A sample of this size decides whether a call's far queries are worth counting in full.
+_SAMPLE = 256
 _GOLDEN = (5**0.5 - 1) / 2
 _checking = ContextVar("checking", default=True)
 
@@ -66,7 +66,7 @@ def cover(training: TrainingSet, centres: Array | None = None) -> tuple[ByBand, 
 
 
 def _farthest_first(column: Callable[[int], Floats]) -> tuple[Indices, float]:
-    """Take the row farthest from those taken, in turn; and say how far the next would be."""
+    """Farthest-first traversal (greedy k-centre): the rows chosen, and their covering radius."""
     chosen, nearest = [0], column(0)
     # At least half are left over, to show how far from the cover a typical matrix lies.
     while len(chosen) < min(COVER_SIZE, int(np.count_nonzero(nearest))):
@@ -107,7 +107,7 @@ def far_queries(queries: Array | Packed, cover: ByBand, reach: float) -> Array:
         return nothing
     probes = _spread(queries, _SAMPLE, len(bands))
     probes = probes if isinstance(probes, Packed) else Packed(probes)
-    # Most ordinary queries are within reach of any one matrix of the cover.
+    # J to the cover's first matrix bounds J to its nearest, and clears most ordinary queries.
     bounds = blocks.paired(Blocks.of(probes, len(bands)), bands, step=0)
     doubtful = np.flatnonzero(bounds > reach)
     if len(doubtful) <= FAR_SHARE / 2 * len(bounds):
@@ -139,7 +139,7 @@ def warn_of(far: Array, cause: str = "") -> None:
 
 
 def _spread(queries: Array | Packed, size: int, bands: int) -> Array | Packed:
-    """Up to `size` rows. Steps of the golden ratio fall in with no period of theirs."""
+    """Up to `size` rows, at n frac(k / φ): evenly spread, with no aliasing of periodic labels."""
     n = len(queries) // bands
     if n <= size:
         return queries

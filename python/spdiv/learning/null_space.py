@@ -32,8 +32,8 @@ SINGLE_NULL = native.SINGULAR_F32
 DOUBLE_NULL = 1000 * native.SINGULAR_F64
 # How far below 0 rounding may take an eigenvalue of one singular matrix with a unit diagonal.
 ROUNDING = 1e-4
-# The matrices that are asked about their precision.
-_WITNESSES = 32
+# The size of the sample whose spectra show the input's precision.
+_SAMPLE = 32
 
 
 class Range(NamedTuple):
@@ -85,7 +85,7 @@ def common_range(matrices: Array) -> tuple[Packed, Range]:
     try:
         return Packed(matrices), Range.whole(matrices.shape[1])
     except NotPositiveDefiniteError as error:
-        # Beside a definite matrix, the others share no null space.
+        # If any matrix is definite, the common null space is {0}.
         with singular_allowed(error.count == len(matrices)), serial_blas():
             return _proper_range(matrices)
 
@@ -118,8 +118,8 @@ def null_directions(matrices: Array) -> Range:
     mean, units = _scaled_mean(matrices)
     values, vectors = np.linalg.eigh(mean)
     # Products taken in single precision leave about half the matrices indefinite, which shows even
-    # after a cast to double. One matrix that is so shows nothing.
-    spectra = np.linalg.eigvalsh(_correlations(matrices[:: 1 + n // _WITNESSES])[0])
+    # after a cast to double. The first decile decides, since one such matrix may be a fault.
+    spectra = np.linalg.eigvalsh(_correlations(matrices[:: 1 + n // _SAMPLE])[0])
     least = np.quantile(spectra[:, 0], 0.1, method="lower")
     single = matrices.real.dtype == np.float32 or least < -DOUBLE_NULL * d**0.5
     threshold = (SINGLE_NULL if single else DOUBLE_NULL) * d**0.5

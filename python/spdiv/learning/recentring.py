@@ -20,7 +20,9 @@ from .null_space import Range, common_range, cut
 def range_factors(found: Range, centre: Array) -> tuple[Array, Array]:
     """Q with orthonormal columns and R, for which a whole matrix is Q R C R' Q' if C is its cut."""
     # In this order R adds only weaker channels to each, so no weak one is lost in rounding.
-    levels = variances(centre).reshape(-1, centre.shape[-1]).max(axis=0)  # Of any bands.
+    levels = (
+        variances(centre).reshape(-1, centre.shape[-1]).max(axis=0)
+    )  # The largest over the bands.
     order = np.argsort(-levels, kind="stable")
     basis, factor = np.linalg.qr(found.spanning()[:, order])
     return basis, factor[:, np.argsort(order)]
@@ -105,7 +107,7 @@ def recenter(
             f"groups has shape {np.shape(groups)}, but X needs one of shape {x.shape[:-2]}"
         )
     room = allocate((x.size * dtype.itemsize // 8,))
-    # Until the results are written, their room holds the group that is being averaged.
+    # The output array is scratch space for each group, until the results are written.
     spare = room.view(np.uint8)[: x.nbytes].view(x.dtype).reshape(stack.shape)
     maps, errors = [], []
     for rows in parts:
@@ -134,7 +136,7 @@ def _whitening(group: Array, metric: str) -> tuple[Indices, Array, Array | None]
     try:
         centre = mean(group, metric)
     except NotPositiveDefiniteError as error:
-        # Beside a definite matrix, the others share no null space.
+        # If any matrix is definite, the common null space is {0}.
         if error.count < len(group) and error.cause != "singular":
             raise
         matrices, found = common_range(group)

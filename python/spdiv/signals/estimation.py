@@ -26,7 +26,7 @@ class CovarianceTransformer(TrialTransformer):
 
     _stored: ClassVar = {"units_": state.optional(state.indices("rows", below="rows"))}
     units: ArrayLike | None = field(default=None, kw_only=True)
-    # A covariance ignores the order of its samples, so a gap does it no harm. New offsets do.
+    # A covariance ignores the order of its samples, so a gap is harmless, unless the mean jumps.
     _pooling: ClassVar[dict[str, bool] | None] = {"runs": True}
 
     def _check_parameters(self) -> None:

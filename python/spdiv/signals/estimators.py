@@ -50,7 +50,7 @@ def estimate(trials: Array, estimator: str, units: Indices | None, copies: int =
 
 
 def _may_mix_units(trials: Array, traces: Array) -> Indices:
-    """The trials that two of their samples do not already clear, which spares most a second pass.
+    """Which trials may mix units. A bound from two samples spares most a second pass.
 
     Any two samples a and b bound a variance from below, by |a - b|^2 / (2 samples).
     """

@@ -13,7 +13,7 @@ from .units import as_units
 # Single precision leaves this share of a channel's deviation under offsets of 1,000 deviations. The
 # true average of referenced electrodes is never near it.
 _AVERAGE_RESIDUE = 1e-4
-# Under this share it is the rounding of double precision, which subtracting it would only renew.
+# Under this share the average is double precision's rounding, which no subtraction removes.
 _EXACT_RESIDUE = 1e-14
 
 

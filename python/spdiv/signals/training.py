@@ -28,7 +28,7 @@ def usual_variances(trials: Trials) -> Floats:
 
 def shared_range(trials: Trials) -> Range:
     """The channels that span the trials, and the null space that every one of them has."""
-    # One definite trial settles it, and the first mostly is one.
+    # One definite trial rules out a common null space, and the first usually is definite.
     with located(trials.positions[0]):
         if is_spd(estimate(trials.stacks[0][:1], "scm", None)[0]):
             return Range.whole(trials.channels)
@@ -56,7 +56,7 @@ def _range(trials: Trials) -> Range:
     if not live.size or samples[moving].sum() < d:
         return Range.whole(d)
     matrices, levels = matrices[np.ix_(moving, live, live)], levels[np.ix_(moving, live)]
-    # Beside one definite trial, however weak a direction of it is, the others share no null space.
+    # If any trial is definite, however weak a direction of it is, the common null space is {0}.
     if is_spd(matrices).any():
         return Range.whole(d)._replace(channels=live)
     # A channel that is flat in some trials gets a variance there that is too small to count.

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from .._core.arrays import Floats, Indices, encode_labels
 
-# Volts and tesla are 1e12 or more apart in variance. Live sensors of one kind never part so far.
+# Volts and tesla are 1e12 or more apart in variance. Working sensors of one kind never are.
 LEAST_GAP = 1e9
 
 

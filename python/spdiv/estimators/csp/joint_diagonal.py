@@ -24,7 +24,7 @@ def joint_diagonaliser(matrices: Array) -> Array:
     deviations = np.sqrt(matrices[0].diagonal().real)
     matrices = matrices / deviations / deviations[:, None]
     rows: Array = np.diag(1 / deviations).astype(matrices.dtype)
-    # Pairs with one sum share no row. Taking them together equals taking all pairs one by one.
+    # Pairs (i, j) with equal i + j share no row, so they can all be updated at once.
     fronts = [np.arange(max(0, total - d + 1), (total + 1) // 2) for total in range(1, 2 * d - 2)]
     for _ in range(_MOST_SWEEPS):
         gain = sum(_mix(matrices, rows, total - j, j) for total, j in enumerate(fronts, 1))

@@ -195,7 +195,7 @@ def _held_out(training: TrainingSet, vectors: Floats, unit: float) -> HeldOut:
     scored, scores = [np.empty(0, np.intp)], [np.empty((0, training.n_classes))]
     for fold in np.unique(folds[folds != NEVER]):
         held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-        # Left about the whole set's mean, the rest would point away from the fold.
+        # Centre again: about the whole set's mean, the rest's mean is opposite to the fold's.
         own = vectors[rest]
         own -= own.mean(axis=0)
         points = vectors @ fisher_basis(own, training.codes[rest], training.n_classes).T

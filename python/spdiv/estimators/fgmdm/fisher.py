@@ -40,7 +40,7 @@ def fisher_basis(vectors: Floats, codes: Indices, n_classes: int) -> Floats:
         vectors[rows] = own
     targets = means[1:] - means[:1] if n_classes == 2 else means
     if np.bincount(codes).max() <= 2:
-        # Pairs show nothing of a covariance's error, and so are not shrunk. Take S = I instead.
+        # With two rows a class, Ledoit and Wolf's amount is 0. Take S = I instead.
         return _orthonormal(targets)
     # A feature that varies by rounding alone would get the largest weight of all.
     scales = np.divide(1, np.sqrt(ridge), out=np.zeros(p), where=totals > EPSILON * totals.max())

@@ -21,7 +21,7 @@ from ...learning.training import HeldOut, TrainingSet
 from .lda import Scatter, anchor_table, group_means, nearest_scores
 from .patterns import ClassSums, exact_sums, prototype_sums
 
-# The candidates, safest first, since the first of equals is taken.
+# The candidates, safest first, since a tie goes to the first.
 SHRINKAGES = (1e-1, 1e-2, 1e-3, 1e-4, 0.0)
 RULES = ("mean", "neighbor")
 # Held-out rows that are scored. The neighbour rule costs n for each, so the number is capped.
@@ -152,8 +152,8 @@ class RDC(TransformerMixin, MatrixClassifier):
             self.rule_ = "divergence"
             held_out.scores[:] = np.nan
         else:
-            # A class of one has a made-up entry in its pattern. A second anchor, with the true 0,
-            # lets it claim the queries that are very close to its matrix.
+            # A singleton class has no leave-one-out mean, so its pattern's own entry is imputed. A
+            # second anchor, with J(X, X) = 0 there, gives it the queries very close to its matrix.
             alone = np.flatnonzero(np.bincount(codes)[codes] == 1)
             patterns[alone, codes[alone]] = 0.0
             anchors = np.vstack([anchors, patterns[alone] @ self.scalings_])
@@ -198,7 +198,7 @@ class RDC(TransformerMixin, MatrixClassifier):
     def _check_loaded(self) -> None:
         references = np.bincount(self.reference_classes_, minlength=len(self.classes_))
         anchors = np.diff(self.anchor_starts_, append=self.anchor_table_.shape[1])
-        # Only a class of one has a second anchor.
+        # A class has one anchor, or one for each reference. A singleton class may have one more.
         spare = anchors - (references if self.rule_ == "neighbor" else 1)
         if self.rule_ != "divergence" and ((spare < 0) | (spare > (references == 1))).any():
             raise ValueError("its anchors do not fit its references")

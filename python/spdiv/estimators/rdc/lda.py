@@ -53,7 +53,7 @@ class Scatter:
 
 
 def anchor_table(anchors: Floats, classes: Indices) -> tuple[Floats, Floats, Indices]:
-    """What `nearest_scores` needs to know of the anchors a.
+    """What `nearest_scores` needs of the anchors a, the points that represent the classes.
 
     That is their centre c, the columns [-2 (a - c), |a - c|^2] in class order, and the column at
     which each class starts.

@@ -55,16 +55,16 @@ def prototype_sums(training: TrainingSet, folds: Indices, k: int) -> ClassSums:
     references, stand_ins, starts = _prototypes(training, k)
     shares = np.zeros((len(references), n_folds))
     np.add.at(shares, (stand_ins, slots), weights)
-    # Without a matrix, its cluster's centre would lie farther from it by this ratio, and J goes
-    # as the square of that distance. The cap is the ratio for two equal weights.
+    # Leaving out a matrix of weight w, from a cluster of weight W, multiplies its distance to the
+    # centre by W / (W - w), and J by the square. The cap of 2 is the ratio for two equal weights.
     totals = shares.sum(axis=1)[stand_ins]
-    retreat = totals / np.maximum(totals - weights, totals / 2)
+    inflation = totals / np.maximum(totals - weights, totals / 2)
     sums = np.empty((n, n_folds, m))
     with progress_bar(n, "patterns", unit="matrix") as bar:
         for block in slices(n, len(references), 1 << 20):
             values = references.pairwise(training.matrices[block])
             rows = np.arange(len(values))
-            own = values[rows, stand_ins[block]] * retreat[block] ** 2
+            own = values[rows, stand_ins[block]] * inflation[block] ** 2
             values[rows, stand_ins[block]] = own
             for code in range(m):
                 run = slice(starts[code], starts[code + 1])
