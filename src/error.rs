@@ -48,6 +48,7 @@ pub enum Error {
 
 /// Why a matrix was refused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Cause {
     /// The entry at (row, column) is NaN or infinite.
     #[error("has a NaN or infinite entry at [{0}, {1}]")]
@@ -76,6 +77,7 @@ pub enum Cause {
 
 /// Why a signal was refused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum SignalCause {
     /// The value at (channel, sample) is NaN or infinite.
     #[error("has a NaN or infinite value in channel {0}, at sample {1}")]

@@ -1,11 +1,4 @@
-//! Fast, trustworthy divergences between symmetric positive definite matrices.
-//!
-//! ```
-//! use spdiv::{Metric, nalgebra::Matrix2};
-//! let (a, b) = (Matrix2::identity(), Matrix2::identity() * 4.0);
-//! let stein = spdiv::distance(&a, &b, Metric::Stein).unwrap();
-//! assert!((stein - 2.0 * 1.25f64.ln()).abs() < 1e-15);
-//! ```
+#![doc = include_str!("../CRATE.md")]
 //!
 //! [`distance`] and [`distance_matrix`] take nalgebra's matrices, real or complex.
 //!
@@ -14,7 +7,8 @@
 //! [`class_divergences`] or [`kneighbors`]. [`covariances`] and [`describe`] make such matrices from
 //! signals and images. An [`SpdSet`] is validated once for any number of metrics, [means](mean())
 //! and [logarithms](log_vectors). An [`Executor`] sets the threads and can cancel a call; results
-//! do not depend on the thread count.
+//! do not depend on the thread count. Besides the errors that it lists, a call may fail with
+//! [`Error::Memory`], [`Error::Threads`] or [`Error::Cancelled`].
 
 #[cfg(feature = "python")]
 mod bindings;

@@ -53,7 +53,8 @@ entries! {
 
 /// The divergence or distance between two positive definite matrices.
 ///
-/// An [`Error::Matrix`] has index 0 for `a` and 1 for `b`.
+/// # Errors
+/// If the sizes differ, or a matrix is invalid: [`Error::Matrix`] has index 0 for `a`, 1 for `b`.
 pub fn distance<T: Entry, R: Dim, C: Dim>(
     a: &Matrix<T, R, C, impl RawStorage<T, R, C>>,
     b: &Matrix<T, R, C, impl RawStorage<T, R, C>>,
@@ -65,8 +66,6 @@ pub fn distance<T: Entry, R: Dim, C: Dim>(
 /// The value of every `x[i]` against every `y[j]`, at row `i` and column `j`. Passing one slice
 /// twice is half the work, if the metric is symmetric.
 ///
-/// The index of an [`Error::Matrix`] counts through `x`, and then on through `y`.
-///
 /// ```
 /// use spdiv::{Metric, nalgebra::Matrix2};
 ///
@@ -75,6 +74,9 @@ pub fn distance<T: Entry, R: Dim, C: Dim>(
 /// assert!((values[(1, 2)] - 4f64.ln()).abs() < 1e-15);
 /// # Ok::<(), spdiv::Error>(())
 /// ```
+///
+/// # Errors
+/// As for [`distance`]. The index counts through `x`, and then on through `y`.
 pub fn distance_matrix<T: Entry, R: Dim, C: Dim>(
     x: &[Matrix<T, R, C, impl RawStorage<T, R, C>>],
     y: &[Matrix<T, R, C, impl RawStorage<T, R, C>>],

@@ -84,11 +84,17 @@ pub struct Stack<'a> {
 
 impl<'a> Stack<'a> {
     /// Real `d` x `d` matrices.
+    ///
+    /// # Errors
+    /// If `d` is not from 1 to [`MAX_SIZE`], or the numbers do not make whole matrices.
     pub fn real(entries: impl Into<Floats<'a>>, d: usize) -> Result<Self> {
         Self::new(entries.into(), d, false)
     }
 
     /// Complex `d` x `d` matrices, each entry a real part followed by an imaginary one.
+    ///
+    /// # Errors
+    /// As for [`Stack::real`], with half the limit on `d`.
     pub fn complex(entries: impl Into<Floats<'a>>, d: usize) -> Result<Self> {
         Self::new(entries.into(), d, true)
     }

@@ -22,6 +22,7 @@ const SPILL: usize = 16;
 /// Derivatives are `[-1, 0, 1]/2` and `[1, -2, 1]`, taken on the whole image with the edge pixel
 /// repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Features {
     /// `I, |Ix|, |Iy|, |Ixx|, |Iyy|` of a grey image.
     Texture,

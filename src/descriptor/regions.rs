@@ -20,6 +20,9 @@ const SLAB: usize = 1 << 16;
 /// The divisor is the number of pixels less 1. Every result is positive definite: each variance is
 /// raised by 1e-9 of itself, and a feature that is constant, to within the rounding of the pixels,
 /// gets 1e-12. Where regions overlap heavily, each costs `O(d²)` whatever its size.
+///
+/// # Errors
+/// If a region or an image does not fit, `out` has the wrong length, or a result is not finite.
 pub fn describe(
     images: &[Image<'_>],
     features: Features,

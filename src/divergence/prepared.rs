@@ -63,6 +63,9 @@ impl Metric {
 
 impl Prepared {
     /// Prepares a [`Stack`](crate::Stack), which it validates, or an [`SpdSet`], which it shares.
+    ///
+    /// # Errors
+    /// If a matrix is not positive definite.
     pub fn new<'a>(
         matrices: impl Into<Input<'a>>,
         metric: Metric,

@@ -11,6 +11,9 @@ use crate::stack::Stack;
 
 /// For each positive definite matrix, writes the eigenvectors as the columns of a matrix like it,
 /// and then the eigenvalues, in ascending order. Small eigenvalues keep their digits in mixed units.
+///
+/// # Errors
+/// If a matrix is not positive definite, or `out` has the wrong length.
 pub fn eigh(stack: Stack<'_>, out: &mut [f64], executor: &Executor<'_>) -> Result<()> {
     let level = executor.level().for_stack(stack.size(), stack.len());
     let (source, d) = (Source::definite(stack, level)?, stack.channels());

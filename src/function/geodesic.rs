@@ -26,6 +26,9 @@ pub enum Geometry {
 /// Writes the point at `t` on the geodesic that leaves `a` at 0 and reaches `b` at 1.
 ///
 /// Each of `a`, `b` and `t` has one item for each result, or one for all.
+///
+/// # Errors
+/// If an end is not positive definite, the sizes do not match, or `t` or a result is not finite.
 pub fn geodesic(
     geometry: Geometry,
     a: Stack<'_>,

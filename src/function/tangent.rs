@@ -22,6 +22,9 @@ const CLOSE: f64 = 1e-3;
 ///
 /// A vector lists an upper triangle row by row, with the entries off the diagonal times √2. For
 /// complex matrices it lists the real parts so, and then the imaginary parts off the diagonal.
+///
+/// # Errors
+/// If a matrix is not positive definite, or the sizes do not match.
 pub fn tangent_vectors<'a>(
     geometry: Geometry,
     matrices: impl Into<Input<'a>>,
@@ -44,6 +47,9 @@ pub fn tangent_vectors<'a>(
 }
 
 /// The inverse of [`tangent_vectors`]. The results are laid out like `reference`.
+///
+/// # Errors
+/// If `reference` is invalid, the sizes do not match, or a vector or a result is not finite.
 pub fn from_tangent_vectors(
     geometry: Geometry,
     vectors: &[f64],
@@ -71,6 +77,9 @@ pub fn from_tangent_vectors(
 ///
 /// `w` is as for [`congruence`](super::congruence), with independent rows, and `offset` is one
 /// positive semidefinite matrix. Without them, they count as the identity and zero.
+///
+/// # Errors
+/// If a matrix is not positive definite, or the sizes do not match.
 pub fn log_vectors<'a>(
     matrices: impl Into<Input<'a>>,
     w: Option<&[f64]>,

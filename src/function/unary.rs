@@ -32,6 +32,9 @@ pub enum Function {
 /// assert!((root[0] - 2.0).abs() < 1e-14 && (root[1] - 1.0).abs() < 1e-14);
 /// # Ok::<(), spdiv::Error>(())
 /// ```
+///
+/// # Errors
+/// If a matrix is outside the function's domain, `out` has the wrong length, or a result overflows.
 pub fn apply(
     function: Function,
     stack: Stack<'_>,
@@ -89,6 +92,9 @@ fn complex_cholesky<'w, V: Lanes>(
 /// Writes `W X W'` for each matrix `X`, which may be singular.
 ///
 /// `w` lists the rows of `W`, each laid out like a row of the stack's matrices.
+///
+/// # Errors
+/// If a matrix is not finite and symmetric, the sizes do not match, or a result overflows.
 pub fn congruence(
     stack: Stack<'_>,
     w: &[f64],

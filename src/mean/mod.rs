@@ -22,6 +22,9 @@ use crate::stack::Stack;
 /// The Stein and affine-invariant means iterate until the gradient and the step are both under
 /// `tolerance`, or down to rounding. Both are measured in coordinates where the mean is the identity,
 /// so they have no units. The Wasserstein mean's step is measured against each channel's deviation.
+///
+/// # Errors
+/// If the set is empty, an argument is invalid, or the matrices are too far apart to converge.
 pub fn mean(
     set: &SpdSet,
     metric: Metric,
@@ -52,6 +55,9 @@ fn no_mean(metric: Metric) -> Error {
 ///
 /// The diagonal of the mean inverse first grows by the share `margin`. A margin of many roundings
 /// keeps the result valid when a member is at the edge of validity.
+///
+/// # Errors
+/// If the set is empty, the weights are invalid, or the result is out of range.
 pub fn harmonic_mean(
     set: &SpdSet,
     weights: Option<&[f64]>,

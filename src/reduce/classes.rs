@@ -26,6 +26,9 @@ pub struct Groups<'a> {
 }
 
 /// Writes to `out[i * groups.count + g]` the weighted sum of query `i`'s values over group `g`.
+///
+/// # Errors
+/// If the sets differ in metric or matrix size, or `groups` or `out` does not fit them.
 pub fn group_sums(
     queries: Option<&Prepared>,
     references: &Prepared,
@@ -81,6 +84,9 @@ pub fn group_sums(
 ///
 /// Without queries, each matrix leaves itself out of its own class. One that is alone in its
 /// class gets the mean own-class entry of those that are not, or 0 if there are none.
+///
+/// # Errors
+/// As for [`group_sums`], or if a class is empty.
 pub fn class_divergences(
     queries: Option<&Prepared>,
     references: &Prepared,

@@ -12,6 +12,9 @@ use crate::executor::{Executor, lock};
 ///
 /// Without queries the result has an exact zero diagonal and, if the metric is symmetric, is
 /// exactly symmetric.
+///
+/// # Errors
+/// If the sets differ in metric or matrix size, or `out` has the wrong length.
 pub fn pairwise(
     queries: Option<&Prepared>,
     references: &Prepared,

@@ -18,8 +18,10 @@ const SET_BYTES: usize = 64 << 10;
 
 /// Writes the value of `x[k]` and `y[k]` to `out[k]`.
 ///
-/// Each matrix is validated as it is reached, so no packed copy of either stack is held. An
-/// [`Error::Matrix`](crate::Error::Matrix) gives the `k` of a matrix in either stack.
+/// Each matrix is validated as it is reached, so no packed copy of either stack is held.
+///
+/// # Errors
+/// If the sizes do not match, or a matrix of either stack is invalid: the error gives its `k`.
 pub fn paired_stacks(
     x: Stack<'_>,
     y: Stack<'_>,
@@ -46,6 +48,9 @@ pub fn paired_stacks(
 }
 
 /// Writes the value of `x[i]` and `y[j]` to `out[k]`, where `(i, j)` is `choose(k)`.
+///
+/// # Errors
+/// If the sets differ in metric or matrix size, or a pair is out of range.
 pub fn paired(
     x: &Prepared,
     y: &Prepared,

@@ -22,6 +22,9 @@ pub(crate) enum Kind {
 
 /// Checks all that [`SpdSet::new`](super::SpdSet::new) does short of definiteness: that each
 /// matrix is finite and symmetric, with no negative variance.
+///
+/// # Errors
+/// Names the first matrix that fails.
 pub fn check_symmetric(stack: Stack<'_>, executor: &Executor<'_>) -> Result<()> {
     check_entries(stack, Kind::Covariance, executor)
 }

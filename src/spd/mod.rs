@@ -40,7 +40,10 @@ pub struct SpdSet {
     records: Arc<Buffer>,
 }
 
-/// Whether each matrix is one that [`SpdSet::new`] accepts. A matrix that is not is no error here.
+/// Whether each matrix is one that [`SpdSet::new`] accepts.
+///
+/// # Errors
+/// Only those that any call may meet: an invalid matrix is no error here.
 pub fn is_spd(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Vec<bool>> {
     let set = SpdSet::empty(&stack, ANY_NUMBER, executor)?;
     let (mut valid, width) = (filled(false, stack.len())?, set.level.width());
@@ -77,7 +80,10 @@ impl fmt::Debug for SpdSet {
 }
 
 impl SpdSet {
-    /// Validates and packs a stack. The error names the first matrix that fails.
+    /// Validates and packs a stack.
+    ///
+    /// # Errors
+    /// Names the first matrix that is not positive definite.
     pub fn new(stack: Stack<'_>, executor: &Executor<'_>) -> Result<Self> {
         Self::validated(stack, true, executor)
     }
@@ -98,6 +104,9 @@ impl SpdSet {
     }
 
     /// A copy of the matrices at `rows`, in that order. Nothing is factorised again.
+    ///
+    /// # Errors
+    /// If a row is out of range.
     pub fn subset(&self, rows: &[usize], executor: &Executor<'_>) -> Result<Self> {
         let len = self.len;
         require!(rows.iter().all(|&row| row < len), "the rows must be under {len}");
@@ -109,6 +118,9 @@ impl SpdSet {
     }
 
     /// Each matrix plus `offset`, which is one positive semidefinite matrix.
+    ///
+    /// # Errors
+    /// If `offset` differs from the matrices in size or kind, or a sum is not positive definite.
     pub fn shifted(&self, offset: Stack<'_>, executor: &Executor<'_>) -> Result<Self> {
         Input::Set(self).check_offset(offset, executor)?;
         let (width, each) = (self.level.width(), packing_cost(offset.size()));

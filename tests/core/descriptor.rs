@@ -132,6 +132,7 @@ fn features_at(features: Features, image: &Image, y: usize, x: usize) -> Vec<f64
             .chunks(image.height * image.width)
             .map(|p| p[y * image.width + x])
             .collect(),
+        _ => panic!("{features:?} has no formula here"),
     }
 }
 

@@ -41,6 +41,9 @@ pub struct BandPass {
 /// Filters each signal forwards and backwards with each filter.
 ///
 /// The output has the axes (signals, filters, channels, samples). A complex sample takes two numbers.
+///
+/// # Errors
+/// If there is no filter, a padding or `out` does not fit, or a value is not finite.
 pub fn band_pass(
     signals: Signals<'_>,
     filters: &[BandPass],

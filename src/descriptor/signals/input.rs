@@ -36,11 +36,17 @@ pub(super) struct Window<'a> {
 
 impl<'a> Signals<'a> {
     /// Real signals, each of `channels` x `samples` numbers.
+    ///
+    /// # Errors
+    /// If a size is out of range, or the numbers do not make whole signals.
     pub fn real(values: impl Into<Floats<'a>>, channels: usize, samples: usize) -> Result<Self> {
         Self { values: values.into(), channels, samples, complex: false, units: None }.checked()
     }
 
     /// Complex signals, each sample a real part followed by an imaginary one.
+    ///
+    /// # Errors
+    /// As for [`Signals::real`].
     pub fn complex(values: impl Into<Floats<'a>>, channels: usize, samples: usize) -> Result<Self> {
         Self { values: values.into(), channels, samples, complex: true, units: None }.checked()
     }
@@ -49,6 +55,9 @@ impl<'a> Signals<'a> {
     ///
     /// An estimator that shrinks then takes each channel towards the mean variance of its own
     /// unit. Without this, channels in volts would drown those in tesla.
+    ///
+    /// # Errors
+    /// If a channel lacks such a label.
     pub fn with_units(self, units: &'a [usize]) -> Result<Self> {
         let d = self.channels;
         require!(

@@ -67,6 +67,9 @@ impl Estimator {
 /// Writes the `d` x `d` covariance of each signal: centred, and divided by `samples - 1`.
 ///
 /// This is [`estimate_covariances`] for [`Signals::real`] and [`Estimator::Unbiased`].
+///
+/// # Errors
+/// As for those two.
 pub fn covariances<'a>(
     signals: impl Into<Floats<'a>>,
     d: usize,
@@ -92,6 +95,9 @@ pub fn covariances<'a>(
 /// assert!((matrix[1] + 1.0).abs() < 1e-15);
 /// # Ok::<(), spdiv::Error>(())
 /// ```
+///
+/// # Errors
+/// If there are too few samples, `out` has the wrong length, or a signal has no such estimate.
 pub fn estimate_covariances(
     signals: Signals<'_>,
     estimator: Estimator,

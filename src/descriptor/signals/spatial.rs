@@ -15,6 +15,9 @@ const VECTORS: usize = 2;
 ///
 /// `weights` holds the real matrix `W`, row by row. For a complex signal, a row has the weights of
 /// the channels' real parts, and then those of their imaginary parts.
+///
+/// # Errors
+/// If `weights` or `out` has the wrong length, or a result is not finite.
 pub fn spatial_filter(
     signals: Signals<'_>,
     weights: &[f64],

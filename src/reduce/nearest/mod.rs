@@ -28,6 +28,9 @@ use crate::memory::filled;
 /// search is exact, and of equal values the lower index wins.
 ///
 /// Without queries, each matrix finds itself, at 0.
+///
+/// # Errors
+/// If the sets differ in metric or matrix size, or `k` or an output does not fit them.
 pub fn kneighbors(
     queries: Option<&Prepared>,
     references: &Prepared,
