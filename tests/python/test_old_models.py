@@ -48,7 +48,7 @@ def test_outputs_are_as_recorded(file, resaved, tmp_path):
         attribute, _, key = method.partition("/")
         found = getattr(model, attribute)[key] if key else getattr(model, method)
         found = found(queries) if callable(found) else found
-        if method == "predict":
+        if method == "predict" and outputs[method].dtype.kind != "f":
             assert_array_equal(found, outputs[method])
         else:
             # Tensor coding stops at a duality gap; the rest differ by the CPU's rounding.

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from .._core.arrays import Floats
-from ..learning.blocks import Blocks
 from . import tuning
 from .artefacts import farthest_usual
 from .charts import Chart
@@ -22,7 +22,7 @@ class Candidate:
     """Vectors are centred and shortened in place. Matrices, which have no chart, stay as given."""
 
     def __init__(
-        self, view: View, chart: Chart | None, features: Floats | Blocks, folds: Folds, most: int
+        self, view: View, chart: Chart | None, features: Any, folds: Folds, most: int
     ) -> None:
         """A kernel gets at `most` that many landmarks. With 0 there is none."""
         self.view, self.chart, self.features, self.folds = view, chart, features, folds
@@ -30,7 +30,7 @@ class Candidate:
         # One Stein kernel takes all the room that a query has for kernels.
         self.kernel_entries = tuning.MOST_KERNEL_ENTRIES
         self.longest, self.reach, self.centre = 0.0, None, np.empty(0)
-        if not isinstance(features, Blocks):
+        if chart is not None:
             self._centre(features)
         self.gram = cache(lambda: inner_products(features))
         fits = most and view.kernels and self.kernel_entries <= tuning.MOST_KERNEL_ENTRIES
@@ -60,14 +60,30 @@ class Candidate:
         if self.kernels is not None and settings:
             self.learners += self.kernels.learners(settings)
 
-    def extend(self) -> None:
-        """Add kernels beyond the settings tried, for as long as that clearly helps."""
+    def drop_kernels(self) -> None:
+        self.kernels, self.learners = None, self.of_kind(kernels=False)
+
+    def tune(self) -> None:
+        """Add the learners that screening left out, then more kernels while they clearly help."""
+        self.fit(self.view.ridges[1:], self.view.kernels[2:])
         # A narrow kernel's scores fade between the rows. That keeps a label, but spoils a
         # regression on vectors: it costs the effort task 6 points.
-        if self.chart is not None and self.folds.training.responses is not None:
-            return
-        while self.kernels and (settings := self.kernels.beyond(self.of_kind(kernels=True))):
-            self.fit((), settings)
+        if self.kernels and (self.chart is None or self.folds.training.responses is None):
+            while settings := self.kernels.beyond(self.of_kind(kernels=True)):
+                self.fit((), settings)
+
+    def refitted(self, features: Any, folds: Folds, most: int) -> "Candidate":
+        """The view on other rows: its linear learners, and its best kernel with a few ridges."""
+        best = min(self.of_kind(kernels=True), key=lambda learner: learner.loss, default=None)
+        again = Candidate(self.view, self.chart, features, folds, most if best else 0)
+        again.fit(
+            self.view.ridges, [(best.width, best.ridge * k) for k in (0.1, 1, 10)] if best else ()
+        )
+        return again
+
+    def least_loss(self, kernels: bool | None = None) -> float:
+        learners = self.learners if kernels is None else self.of_kind(kernels=kernels)
+        return min((learner.loss for learner in learners), default=np.inf)
 
     def of_kind(self, *, kernels: bool) -> list[BaseLearner]:
         return [learner for learner in self.learners if (learner.width > 0) == kernels]
@@ -94,21 +110,20 @@ class Candidate:
     def covariances(self) -> Floats:
         """Those of the targets with the vectors, (targets, entries)."""
         training = self.folds.training
-        found: Floats = training.targets(np.arange(len(self.features))).T * training.weights
-        return found @ self.features
+        targets = training.targets(np.arange(len(self.features)))
+        found: Floats = targets.T * training.weights @ self.features
+        return found
 
     def term(self, factors: Floats) -> Term:
         """The sum of the learners, each times its factors (learners, targets)."""
-        m, used = self.folds.training.n_targets, factors.any(axis=1)
-        widths = sorted(
-            {own.width for own, use in zip(self.learners, used, strict=True) if use} - {0}
-        )
+        m, used = self.folds.training.n_targets, np.flatnonzero(factors.any(axis=1))
+        widths = sorted({self.learners[i].width for i in used} - {0})
         landmarks = (
             self.kernels.landmarks if self.kernels and widths else np.empty((0, len(self.centre)))
         )
         linear, duals = np.zeros((len(self.centre), m)), np.zeros((len(widths), len(landmarks), m))
         intercept = np.zeros(m)
-        for i in np.flatnonzero(used):
+        for i in used:
             learner = self.learners[i]
             total = duals[widths.index(learner.width)] if learner.width else linear
             total += learner.coefficients * factors[i]

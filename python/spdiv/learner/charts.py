@@ -37,14 +37,16 @@ class Chart(state.Record):
 
     def vectors(self, blocks: Floats | Blocks) -> Floats:
         n, _, d, _ = blocks.shape
-        if isinstance(blocks, Blocks):
+        if self.offset is None:
+            vectors: Floats = (self.whitener @ np.asarray(blocks)).reshape(n, -1)
+        elif isinstance(blocks, Blocks):
             vectors = joined_logs(blocks, self.whitener, self.offset)
-        elif self.offset is None:
-            vectors = (self.whitener @ blocks).reshape(n, -1)
+        elif d == 1:
+            vectors = np.log(_loaded(blocks, self.offset, self.guards[0])[0] * self.whitener**2)[
+                ..., 0, 0
+            ]
         else:
             loaded = _loaded(blocks, self.offset, self.guards[0])[0]
-            if d == 1:
-                return np.log(loaded[..., 0, 0] * self.whitener.ravel() ** 2) * self.gains
             white = (self.whitener @ loaded @ self.whitener.swapaxes(1, 2)).reshape(-1, d, d)
             white = white + white.swapaxes(1, 2)
             diagonals = np.einsum("nii->ni", white)

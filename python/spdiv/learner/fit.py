@@ -44,7 +44,11 @@ class Stack(NamedTuple):
 
 
 def fit_stack(
-    views: Sequence[View], chunks: Callable[[Indices], Chunks], training: TrainingSet, work: float
+    views: Sequence[View],
+    chunks: Callable[[Indices], Chunks],
+    training: TrainingSet,
+    work: float,
+    shrink: bool = True,
 ) -> Stack:
     """Fit to the training set. `chunks` gives the input of some rows, each of that `work`."""
     n, codes = len(training.codes), training.codes
@@ -70,41 +74,33 @@ def fit_stack(
         found = zip(views, features(views, rows), strict=True)
         screened = [Candidate(v, charts[v], own, folds, v.landmarks[0]) for v, own in found]
         list(each(lambda c: c.fit(c.view.ridges[:1], c.view.kernels[:2]), screened, work=effort))
-        finalists = []
-        for candidate, weights in zip(screened, choose(screened, folds), strict=True):
+        chosen = dict(zip(screened, choose(screened, folds), strict=True))
+        ranked = sorted(screened, key=lambda c: (-chosen[c].sum().round(6), c.least_loss()))
+        best_of = {candidate.view.family: candidate for candidate in reversed(ranked)}
+        seeded = [candidate for family, candidate in best_of.items() if family]
+        final = [c for c in screened if chosen[c].any() or c in seeded]
+        for candidate in final:
             kernels = [learner.width > 0 for learner in candidate.learners]
-            if weights.any() or candidate.view.seeded:
-                finalists.append((candidate, candidate.view.seeded or weights[kernels].any()))
+            if not (chosen[candidate][kernels].any() or candidate in seeded):
+                candidate.drop_kernels()
         bar.update()
 
         # 3. Give those that earned a weight the rest of their base learners.
-        def tune(finalist: tuple[Candidate, bool]) -> None:
-            candidate, with_kernels = finalist
-            candidate.fit(candidate.view.ridges[1:], ())
-            if with_kernels:
-                candidate.fit((), candidate.view.kernels[2:])
-                candidate.extend()
-
-        list(each(tune, finalists, work=effort))
-        final = [candidate for candidate, _ in finalists]
+        list(each(Candidate.tune, final, work=effort))
         bar.update()
 
         # 4. Fit them again if there are more rows, or room for more landmarks.
-        linear = min((own.loss for c in final for own in c.of_kind(kernels=False)), default=np.inf)
-        more = features([c.view for c in final], np.arange(n)) if size < n else None
+        linear = min(candidate.least_loss(kernels=False) for candidate in final)
+        more = features([c.view for c in final], np.arange(n)) if size < n else []
         folds = Folds.of(training) if more else folds
-        for i, (candidate, with_kernels) in enumerate(finalists):
-            view, tried = candidate.view, candidate.of_kind(kernels=True) if with_kernels else []
-            best = min(tried, key=lambda learner: learner.loss, default=None)
+        for i, candidate in enumerate(final):
             # The error of a total loss over n rows is about sqrt(n).
-            most = view.landmarks[1 + (best.loss < linear - size**0.5)] if best else 0
-            if more or (
-                best and candidate.kernels and len(candidate.kernels.chosen) < min(most, n)
-            ):
-                own = more.pop(0) if more else candidate.features
-                final[i] = Candidate(view, charts[view], own, folds, most)
-                settings = [(best.width, best.ridge * k) for k in (0.1, 1, 10)] if best else []
-                final[i].fit(view.ridges, settings)
+            wins = candidate.least_loss(kernels=True) < linear - size**0.5
+            most = candidate.view.landmarks[2 if wins else 1]
+            if size < n or (candidate.kernels and len(candidate.kernels.chosen) < min(most, n)):
+                final[i] = candidate.refitted(
+                    more.pop(0) if more else candidate.features, folds, most
+                )
         bar.update()
 
     # 5. Weigh the base learners, calibrate their sum, and shrink it by what luck could explain.
@@ -114,13 +110,13 @@ def fit_stack(
     )
     fit, blind = rate([held_out, 0 * held_out], training, folds.rows)
     tried = sum(len(candidate.learners) for candidate in screened)
-    trust = shrinkage(len(folds.rows) * (blind.loss - fit.loss), tried)
+    trust = shrinkage(len(folds.rows) * (blind.loss - fit.loss), tried) if shrink else 1
     scale = np.ones(training.n_targets) * trust / fit.temperature
     left = [c for c in screened if all(c.view is not other.view for other in final)]
     members = [
         _member(c, chosen.get(c, np.zeros((len(c.learners), 1))), scale) for c in final + left
     ]
-    members.sort(key=lambda m: (-m.weight.sum(), min(own.loss for own in m.candidate.learners)))
+    members.sort(key=lambda m: (-m.weight.sum(), m.candidate.least_loss()))
     return Stack(members, blind.offsets + trust * (fit.offsets - blind.offsets))
 
 

@@ -5,6 +5,7 @@ The distance of two vectors is their squared difference, and that of two matrice
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ..learning.blocks import Blocks
 from ..learning.sampling import stratified_subset
 from . import tuning
 from .folds import BaseLearner, Folds, calibrated
-from .ridge import dual_fits, fold_moments, primal_fits
+from .ridge import DualRidge, fold_moments, primal_fits
 
 # The least number of squares of the landmarks' size that a fit holds at once.
 _SQUARES = 8
@@ -36,12 +37,16 @@ def squared_distances(products: Floats, first: Floats, second: Floats) -> Floats
     return np.maximum(products, 0, out=products)
 
 
+def _even_sample(codes: Indices, size: int) -> Indices:
+    """Rows of each class equally often, or one that is large and tight would set the scale."""
+    odds = 1 / np.bincount(codes)[codes]
+    return np.random.default_rng(0).choice(len(codes), size, p=odds / odds.sum())
+
+
 class Kernels:
     """The distances from a view's training rows to its landmarks, and the learners on them."""
 
-    def __init__(
-        self, features: Floats | Blocks, gram: Callable[[], Floats], folds: Folds, most: int
-    ) -> None:
+    def __init__(self, features: Any, gram: Callable[[], Floats], folds: Folds, most: int) -> None:
         self.folds, training, n = folds, folds.training, len(features)
         # A class with no landmark could hardly be predicted.
         self.chosen = stratified_subset(training.codes, max(most, training.n_classes), at_least=1)
@@ -51,21 +56,21 @@ class Kernels:
         references = (
             [] if self.exact or not isinstance(landmarks, Blocks) else landmarks.references()
         )
+        kept = self.exact or n * size <= _KEPT
 
         def distances(rows: Indices) -> Floats:
             if isinstance(features, Blocks):
-                whole = features if len(rows) == n else features[rows]
+                whole = features if kept else features[rows]
                 return blocks.among(whole) if self.exact else blocks.divergences(whole, references)
             products = gram().copy() if self.exact else features[rows] @ landmarks.T
             return squared_distances(products, squares_of(features)[rows], squares_of(landmarks))
 
-        kept = self.exact or n * size <= _KEPT
         self.distances = distances(np.arange(n)).__getitem__ if kept else distances
-        # Each class has a fair share of these, or one that is large and tight would set the scale.
-        few = stratified_subset(training.codes, 64)
+        few = _even_sample(training.codes, 64)
         table = self.distances(few)
+        sample = table[:, _even_sample(training.codes[self.chosen], 128)]
         # Copies, equal up to rounding, say nothing about the spread.
-        apart = table[table > 1e-9 * table.max() + 1e-20]
+        apart = sample[sample > 1e-9 * sample.max() + 1e-20]
         self.unit = float(np.median(apart)) if len(apart) else 1.0
         others = training.groups[few, None] != training.groups[self.chosen]
         self.nearest = np.median(table.min(axis=1, where=others, initial=np.inf)) / self.unit
@@ -83,7 +88,7 @@ class Kernels:
         return calibrated(found, self.folds)
 
     def _fitter(self, width: float) -> Callable[[float, float], tuple[Floats, Floats, Floats]]:
-        """A function from a ridge and its lift to the coefficients, intercept and held-out scores."""
+        """From a ridge and its lift to the coefficients, the intercept and the held-out scores."""
         training, outside, scored, own = self.folds
 
         def kernel(rows: Indices) -> Floats:
@@ -91,30 +96,28 @@ class Kernels:
             return np.exp(values, out=values)
 
         among, size = kernel(self.chosen), len(self.chosen)
-        unseen = among if self.exact and len(scored) == size else kernel(scored)
-        if not self.exact:
-            origin = among.mean(axis=0)
-            moments = fold_moments(lambda r: kernel(r) - origin, size, self.folds, training.weights)
 
-        def fit(ridge: float, lift: float) -> tuple[Floats, Floats, Floats]:
-            if self.exact:
-                targets = training.targets(self.chosen)
-                coefficients, intercepts = dual_fits(
-                    among, targets, training.weights, ridge * lift, outside
-                )
-            else:
-                # |f|² is c' K c. The rest of the penalty outweighs the rounding of the moments.
-                floor = 1e-4 * ridge * min(width * self.unit, 1) + 1e-13 * np.trace(moments[-1])
-                coefficients, intercepts = primal_fits(
-                    moments, ridge * among + lift * floor * np.eye(size)
-                )
-                intercepts -= origin @ coefficients
+        def exactly(ridge: float, lift: float) -> tuple[Floats, Floats, Floats]:
+            fit = DualRidge(among, training.weights, ridge * lift)
+            coefficients, intercept = fit.solve(targets := training.targets(self.chosen))
+            return coefficients, intercept, fit.held_out(targets, coefficients, outside)[scored]
+
+        if self.exact:
+            return exactly
+        origin, unseen = among.mean(axis=0), kernel(scored)
+        moments = fold_moments(lambda r: kernel(r) - origin, size, self.folds, training.weights)
+
+        def on_landmarks(ridge: float, lift: float) -> tuple[Floats, Floats, Floats]:
+            # |f|² is c' K c. The rest of the penalty outweighs the rounding of the moments.
+            floor = 1e-4 * ridge * min(width * self.unit, 1) + 1e-13 * np.trace(moments[-1])
+            fits, intercepts = primal_fits(moments, ridge * among + lift * floor * np.eye(size))
+            intercepts -= origin @ fits
             held_out = intercepts[own]
-            for fold, part in enumerate(coefficients):
-                held_out[own == fold] += unseen[own == fold] @ part
-            return coefficients[-1], intercepts[-1], held_out
+            for fold, coefficients in enumerate(fits):
+                held_out[own == fold] += unseen[own == fold] @ coefficients
+            return fits[-1], intercepts[-1], held_out
 
-        return fit
+        return on_landmarks
 
     def beyond(self, tried: Sequence[BaseLearner]) -> list[tuple[float, float]]:
         """The next settings, if the best so far clearly leads with an extreme width or ridge.
@@ -123,14 +126,21 @@ class Kernels:
         small ridges.
         """
         best, settings = min(tried, key=lambda learner: learner.loss), []
+        lead = tuning.CLEAR_LEAD / self.folds.training.independent
         for step, rivals in (
             ((4, 1), [own for own in tried if own.width != best.width]),
             ((1, 0.1), [own for own in tried if own.ridge != best.ridge]),
         ):
             width, ridge = best.width * step[0], best.ridge * step[1]
             passed = any(own.width >= width and own.ridge <= ridge * 1.01 for own in tried)
-            leads = all(own.loss > best.loss + tuning.CLEAR_LEAD for own in rivals)
+            leads = all(own.loss > best.loss + lead for own in rivals)
             seen = step[0] == 1 or np.exp(-width * self.nearest) > tuning.LEAST_NEIGHBOUR
             if leads and seen and not passed and ridge >= tuning.LEAST_RIDGE and width < 1e6:
                 settings.append((width, ridge))
+        # Wide kernels cannot lead the way to clusters that they blur, so try the neighbours' scale.
+        local = 4.0 ** np.floor(
+            np.log2(tuning.LEAST_NEIGHBOUR / np.clip(self.nearest, 1e-6, 1)) / 2
+        )
+        if local >= 16 * max(own.width for own in tried):
+            settings.append((local, tuning.KERNELS[-1][1]))
         return settings

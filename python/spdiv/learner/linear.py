@@ -10,7 +10,7 @@ from .._core.parallel import slices
 from . import tuning
 from .artefacts import usual_levels
 from .folds import BaseLearner, Folds
-from .ridge import dual_fits, fold_moments, inner_products, primal_fits
+from .ridge import DualRidge, fold_moments, inner_products, primal_fits
 
 # Folds are taken together, up to this many values in their weights and scores.
 _AT_ONCE = 1 << 16
@@ -81,10 +81,11 @@ def _weights(
     for ridge in ridges:
         duals = np.empty((len(folds.outside), targets.shape[1], n))
         for rows, own in zip(parts, grams, strict=True):
-            fits = dual_fits(
-                own, targets[rows], weights[rows], ridge / count, folds.outside[:, rows]
-            )
-            duals[..., rows] = fits[0].swapaxes(1, 2) / count
+            fit, outside = DualRidge(own, weights[rows], ridge / count), folds.outside[:, rows]
+            held_out = fit.held_out(targets[rows], fit.solve(targets[rows])[0], outside)
+            moved = np.where(outside.T[..., None], held_out[:, None], targets[rows, None])
+            found = fit.solve(moved.reshape(len(rows), -1))[0] / count
+            duals[..., rows] = found.T.reshape(*duals.shape[:2], -1)
         yield (duals.reshape(-1, n) @ vectors).reshape(*duals.shape[:2], p)
 
 

@@ -1,16 +1,17 @@
 """Ridge regression with weights, fitted without each fold in turn.
 
 A fit minimises sum_i w_i |y_i - b - f(x_i)|² + ridge |f|², where the intercept b is free. The
-primal form has one unknown a feature, and the dual form one a row. Either gives coefficients
-(folds, unknowns, targets) and intercepts (folds, targets), or raises LinAlgError if the ridge is
-too small to make its equations definite.
+primal form has one unknown a feature, and the dual form one a row. Either raises LinAlgError if the
+ridge is too small to make its equations definite.
 """
 
 from collections.abc import Callable
+from functools import reduce
+from operator import iadd
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
-from scipy.linalg.lapack import dpotri
+from scipy.linalg import cho_factor, cho_solve, cholesky
+from scipy.linalg.lapack import dtrtri
 
 from .._core.arrays import Array, Floats, Indices
 from .._core.parallel import each, interruptible, slices
@@ -21,34 +22,51 @@ _TERMS = 1024
 _MOST_WORKERS = 6
 
 
-def dual_fits(
-    kernel: Floats, targets: Floats, weights: Floats, ridge: float, outside: Array
-) -> tuple[Floats, Floats]:
-    """All the folds' fits from one inverse.
+class DualRidge:
+    """The dual form, whose one factorisation serves any targets and every fold.
 
-    With A the inverse of K + ridge / w, less its part along the intercept, the whole fit is A y.
-    Taking a fold f out is the same as moving its targets by -(A_ff)^-1 (A y)_f.
+    With A the inverse of K + ridge / w, less its part along the intercept, the coefficients are
+    A y. The fit that lacks a fold f predicts y_f - (A_ff)^-1 (A y)_f for it, and is the whole fit
+    to targets in which those predictions replace y_f.
     """
 
-    def invert() -> Floats:
-        lifted = kernel.copy()
-        lifted.flat[:: len(lifted) + 1] += ridge / weights
-        factor, _ = cho_factor(lifted.T, overwrite_a=True, check_finite=False)
-        upper = dpotri(factor, overwrite_c=True)[0]
-        return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
+    def __init__(self, kernel: Floats, weights: Floats, ridge: float) -> None:
+        def factorise() -> Floats:
+            lifted = kernel.copy()
+            lifted.flat[:: len(lifted) + 1] += self.slack
+            return _inverse(cholesky(lifted.T, lower=True, overwrite_a=True, check_finite=False))
 
-    inverse = interruptible(invert, len(kernel) // 4)
-    sums = inverse.sum(axis=1)
-    shares = sums / sums.sum()
-    inverse -= np.outer(sums, shares)
-    whole, n_folds = inverse @ targets, len(outside)
-    fits = np.tile(whole, (n_folds, 1, 1)), np.tile(shares @ targets, (n_folds, 1))
-    for rows, coefficients, intercept in zip(map(np.flatnonzero, outside), *fits, strict=True):
-        own = inverse[rows]
-        moves = np.linalg.solve(own[:, rows], whole[rows])
-        coefficients -= own.T @ moves
-        intercept -= shares[rows] @ moves
-    return fits
+        self.slack = ridge / weights
+        self.root = interruptible(factorise, len(kernel) // 4)
+        self.sums = self.root.sum(axis=1) @ self.root
+        self.shares = self.sums / self.sums.sum()
+
+    def solve(self, targets: Floats) -> tuple[Floats, Floats]:
+        """The coefficients (n, k) and the intercepts for targets (n, k)."""
+        intercepts = self.shares @ targets
+        return self.root.T @ (self.root @ (targets - intercepts)), intercepts
+
+    def held_out(self, targets: Floats, coefficients: Floats, outside: Array) -> Floats:
+        """Each row's prediction without its fold. A row of no fold gets its fitted value."""
+        predictions: Floats = targets - self.slack[:, None] * coefficients
+        for rows in map(np.flatnonzero, outside):
+            own = self.root[:, rows]
+            block = own.T @ own - np.outer(self.sums[rows], self.shares[rows])
+            predictions[rows] = targets[rows] - np.linalg.solve(block, coefficients[rows])
+        return predictions
+
+
+def _inverse(lower: Floats) -> Floats:
+    """Of a triangular matrix, by halves. At these sizes LAPACK's own takes nearly twice as long."""
+    n, half = len(lower), len(lower) // 2
+    if n <= 64:
+        inverse: Floats = dtrtri(lower, lower=True)[0]
+        return inverse
+    inverse = np.zeros((n, n), order="F")
+    inverse[:half, :half] = first = _inverse(lower[:half, :half])
+    inverse[half:, half:] = second = _inverse(lower[half:, half:])
+    inverse[half:, :half] = second @ (lower[half:, :half] @ -first)
+    return inverse
 
 
 def fold_moments(
@@ -81,7 +99,7 @@ def fold_moments(
 
 
 def primal_fits(moments: Floats, penalty: Floats) -> tuple[Floats, Floats]:
-    """The fits from `fold_moments`, where ridge |f|² is c' penalty c for coefficients c."""
+    """The coefficients c (folds, p, k) and intercepts, if ridge |f|² is c' penalty c."""
     p = len(penalty)
 
     def solve(sums: Floats) -> tuple[Floats, Floats]:
@@ -101,5 +119,4 @@ def inner_products(vectors: Floats, rows: Indices | slice = slice(None)) -> Floa
     """The Gram matrix of those rows."""
     chunks = (vectors[rows, columns] for columns in slices(vectors.shape[1], 1, 4 * _TERMS))
     work = np.arange(len(vectors))[rows].size ** 2 * vectors.shape[1]
-    gram: Floats = sum(each(lambda chunk: chunk @ chunk.T, chunks, _MOST_WORKERS, work=work))
-    return gram
+    return reduce(iadd, each(lambda chunk: chunk @ chunk.T, chunks, _MOST_WORKERS, work=work))

@@ -24,12 +24,15 @@ def choose(candidates: Sequence[Candidate], folds: Folds, *, final: bool = False
     owners = np.repeat(np.arange(len(views)), [len(c.learners) for c in candidates])
     tables = np.stack([learner.held_out for learner in learners])
     log_prior = np.concatenate([candidate.log_prior() for candidate in candidates])
+    count = min(len(rows) / 2, tuning.EVIDENCE * (len(rows) * training.independent) ** 0.5)
 
     def stacked(kept: Array, column: slice = slice(None)) -> Floats:
         weights, own = np.zeros(len(learners)), training
         if training.responses is not None:
             own = replace(training, responses=training.responses[:, column])
-        weights[kept] = stacking_weights(tables[kept][..., column], log_prior[kept], own, rows)
+        weights[kept] = stacking_weights(
+            tables[kept][..., column], log_prior[kept], own, rows, count
+        )
         return weights
 
     def ranked(weights: Floats) -> Indices:
@@ -67,14 +70,14 @@ def choose(candidates: Sequence[Candidate], folds: Folds, *, final: bool = False
 
 
 def stacking_weights(
-    tables: Floats, log_prior: Floats, training: TrainingSet, rows: Indices
+    tables: Floats, log_prior: Floats, training: TrainingSet, rows: Indices, count: float
 ) -> Floats:
-    """The w, for tables (learners, rows, targets), with the least k loss(w) + KL(w, prior).
+    """The w, for tables (learners, rows, targets), with the least count loss(w) + KL(w, prior).
 
-    Here k is what the rows count as. With few rows this averages the learners that did well, and
-    with many it finds those that complement each other.
+    With a small count this averages the learners that did well, and with a large one it finds those
+    that complement each other.
     """
-    weights = training.weights_of(rows) * min(0.5, tuning.EVIDENCE / len(rows) ** 0.5)
+    weights = training.weights_of(rows) * (count / len(rows))
     targets = training.targets(rows).T
     # Targets run down the columns, since NumPy is slow to reduce along a short last axis.
     # A constant response must not dilute the leads that the others show.

@@ -25,6 +25,9 @@ NULL = 1e-6
 # Multiples of the harmonic mean that may be added to every matrix. They damp the directions that
 # are quiet in some trials. The tangent model tries the last, and the Stein kernel each.
 SMOOTHINGS = (2.0, 16.0)
+# The kernel skips a smoothing s if the median J is under this times (1 + s)². J is then nearly a
+# quadratic form, which it would only rescale.
+QUADRATIC = 1e-3
 
 # Linear base learners
 
@@ -77,8 +80,8 @@ SCREENING_ROWS = 420
 
 # Stacking
 
-# The n held-out rows count as n / 2, since their fits overlap, and as this times sqrt(n) at most.
-# More rows of the same recordings say ever less about which view will suit the next one.
+# The n held-out rows count as n / 2, since their fits overlap, and at most as this times the root
+# of the independent ones. More of the same recordings say ever less about what will suit the next.
 EVIDENCE = 5.0
 # Views that depend on offsets, or on timing, must lower the total held-out log loss by this much.
 # It is what a difference of two standard errors gains.

@@ -26,14 +26,16 @@ class View:
     """Places a chart amid sample blocks. With none, they stay matrices, for the Stein kernel."""
     ridges: Sequence[float] = tuning.RIDGES
     kernels: Sequence[tuple[float, float]] = tuning.KERNELS
-    landmarks: tuple[int, int, int] = (*[tuning.FEW_LANDMARKS] * 2, tuning.MANY_LANDMARKS)
+    landmarks: tuple[int, int, int] = field(
+        default_factory=lambda: (tuning.FEW_LANDMARKS, tuning.FEW_LANDMARKS, tuning.MANY_LANDMARKS)
+    )
     """The most that a kernel gets: while screening, later, and later if it clearly wins."""
     prices: Mapping[str, float] = field(default_factory=dict)
     """What it relies on, such as "timing", and the total loss that all such views must save."""
     places: int = 1
     """How many of a model's `MOST_VIEWS` it takes up."""
-    seeded: bool = False
-    """Whether it goes on to the final fit however it did in the screening."""
+    family: str | None = None
+    """The best view of each family goes on to the final fit, however it did in the screening."""
 
 
 def gather(

@@ -134,7 +134,10 @@ def rescale(scores: Floats, training: TrainingSet, rows: Indices) -> Calibration
     """Each response's factor of least squared error, given held-out predictions (len(rows), k)."""
     targets, share = training.targets(rows), training.weights_of(rows) / len(rows)
     slopes = share @ (scores * targets) / np.maximum(share @ scores**2, 1e-300)
-    slopes = np.clip(slopes, 1e-12, MOST_STRETCH)
+    # James and Stein's factor 1 - 2 / z², for a slope of z standard errors, takes out its luck.
+    explained = np.maximum(slopes * (share @ (scores * targets)), 1e-100)
+    luck = 2 * (share @ targets**2 / explained - 1) / (len(rows) * training.independent)
+    slopes = np.clip(slopes * np.clip(1 - luck, 0.25, 1), 1e-12, MOST_STRETCH)
     losses = gaussian_loss(scores * slopes - targets, share)
     # A constant response must not dilute the leads that the others show.
     varying = targets.any(axis=0)

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
 from .._core.arrays import Array, Floats, Indices
-from .._core.blas import serial_blas
 from .._core.packed import Packed
 from . import novelty, state
 from .base import RANGE_STATE, MatrixEstimator
@@ -124,7 +123,6 @@ class MatrixClassifier(ClassifierMixin, MatrixEstimator, ABC):
         self.temperature_, self.class_offsets_ = 1.0, None
         return learn(training)
 
-    @serial_blas()
     def _calibrate(self, training: TrainingSet, held_out: HeldOut) -> None:
         """Fit the temperature and the offsets. Rows of NaN take no part."""
         rows, scores = held_out

@@ -1,6 +1,6 @@
 """How far a query is from the training set. It may warn or refuse, but never changes an answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -46,15 +46,9 @@ def cover(training: TrainingSet, centres: Array | None = None) -> tuple[ByBand, 
     n, points = len(training.codes), training.blocks
     pairs = (_PAIRS[:, : 4 * n] * n).astype(np.intp)
     pairs = pairs.compress(np.not_equal(*training.outcomes[pairs]), axis=1)
-    # The kernel's search may have left J between all pairs.
-    table = vars(training).get("divergences")
-    apart = blocks.between(points, pairs) if table is None else table[tuple(pairs)]
-
-    def column(row: int) -> Floats:
-        return blocks.divergences(points, points[row : row + 1].references())[:, 0]
-
+    apart = blocks.between(points, pairs)
     if centres is None:
-        chosen, radius = _farthest_first(column if table is None else table.__getitem__)
+        chosen, radius = _farthest_first(points)
         references = points[chosen].references()
     else:
         references = [References(centres)]
@@ -65,8 +59,12 @@ def cover(training: TrainingSet, centres: Array | None = None) -> tuple[ByBand, 
     return blocks.stored_list(references, training.n_bands), REACH * scale if scale > 0 else 1e300
 
 
-def _farthest_first(column: Callable[[int], Floats]) -> tuple[Indices, float]:
+def _farthest_first(points: Blocks) -> tuple[Indices, float]:
     """Farthest-first traversal (greedy k-centre): the rows chosen, and their covering radius."""
+
+    def column(row: int) -> Floats:
+        return blocks.divergences(points, points[row : row + 1].references())[:, 0]
+
     chosen, nearest = [0], column(0)
     # At least half are left over, to show how far from the cover a typical matrix lies.
     while len(chosen) < min(COVER_SIZE, int(np.count_nonzero(nearest))):

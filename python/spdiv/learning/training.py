@@ -97,6 +97,12 @@ class TrainingSet:
         """A class with only one group cannot be held out."""
         return _groups_per_class(self.codes, self.groups)
 
+    @cached_property
+    def independent(self) -> float:
+        """The share of the rows that differ in group or in target. The rest may be near copies."""
+        n = len(self.codes)
+        return len(np.unique(self.groups * n + self.outcomes)) / n
+
     def weights_of(self, rows: Indices) -> Floats:
         """Weights of mean 1 for a sample of the rows, which give each class its full share."""
         codes, weights = self.codes[rows], self.weights[rows]

@@ -209,7 +209,9 @@ def learner_views(names: Sequence[str], scales: Scales, sample: Trials) -> list[
         chart = partial(view.chart, length=sample.usual_length)
         prices = {need: tuning.PRICE for need, has in needs.items() if has}
         # The plain covariance is cheap, and its kernel gains the most from more trials.
-        views.append(View(name, blocks, chart, prices=prices, seeded=name == "power"))
+        views.append(
+            View(name, blocks, chart, prices=prices, family=name if name == "power" else None)
+        )
     return views
 
 

@@ -3,20 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 import spdiv
-from estimator_cases import labelled, training_of
+from estimator_cases import labelled
 from oracle import adjoint, cov, logm, random_stack
-from spdiv.estimators.auto import classifier as auto
-from spdiv.estimators.auto import mixture
-from spdiv.estimators.tangent import tuning
-from spdiv.estimators.tangent.charts import Chart
-from spdiv.estimators.tangent.rules import rules
 from spdiv.geometry.triangles import from_half_vectors, half_vectorize
-from spdiv.learning import vector_ridge
+from spdiv.learner import tuning
 
 
 def mixed_sources(n, d, gain, samples=150, classes=2, complex_=False):
@@ -46,37 +39,6 @@ def test_vectors_keep_inner_products_and_come_back(complex_):
     vectors = half_vectorize(A)
     assert_allclose(vectors @ vectors.T, np.einsum("aij,bji->ab", A, A).real)
     assert_allclose(from_half_vectors(vectors, 4), A, atol=1e-15)
-
-
-@pytest.mark.parametrize("features", [5, 50], ids=["primal", "dual"])
-def test_the_regression_is_scikit_learns(features):
-    rng = np.random.default_rng(0)
-    vectors, responses = rng.normal(size=(30, features)), rng.normal(size=(30, 2))
-    weights, outside = rng.uniform(0.2, 3, 30), np.arange(30) % 5 == np.c_[[0, 1, 3, 9]]
-    training = training_of(np.ones((30, 1, 1)), np.arange(30) % 3, responses=responses)
-    ridges = np.multiply(tuning.RIDGES, vector_ridge.scatter(vectors, weights))
-    fit = vector_ridge.VectorRidge(vectors, training, weights, outside, ridges)
-    for i, ridge in enumerate(ridges):
-        for inside, *found in zip(~outside, *fit.solve(i), strict=True):
-            peer = Ridge(ridge if features < 30 else ridge * weights[inside].sum() / weights.sum())
-            peer.fit(vectors[inside], responses[inside], weights[inside])
-            assert_allclose(np.vstack(found), np.vstack([peer.coef_.T, peer.intercept_]), atol=1e-9)
-
-
-def test_many_classes_get_plain_discriminant_analysis(monkeypatch):
-    monkeypatch.setattr(tuning, "SHRINKAGE", 0.0)
-    X, y = labelled(n=200, d=5, classes=5)
-    X, rows = X[:, :2, :2], np.arange(200)
-    plain = Chart(np.zeros((1, 2, 2)), np.eye(2)[None], np.ones((1, 2)))
-    vectors = half_vectorize(logm(X))
-    found = rules(plain, vectors.copy(), training_of(X, y), np.ones(200), rows % 4, rows)
-    expected = LinearDiscriminantAnalysis().fit(vectors, y).decision_function(vectors)
-    expected -= expected.mean(axis=1, keepdims=True)
-    assert_allclose(
-        vectors @ found.coefficients[0].T + found.intercepts[0],
-        expected / expected.var(axis=0).mean() ** 0.5,
-        atol=1e-9,
-    )
 
 
 @pytest.mark.parametrize("complex_", [False, True])
@@ -121,7 +83,7 @@ def test_sharpening_wins_with_many_channels_and_few_trials(monkeypatch):
         return make().fit(X[:36], y[:36]).score(X[36:], y[36:])
 
     sharp, both = accuracy(spdiv.TangentClassifier), accuracy(spdiv.AutoClassifier)
-    monkeypatch.setattr(tuning, "SHARPENINGS", 0)
+    monkeypatch.setattr(tuning, "MANY_CLASSES", 1)
     assert min(sharp, both) > accuracy(spdiv.TangentClassifier) + 0.1
 
 
@@ -129,7 +91,7 @@ def test_parts_lose_little_to_one_regression(monkeypatch):
     x, y, _ = mixed_sources(600, 16, 1.2)
     X = cov(x)
     whole = spdiv.TangentClassifier().fit(X[:300], y[:300]).score(X[300:], y[300:])
-    monkeypatch.setattr(vector_ridge, "MOST_UNKNOWNS", 100)
+    monkeypatch.setattr(tuning, "MOST_UNKNOWNS", 100)
     assert spdiv.TangentClassifier().fit(X[:300], y[:300]).score(X[300:], y[300:]) > whole - 0.03
 
 
@@ -142,7 +104,7 @@ def test_an_artefact_does_not_bend_the_regression():
 
 @pytest.mark.parametrize("curved", [False, True])
 def test_the_kernel_gets_the_weight_and_the_landmarks_where_classes_are_curved(curved, monkeypatch):
-    monkeypatch.setattr(mixture, "FIRST_LANDMARKS", 50)
+    monkeypatch.setattr(tuning, "FEW_LANDMARKS", 50)
     X, y = two_switches(400, curved)
     model = spdiv.AutoClassifier().fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) > 0.98
@@ -155,24 +117,13 @@ def test_the_kernel_gets_the_weight_and_the_landmarks_where_classes_are_curved(c
 
 @pytest.mark.parametrize("curved", [False, True])
 def test_many_channels_keep_one_chart_and_the_kernel_only_if_it_helps(curved, monkeypatch):
-    for module in tuning, mixture:
-        monkeypatch.setattr(module, "COSTLY_SIZE", 2)
-    monkeypatch.setattr(tuning, "RANKING_ROWS", 100)
+    monkeypatch.setattr(tuning, "COSTLY_SIZE", 2)
     X, y = two_switches(800, curved)
     model = spdiv.AutoClassifier().fit(X[:600], y[:600])
     assert model.score(X[600:], y[600:]) > 0.98
     assert len(model.tangent_.whiteners_) == 1
     assert (model.coef_[1] > 0) == (len(model.ridge_.references_) > 100) == curved
     assert curved or np.abs(model.patterns_[0]).argmax() == 0
-
-
-def test_a_part_that_lies_in_one_fold_has_no_say_in_its_fit(monkeypatch):
-    monkeypatch.setattr(vector_ridge, "MOST_UNKNOWNS", 10)
-    vectors, rows = np.random.default_rng(0).normal(size=(20, 30)), np.arange(20)
-    training = training_of(np.ones((20, 1, 1)), rows // 10)
-    fit = vector_ridge.VectorRidge(vectors, training, np.ones(20), rows[None] % 2 == 0, [8.0])
-    peer = Ridge(4.0).fit(vectors[1::2], training.targets(rows[1::2]))
-    assert_allclose(fit.solve(0).coefficients[0], peer.coef_.T, atol=1e-9)
 
 
 def test_many_classes_need_only_one_ridge(monkeypatch):
@@ -197,9 +148,19 @@ def test_a_class_of_one_beside_one_other(d):
 
 
 def test_very_many_classes_do_without_the_kernel(monkeypatch, tmp_path):
-    monkeypatch.setattr(auto, "MOST_KERNEL_CLASSES", 2)
+    monkeypatch.setattr(tuning, "MOST_KERNEL_CLASSES", 2)
     X, y = labelled()
     spdiv.save(spdiv.AutoClassifier().fit(X, y), tmp_path / "model")
     model = spdiv.load(tmp_path / "model")
     assert model.ridge_ is None
     assert_array_equal(model.predict_proba(X), spdiv.TangentClassifier().fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize("costly", [2, 40])
+def test_both_parts_know_the_classes_that_the_screening_sample_lacks(costly, monkeypatch):
+    for name, value in ("FEW_LANDMARKS", 30), ("SCREENING_ROWS", 24), ("COSTLY_SIZE", costly):
+        monkeypatch.setattr(tuning, name, value)
+    x, y, _ = mixed_sources(120, 12, 3, classes=12)
+    model = spdiv.AutoClassifier().fit(cov(x), y)
+    assert min(part.score(cov(x), y) for part in (model, model.tangent_, model.ridge_)) > 0.9
+    assert model.tangent_.filter_weights_.shape == (12, 12)

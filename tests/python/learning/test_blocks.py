@@ -7,8 +7,7 @@ from scipy.linalg import block_diag
 
 import spdiv
 from oracle import cov
-from spdiv.estimators.stein_ridge import search
-from spdiv.estimators.tangent import tuning
+from spdiv.learner import tuning
 from spdiv.learning import base
 
 
@@ -35,7 +34,6 @@ def banded(n, blocks, d, complex_=False):
 )
 def test_scores_are_those_of_the_block_diagonal_matrices(make, complex_, monkeypatch):
     monkeypatch.setattr(tuning, "CHART_TOLERANCE", 1e-10)
-    monkeypatch.setattr(search, "first_best", lambda losses: 1)
     # With more rows than either form has features, their number does not enter the fit.
     X, y = banded(150, 3, 3, complex_)
     whole = np.array([block_diag(*blocks) for blocks in X])

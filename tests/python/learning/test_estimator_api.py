@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import spdiv
 from estimator_cases import MODELS, every_model, labelled, output
 from sklearn_adapter import check_all
-from spdiv._core.parallel import QUICK_SIZE, interruptible
+from spdiv._core.parallel import interruptible
 
 X, y = labelled()
 
@@ -96,10 +96,10 @@ def test_ctrl_c_does_not_wait_for_a_decomposition():
         finished.set()
 
     with pytest.raises(KeyboardInterrupt):
-        interruptible(decomposition, QUICK_SIZE + 1)
+        interruptible(decomposition, 500)
     assert not finished.is_set()
     release.set()
-    assert interruptible(lambda: 7, QUICK_SIZE + 1) == 7
+    assert interruptible(lambda: 7, 500) == 7
 
 
 def test_transformers_name_their_columns():

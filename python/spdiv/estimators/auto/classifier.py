@@ -24,9 +24,9 @@ class AutoClassifier(MatrixClassifier):
 
     $$f(X) = s f_T(X) + (1 - s) f_S(X)$$
 
-    The share $s$ comes from stacking their base learners on held-out matrices. The first is best with many
-    channels and few trials, as in motor imagery. The second is best where the classes are many or
-    have curved borders, as in textures.
+    The share $s$ comes from stacking on held-out matrices. The first is best with many channels and
+    few trials, as in motor imagery. The second is best where the classes are many or have curved
+    borders, as in textures.
 
     `X` has the shape (n, d, d), or (n, bands, d, d) as from `BandCovariances`.
 
@@ -86,8 +86,9 @@ class AutoClassifier(MatrixClassifier):
         fitted = fit_views(training, stein=training.n_classes <= tuning.MOST_KERNEL_CLASSES)
         self.tangent_ = TangentClassifier()
         self.ridge_ = fitted.kernel and SteinRidgeClassifier()
-        for part in filter(None, (self.tangent_, self.ridge_)):
-            part._fit_set(training, partial(part._fit, fitted=fitted))
+        for part in self.tangent_, self.ridge_:
+            if part is not None:
+                part._fit_set(training, partial(part._fit, fitted=fitted))
         share = round(fitted.kernel.weight.item(), 12) if fitted.kernel else 0.0
         self.coef_, self.intercept_ = np.array([1 - share, share]), np.zeros(training.n_classes)
 

@@ -122,7 +122,7 @@ def set_tangent_model(model: Any, fitted: Fitted, training: TrainingSet) -> Floa
     model.patterns_ = patterns @ training.span.spanning().T
     model.filters_ = np.zeros_like(model.patterns_)
     model.filters_[..., training.span.channels] = filters
-    intercept: Floats = sum(term.intercept - term.centre @ term.linear for term in terms)
+    intercept: Floats = np.sum([term.intercept - term.centre @ term.linear for term in terms], 0)
     return intercept + fitted.intercept
 
 

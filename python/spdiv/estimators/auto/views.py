@@ -1,5 +1,6 @@
 """The views of a matrix: itself under a few offsets, in a tangent space or for the Stein kernel."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -34,45 +35,41 @@ def fit_views(
     zero = np.zeros(X.shape[1:], np.promote_types(X.parts[0].dtype, np.float64))
     offsets, smoothed = {"plain": zero}, {0.0: zero}
     if blocks.has_headroom(X):
-        sample = X.subset(stratified_subset(training.codes, tuning.CHART_ROWS))
+        sample = X.subset(rows := stratified_subset(training.codes, tuning.CHART_ROWS))
         logs = np.log(sample.variances())
         usual = np.exp(np.median(logs, axis=0))
         # One quiet artefact would be all of a harmonic mean, so quiet matrices count for less.
         levels = np.exp(np.minimum((logs - np.log(usual)).mean(axis=(1, 2)) + 2, 0))
         harmonic = blocks.noise_floor(sample, np.maximum(levels, 1e-300))
-        smoothed |= {smoothing: smoothing * harmonic for smoothing in tuning.SMOOTHINGS}
+        spread = np.median(blocks.among(sample[stratified_subset(training.codes[rows], 20)]))
+        smoothed |= {
+            s: s * harmonic for s in tuning.SMOOTHINGS if spread > tuning.QUADRATIC * (1 + s) ** 2
+        }
         offsets["loaded"] = zero + tuning.LOADING * usual[..., None] * np.eye(d)
-        offsets["smoothed"] = smoothed[tuning.SMOOTHINGS[-1]]
+        offsets["smoothed"] = tuning.SMOOTHINGS[-1] * harmonic
 
-    cost, views = (d / tuning.COSTLY_SIZE) ** 3, []
+    cost, views, kernels = (d / tuning.COSTLY_SIZE) ** 3, [], {}
+    # The attributes need the plain view and a kernel that know every class, as a sample may not.
+    crowded = 3 * training.n_classes > tuning.SCREENING_ROWS
     for name, offset in offsets.items() if tangent else ():
         chart, places = partial(matrix_chart, offset=offset), tuning.MOST_VIEWS if cost > 1 else 1
-        views.append(View(name, _same, chart, tuning.MATRIX_RIDGES, (), places=places))
-    few, many = tuning.FEW_LANDMARKS, tuning.MANY_LANDMARKS
-    counts = (landmarks,) * 3 if landmarks else (max(int(few / max(cost, 1) ** 2), 16), few, many)
-    prices = {"divergences": tuning.PRICE * cost} if cost > 1 else {}
-    kernels = {
-        View(
-            f"stein {s}",
-            partial(blocks.Blocks.shifted, offset=offset),
-            None,
-            (),
-            tuning.STEIN_KERNELS,
-            counts,
-            prices,
-            0,
-        ): s
-        for s, offset in smoothed.items()
-        if stein
-    }
+        ridges, family = tuning.MATRIX_RIDGES, name if crowded and name == "plain" else "tangent"
+        views.append(View(name, lambda X: X, chart, ridges, (), places=places, family=family))
+    for smoothing, offset in smoothed.items() if stein else ():
+        shifted = partial(blocks.Blocks.shifted, offset=offset)
+        view = View("stein", shifted, None, (), tuning.STEIN_KERNELS, places=0, family="stein")
+        if landmarks:
+            view = replace(view, landmarks=(landmarks,) * 3)
+        elif cost > 1:
+            counts = max(int(tuning.FEW_LANDMARKS / cost**2), 16), *view.landmarks[1:]
+            view = replace(view, landmarks=counts, prices={"J": tuning.PRICE * cost})
+            view = view if crowded else replace(view, family=None)
+        kernels[view] = smoothing
 
-    # The core has threads of its own, so the one chunk needs no worker.
-    stack = fit_stack([*views, *kernels], lambda rows: [(rows, X.subset(rows))], training, 0)
+    # The core has threads of its own, so the one chunk needs no worker. These views are too much
+    # alike for luck to favour one, so the scores need no shrinking.
+    stack = fit_stack([*views, *kernels], lambda rows: [(rows, X.subset(rows))], training, 0, False)
     tangents = [member for member in stack.members if member.candidate.view in views]
     kernel = next((member for member in stack.members if member.candidate.view in kernels), None)
     smoothing = kernels[kernel.candidate.view] if kernel else 0.0
     return Fitted(tangents, kernel, smoothing, smoothed[smoothing], stack.intercept)
-
-
-def _same(matrices: blocks.Blocks) -> blocks.Blocks:
-    return matrices

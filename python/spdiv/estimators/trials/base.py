@@ -15,11 +15,10 @@ from ..._core.runtime import warn
 from ...learner import tuning
 from ...learner.artefacts import farthest_usual
 from ...learner.fit import fit_stack
-from ...learner.targets import Targets
+from ...learner.model import StackedModel
 from ...learner.term import Term
 from ...learner.views import gather
 from ...learning import novelty, state
-from ...learning.base import Estimator
 from ...learning.blocks import Blocks, ByBand
 from ...learning.null_space import RANGE_FIELDS, Range
 from ...learning.sampling import stratified_subset
@@ -44,7 +43,7 @@ _WORK = 25
 
 
 @dataclass(eq=False, repr=False)
-class TrialModel(Estimator):
+class TrialModel(StackedModel):
     """A sum of scores from a few views of a trial."""
 
     _stored: ClassVar = {
@@ -54,21 +53,13 @@ class TrialModel(Estimator):
         "n_samples_": state.optional(state.count()),
         "cover_": state.references("cover d d"),
         "reach_": state.number(positive=True),
-        "intercept_": state.floats("m"),
         "lengths_": state.optional(state.pair()),
         "mean_reach_": state.optional(state.floats("d", positive=True)),
         "scales_": state.record(Scales),
-        "terms_": state.listed(state.record(Term)),
-        "views_": state.by_name(state.number(positive=True)),
         "patterns_": state.by_name(state.floats("... sources d")),
     }
-    # As for scikit-learn's group splitters, routed groups arrive without being asked for.
-    __metadata_request__fit: ClassVar = {"groups": True}
 
     views: str | Sequence[str] | None = None
-
-    def _targets(self, y: ArrayLike, sample_weight: ArrayLike | None, n: int) -> Targets:
-        raise NotImplementedError
 
     def fit(
         self,
@@ -126,10 +117,9 @@ class TrialModel(Estimator):
         views = learner_views(names, scales, sample)
         work = _WORK * d * trials.usual_length * len(views)
         stack = fit_stack(views, lambda rows: scales.chunks(trials.take(rows)), training, work)
-        self.intercept_, self.terms_, self.views_, self.patterns_ = stack.intercept, [], {}, {}
-        for candidate, weight, factors in (m for m in stack.members if m.weight.any()):
-            self.terms_.append(term := candidate.term(weight * factors))
-            self.views_[term.view] = float(weight.mean())
+        self.patterns_ = {}
+        used = self._keep(stack)
+        for (candidate, *_), term in zip(used, self.terms_, strict=True):
             if (kind := VIEWS[term.view].kind) != "spectrogram":
                 patterns = term.chart.patterns(candidate.covariances(), d) * scales.deviations
                 self.patterns_[term.view] = patterns if kind == "bands" else patterns[0]
@@ -217,16 +207,14 @@ class TrialModel(Estimator):
         low, high = self.lengths_ or (0, np.inf)
         # Nothing says how a trial of another length lines up with training trials of one length.
         aligned = self.n_samples_ is None or low <= chunk.centred.shape[2] <= high
-        scores = np.zeros((len(chunk.means), len(self.intercept_)))
-        novelties = np.zeros((len(chunk.means), len(self.terms_) + 1))
-        for i, term in enumerate(self.terms_):
-            if aligned or not VIEWS[term.view].time_locked:
-                own, novelties[:, i] = term.scores(VIEWS[term.view].blocks(chunk, self.scales_))
-                scores += own
-        if self.mean_reach_ is not None:
-            novelties[:, -1] = np.max((chunk.means / self.mean_reach_) ** 2, axis=1)
+        skipped = [] if aligned else [name for name, view in VIEWS.items() if view.time_locked]
         share = 1 if aligned else max(1 - self._timed_share(), 0.5)
-        return np.hstack([self.intercept_ + scores / share, novelties])
+        table = self._sum_terms(chunk, len(chunk.means), skipped, share)
+        reach = np.inf if self.mean_reach_ is None else self.mean_reach_
+        return np.column_stack([table, np.max((chunk.means / reach) ** 2, axis=1)])
+
+    def _blocks(self, view: str, chunk: Chunk) -> Floats:
+        return VIEWS[view].blocks(chunk, self.scales_)
 
     def novelty(self, X: ArrayLike) -> Floats:
         """How far out each trial in X is. Up to 1 is like the training set.
@@ -256,7 +244,7 @@ class TrialModel(Estimator):
         try:
             # Shapes cannot show whether each chart is of its view's size, but a trial does.
             with np.errstate(all="raise", under="ignore"):
-                blocks = [VIEWS[term.view].blocks(probe, self.scales_) for term in self.terms_]
+                blocks = [self._blocks(term.view, probe) for term in self.terms_]
                 fits = [np.isfinite(own).all() for own, _ in map(Term.scores, self.terms_, blocks)]
         except (ArithmeticError, LookupError, ValueError):
             fits = []

@@ -7,7 +7,7 @@ from sklearn.metrics import get_scorer
 
 import spdiv
 from raw_cases import evoked, flicker, leading, louder, noise, spoken
-from spdiv.estimators.trials import tuning
+from spdiv.learner import tuning
 from tasks import raw_task
 
 
@@ -90,16 +90,16 @@ def test_classes_of_many_small_clusters_get_a_narrow_kernel():
     assert model.score(X[600:], cluster[600:] % 2) > 0.9
 
 
-def test_a_large_set_is_ranked_on_a_sample_and_fitted_on_landmarks(monkeypatch):
-    monkeypatch.setattr(tuning, "RANKING_ROWS", 150)
-    for name in ("MOST_EXACT_ROWS", "FEW_LANDMARKS"):
+def test_a_large_set_is_screened_on_a_sample_and_fitted_on_landmarks(monkeypatch):
+    monkeypatch.setattr(tuning, "SCREENING_ROWS", 150)
+    for name in ("MANY_LANDMARKS", "FEW_LANDMARKS"):
         monkeypatch.setattr(tuning, name, 160)
     X = noise(n=700, d=2, samples=60)[0]
     loud = np.random.default_rng(1).integers(2, size=(700, 2))
     X, y = X * (1 + loud[..., None]), loud[:, 0] ^ loud[:, 1]
     model = spdiv.TrialClassifier().fit(X[:500], y[:500])
     assert model.score(X[500:], y[500:]) > 0.95
-    assert max(len(part.landmarks) for part in model.parts_) == 160
+    assert max(len(term.landmarks) for term in model.terms_) == 160
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import spdiv
 from raw_cases import evoked, flicker, louder, noise, spoken
 from sklearn_adapter import check_all, to_trials
-from spdiv.estimators.trials.views import VIEWS
+from spdiv.signals.views import VIEWS
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has shape", "ignore:.* of X is far")
 X, y = louder()
@@ -155,9 +155,9 @@ def test_copies_give_the_same_bits(kind, views, tmp_path):
     faults = [("view", "bands 5"), ("view", "bands 64"), ("centre", np.zeros(2))]
     for name, value in [*faults, ("intercept", model.intercept_ * np.nan)]:
         broken = copy.copy(model)
-        broken.parts_ = [replace(model.parts_[0], **{name: value}), *model.parts_[1:]]
+        broken.terms_ = [replace(model.terms_[0], **{name: value}), *model.terms_[1:]]
         with pytest.raises(
-            ValueError, match=r"views do not fit|Part\.\w+ (has the wrong|is not finite)"
+            ValueError, match=r"views do not fit|Term\.\w+ (has the wrong|is not finite)"
         ):
             spdiv.save(broken, tmp_path / "broken")
 

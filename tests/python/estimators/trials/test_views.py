@@ -1,21 +1,14 @@
-"""The views of a trial, and the algebra that mixes them, against their definitions."""
+"""The views of a trial against their definitions."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import logm
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
-from sklearn.linear_model import Ridge
 
-from estimator_cases import training_of
 from raw_cases import flicker, noise
-from spdiv.estimators.trials.charts import chart_of
-from spdiv.estimators.trials.scales import usual_scales
-from spdiv.estimators.trials.stacking import stacked_shares
-from spdiv.estimators.trials.views import VIEWS, names_of
-from spdiv.learning.ridge import without_each_fold
+from spdiv.signals.scales import usual_scales
 from spdiv.signals.trials import as_trials
+from spdiv.signals.views import VIEWS, names_of
 
 X = noise(n=20, d=3, samples=97)[0].cumsum(axis=2)
 SCALES = usual_scales(as_trials(X, "X"))
@@ -23,7 +16,7 @@ SCALED = (X - SCALES.centres[:, None]) / SCALES.deviations[:, None]
 
 
 def blocks(name, trials=X, scales=SCALES):
-    (chunk,) = scales.chunks(as_trials(trials, "X"))
+    ((_, chunk),) = scales.chunks(as_trials(trials, "X"))
     return VIEWS[name].blocks(chunk, scales)
 
 
@@ -67,9 +60,9 @@ def test_a_spectrogram_adds_up_to_each_stretchs_variance():
 
 def test_a_chart_gives_whitened_logarithms():
     view, raw = VIEWS["bands 3"], blocks("bands 3")
-    chart = chart_of(view, raw.copy(), 97)
-    found = chart.as_blocks(chart.vectors(raw.copy()) / chart.gains)
-    W, loaded = chart.whitener[1], raw[5, 1] + np.diag(chart.loading * chart.usual[1])
+    chart = view.chart(raw, 97)
+    found = chart.as_blocks(chart.vectors(raw) / chart.gains)
+    W, loaded = chart.whitener[1], raw[5, 1] + chart.offset[1]
     assert_allclose(found[5, 1], logm(W @ loaded @ W.T), atol=1e-6)
 
 
@@ -79,31 +72,3 @@ def test_kinds_stand_for_the_sizes_that_suit():
     for bad in ("colour", [], [3], ["power", None]):
         with pytest.raises(ValueError, match="views must be None or some of 'power', 'bands'"):
             names_of(bad, 4, 100)
-
-
-def test_folds_from_one_inverse_are_separate_fits():
-    rng = np.random.default_rng(0)
-    V, Y, w = rng.normal(size=(20, 30)), rng.normal(size=(20, 2)), rng.uniform(0.1, 3, 20)
-    folds = [np.arange(0, 20, 3), np.array([4]), np.arange(0)]
-    for rows, duals, b in zip(folds, *without_each_fold(V @ V.T, Y, w, 0.7, folds), strict=True):
-        kept = np.setdiff1d(np.arange(20), rows)
-        expected = Ridge(0.7).fit(V[kept], Y[kept], w[kept]).predict(V)
-        assert_allclose(V @ V.T @ duals + b, expected, atol=1e-10)
-
-
-@pytest.mark.parametrize("regression", [False, True])
-def test_shares_minimise_their_objective(regression):
-    rng, y = np.random.default_rng(0), np.arange(150) % 3
-    targets, prior = np.eye(3)[y] - 1 / 3, softmax(rng.normal(size=5))
-    tables = targets * rng.uniform(0, 2, (5, 1, 1)) + rng.normal(size=(5, 150, 3))
-    training = training_of(np.ones((150, 1, 1)), y, responses=targets if regression else None)
-
-    def objective(logits):
-        scores = np.tensordot(w := softmax(logits), tables, 1)
-        loss = -log_softmax(scores, axis=1)[np.arange(150), y].mean()
-        if regression:
-            loss = np.log(np.mean((scores - targets) ** 2, axis=0)).mean() / 2
-        return 75 * loss + w @ np.log(w / prior)
-
-    found = stacked_shares(tables, np.log(prior), training, np.arange(150))
-    assert_allclose(found, softmax(minimize(objective, np.zeros(5)).x), atol=1e-3)
