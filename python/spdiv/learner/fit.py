@@ -39,7 +39,7 @@ class Stack(NamedTuple):
     """The scores are the intercept, plus each member's `term(weight * factors)`."""
 
     members: list[Member]
-    """The greatest weight comes first, and among those of no weight the least loss."""
+    """The greatest weight comes first, and the views that lost the screening come last."""
     intercept: Floats
 
 
@@ -116,7 +116,7 @@ def fit_stack(
     members = [
         _member(c, chosen.get(c, np.zeros((len(c.learners), 1))), scale) for c in final + left
     ]
-    members.sort(key=lambda m: (-m.weight.sum(), m.candidate.least_loss()))
+    members.sort(key=lambda m: (-m.weight.sum(), m.candidate in left, m.candidate.least_loss()))
     return Stack(members, blind.offsets + trust * (fit.offsets - blind.offsets))
 
 
