@@ -30,10 +30,11 @@ pub use descriptor::{
     BandPass, Estimator, Features, Image, Region, Signals, band_pass, covariances, describe,
     estimate_covariances, spatial_filter,
 };
+pub use descriptor::{Motifs, Trials, View};
 pub use divergence::{Metric, Prepared};
 pub use error::{Cause, Error, Result, SignalCause};
 pub use executor::{Executor, Observer, Progress, Threads};
-pub use function::{Function, Geometry, apply, congruence, eigh, geodesic};
+pub use function::{Chart, Function, Geometry, apply, congruence, eigh, geodesic};
 pub use function::{from_tangent_vectors, log_vectors, tangent_vectors};
 pub use kernel::Level;
 pub use matrices::{Entry, distance, distance_matrix};

@@ -22,9 +22,11 @@ __all__ = [
     "WITH_UNITS",
     "Packed",
     "Set",
+    "Trials",
     "__version__",
     "apply",
     "band_pass",
+    "chart_vectors",
     "check",
     "congruence",
     "covariances",
@@ -89,6 +91,14 @@ class Set:
         self, queries: Set | None, values: _Floats, indices: _Sizes, call: _Call
     ) -> None: ...
 
+@final
+class Trials:
+    def __new__(cls, signals: _Cube, scales: _Floats, loudest: float, call: _Call) -> Self: ...
+    def view(self, kind: str, counts: Sequence[int], numbers: _Floats, call: _Call) -> _Floats: ...
+
+def chart_vectors(
+    blocks: _Cube, arrays: Sequence[_Floats], guards: Sequence[float], out: _Floats, call: _Call
+) -> None: ...
 def single(a: object, b: object, metric: object) -> float | None: ...
 def paired_stacks(a: _Cube, b: _Cube, metric: str, out: _Floats, call: _Call) -> None: ...
 def leave_one_out_means(sums: _Floats, labels: _Sizes, weights: _Floats | None) -> None: ...

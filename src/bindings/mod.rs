@@ -8,6 +8,7 @@ mod functions;
 mod packed;
 mod refusal;
 mod sets;
+mod views;
 
 // A call reads the environment, which only the GIL keeps Python threads from writing meanwhile.
 // Free-threaded Python turns the GIL on for a module that says so.
@@ -29,6 +30,8 @@ mod _spdiv_core {
     use super::packed::Packed;
     #[pymodule_export]
     use super::sets::{Set, check, is_spd, leave_one_out_means, paired_stacks, single};
+    #[pymodule_export]
+    use super::views::{Trials, chart_vectors};
 
     #[pymodule_export]
     const MAX_SIZE: usize = crate::MAX_SIZE;

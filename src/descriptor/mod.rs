@@ -16,3 +16,4 @@ pub use regions::describe;
 pub use signals::{
     BandPass, Estimator, Signals, band_pass, covariances, estimate_covariances, spatial_filter,
 };
+pub use signals::{Motifs, Trials, View};

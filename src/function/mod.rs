@@ -4,6 +4,7 @@
 //! a [`Workspace`], with one matrix in each lane. They keep their digits in mixed units and near the
 //! identity, and a lane's result does not depend on the other lanes.
 
+mod chart;
 mod driver;
 mod eigen;
 mod eigh;
@@ -19,6 +20,7 @@ mod tangent;
 mod unary;
 mod workspace;
 
+pub use chart::Chart;
 pub(crate) use driver::{Cost, Driver, OfBatch};
 pub(crate) use eigen::Eigen;
 pub use eigh::eigh;

@@ -52,7 +52,9 @@ def test_outputs_are_as_recorded(file, resaved, tmp_path):
             assert_array_equal(found, outputs[method])
         else:
             # Tensor coding stops at a duality gap; the rest differ by the CPU's rounding.
-            tolerance = 1e-4 if file.stem == "tensor-coding" else 1e-9
+            # A chart magnifies that in a null direction, where the release itself differs by 8e-9
+            # between CPUs.
+            tolerance = {"tensor-coding": 1e-4, "trials-referenced": 1e-7}.get(file.stem, 1e-9)
             assert_allclose(found, outputs[method], tolerance, tolerance, err_msg=method)
 
 

@@ -107,12 +107,13 @@ class Candidate:
         found: Floats = np.log(shares) + [learner.log_prior for learner in self.learners]
         return found
 
-    def covariances(self) -> Floats:
-        """Those of the targets with the vectors, (targets, entries)."""
-        training = self.folds.training
-        targets = training.targets(np.arange(len(self.features)))
-        found: Floats = targets.T * training.weights @ self.features
-        return found
+    def changes(self) -> tuple[Floats, Floats]:
+        """The vectors' plain mean, and what each target adds to it, (targets, entries)."""
+        training, mean = self.folds.training, self.features.mean(axis=0)
+        design = training.design()
+        weighted = design.T * training.weights
+        sums = weighted @ self.features - np.outer(weighted.sum(axis=1), mean)
+        return mean, np.linalg.solve(weighted @ design + 1e-9 * np.eye(len(sums)), sums)
 
     def term(self, factors: Floats) -> Term:
         """The sum of the learners, each times its factors (learners, targets)."""

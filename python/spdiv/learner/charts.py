@@ -1,14 +1,16 @@
 """A chart turns a view's blocks into features: one vector a row."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from .._core.arrays import Array, Floats
-from .._core.packed import Packed
+from .._core import native
+from .._core.arrays import Array, Floats, contiguous
+from .._core.runtime import Call
 from ..geometry.functions import invsqrtm
-from ..geometry.tangent import log_vectors
+from ..geometry.tangent import vector_length
 from ..geometry.triangles import cells, from_half_vectors, half_vectorize
 from ..learning import state
 from ..learning.blocks import Blocks, joined_logs, stein_mean
@@ -35,25 +37,31 @@ class Chart(state.Record):
     """Shares of a block's own size that keep it definite when one row dwarfs the rest: before the
     whitening, and after it. Valid matrices, which come as `Blocks`, need none."""
 
+    @cached_property
+    def _arrays(self) -> list[Floats]:
+        return [
+            contiguous(a) for a in (np.einsum("bii->bi", self.offset), self.whitener, self.gains)
+        ]
+
     def vectors(self, blocks: Floats | Blocks) -> Floats:
         n, _, d, _ = blocks.shape
         if self.offset is None:
             vectors: Floats = (self.whitener @ np.asarray(blocks)).reshape(n, -1)
         elif isinstance(blocks, Blocks):
             vectors = joined_logs(blocks, self.whitener, self.offset)
-        elif d == 1:
-            vectors = np.log(_loaded(blocks, self.offset, self.guards[0])[0] * self.whitener**2)[
-                ..., 0, 0
-            ]
         else:
-            loaded = _loaded(blocks, self.offset, self.guards[0])[0]
-            white = (self.whitener @ loaded @ self.whitener.swapaxes(1, 2)).reshape(-1, d, d)
-            white = white + white.swapaxes(1, 2)
-            diagonals = np.einsum("nii->ni", white)
-            diagonals += self.guards[1] * diagonals.sum(axis=1, keepdims=True)
-            vectors = log_vectors(Packed(white), 0.5**0.5 * np.eye(d)).reshape(n, -1)
+            vectors, stack = np.empty((n, len(self.gains))), contiguous(blocks).reshape(-1, d, d)
+            with Call() as call:
+                native.chart_vectors(stack, self._arrays, self.guards.tolist(), vectors, call)
+            return vectors
         vectors *= self.gains
         return vectors
+
+    def amid(self, blocks: Floats) -> "Chart":
+        """A chart of the same kind and offset, placed amid these blocks."""
+        if self.offset is None:
+            return linear_chart(blocks)
+        return moment_chart(blocks, 1, np.einsum("bii->bi", self.offset))
 
     def as_blocks(self, vectors: Floats) -> Array:
         """The blocks (..., blocks, rows, columns) that have the vectors' inner products."""
@@ -78,28 +86,30 @@ class Chart(state.Record):
             found.append(flat.reshape(weights.shape))
         return np.stack(found, axis=1)
 
-    def patterns(self, covariances: Floats, d: int) -> Floats:
-        """The sources (blocks, d, d) behind the targets' covariances with the vectors.
+    def sources(self, changes: Floats, centre: Floats, d: int) -> tuple[Floats, Floats]:
+        """The sources behind each target's `changes` (targets, entries) of vectors about a centre.
 
-        Each row is how one source shows in the first d rows of a block, scaled by its strength.
+        Returns their patterns (blocks, d, d), each how one source shows in the first d rows of a
+        block, scaled by its strength; and the changes of their log power, (blocks, d, targets).
         """
-        blocks = self.as_blocks(covariances)
+        blocks = self.as_blocks(changes)
         values, axes = np.linalg.eigh((blocks @ blocks.swapaxes(-1, -2)).sum(axis=0))
-        patterns = np.linalg.solve(self.whitener, axes)[:, :d, ::-1][..., :d].swapaxes(1, 2)
+        colouring = np.linalg.inv(self.whitener)[:, :d]
+        patterns = (colouring @ axes)[..., ::-1][..., :d]
+        # A source's filter, in whitened terms, is the shortest u that has colouring @ u = pattern.
+        filters = np.linalg.pinv(colouring) @ patterns
+        gains = np.where(self.gains > 0, self.gains, 1)
+        blocks, powers = self.as_blocks(changes / gains), np.sum(filters**2, axis=1) + 1e-300
+        if self.offset is None:
+            # The power of a mean waveform M changes by 2 dM M', and its noise has a power of 1.
+            mean = self.as_blocks(centre / gains).swapaxes(1, 2)
+            blocks, powers = 2 * blocks @ mean, powers + np.sum((mean @ filters) ** 2, axis=1)
+        contrasts = np.sum(filters * (blocks @ filters), axis=2) / powers
         # An eigenvector has no sign of its own: make each pattern's strongest channel positive.
-        peaks = np.take_along_axis(patterns, np.abs(patterns).argmax(axis=2)[..., None], axis=2)
-        strengths = np.sqrt(np.abs(values[:, ::-1][:, :d, None]) / (values.max() or 1))
-        scaled: Floats = patterns / np.where(peaks != 0, peaks, 1) * strengths
-        return scaled
-
-
-def _loaded(blocks: Floats, offset: Floats, guard: float) -> tuple[Floats, Floats]:
-    """The blocks plus a diagonal offset, and each one's size (n, blocks) against that offset."""
-    added, loaded = np.einsum("bii->bi", offset), blocks.copy()
-    diagonals = np.einsum("nbii->nbi", loaded)
-    sizes: Floats = (diagonals / added).sum(axis=2) / added.shape[1] + 1
-    diagonals += (1 + guard * sizes)[..., None] * added
-    return loaded, sizes
+        peaks = np.take_along_axis(patterns, np.abs(patterns).argmax(axis=1)[:, None], axis=1)
+        strengths = np.sqrt(np.abs(values[:, None, ::-1][..., :d]) / (values.max() or 1))
+        patterns = patterns / np.where(peaks != 0, peaks, 1) * strengths
+        return patterns.swapaxes(1, 2), np.moveaxis(contrasts, 0, -1)
 
 
 def typical(values: Floats) -> Floats:
@@ -127,9 +137,11 @@ def moment_chart(blocks: Floats, loading: float, usual: Floats | None = None) ->
     usual = typical(np.einsum("nbii->nbi", blocks)) + 1e-10 if usual is None else usual
     offset = loading * usual[..., None] * np.eye(blocks.shape[2])
     # The mean of the blocks brought to one size lies as well as a geometric mean, in one pass.
-    loaded, sizes = _loaded(blocks, offset, 1e-9)
-    mean = np.einsum("nbij,nb->bij", loaded, np.exp(np.log(sizes).mean(axis=0)) / sizes)
-    return _tangent_chart(blocks, offset, mean / len(blocks))
+    sizes = np.einsum("nbii,bi->nb", blocks, 1 / usual) / blocks.shape[2] + loading
+    shares = np.exp(np.log(sizes).mean(axis=0)) / sizes / len(blocks)
+    mean = np.einsum("nbij,nb->bij", blocks, shares) + shares.sum(axis=0)[:, None, None] * offset
+    np.einsum("bii->bi", mean)[...] *= 1 + 1e-9
+    return _tangent_chart(blocks, offset, mean)
 
 
 def matrix_chart(blocks: Blocks, offset: Array) -> Chart:
@@ -141,12 +153,13 @@ def matrix_chart(blocks: Blocks, offset: Array) -> Chart:
 def _tangent_chart(blocks: Floats | Blocks, offset: Array, mean: Array) -> Chart:
     """Whiten by the mean, and turn to the axes along which the logarithms vary most and least."""
     n, n_blocks, d, _ = blocks.shape
-    plain = Chart(offset, invsqrtm(mean), np.ones(1))
+    length = vector_length(d, np.iscomplexobj(mean))
+    plain = Chart(offset, invsqrtm(mean), np.ones(n_blocks * length))
     vectors = plain.vectors(blocks)
     logs = plain.as_blocks(vectors - vectors.mean(axis=0))
     logs = logs.swapaxes(0, 1).reshape(n_blocks, n * d, d)
     spreads, axes = np.linalg.eigh(logs.conj().swapaxes(1, 2) @ logs)
-    gains, (rows, columns) = _gains(spreads), cells(d, vectors.shape[1] // n_blocks)
+    gains, (rows, columns) = _gains(spreads), cells(d, length)
     whitener = axes.conj().swapaxes(1, 2) @ plain.whitener
     return replace(plain, whitener=whitener, gains=np.ravel(gains[:, rows] * gains[:, columns]))
 

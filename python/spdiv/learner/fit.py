@@ -7,6 +7,7 @@ gives the same account in prose.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from .candidate import Candidate
 from .charts import Chart
 from .folds import Folds
 from .stacking import choose, shrinkage
+from .term import Term
 from .views import Chunks, View, gather
 
 
@@ -41,6 +43,20 @@ class Stack(NamedTuple):
     members: list[Member]
     """The greatest weight comes first, and the views that lost the screening come last."""
     intercept: Floats
+    prior: Floats
+    """The part of that which only says how common each class is."""
+    rows: Indices
+    held_out: Floats
+    """The scores of those rows without their folds, less the prior."""
+
+    def terms(self) -> list[Term]:
+        """Those of the views in use. With the `prior`, they add up to the scores."""
+        terms = []
+        for candidate, weight, factors in (own for own in self.members if own.weight.any()):
+            term, (mean, changes) = candidate.term(weight * factors), candidate.changes()
+            term = replace(term, intercept=term.intercept + weight * (self.intercept - self.prior))
+            terms.append(replace(term, weight=float(weight.mean()), mean=mean, changes=changes))
+        return terms
 
 
 def fit_stack(
@@ -117,7 +133,8 @@ def fit_stack(
         _member(c, chosen.get(c, np.zeros((len(c.learners), 1))), scale) for c in final + left
     ]
     members.sort(key=lambda m: (-m.weight.sum(), m.candidate in left, m.candidate.least_loss()))
-    return Stack(members, blind.offsets + trust * (fit.offsets - blind.offsets))
+    bias = trust * (fit.offsets - blind.offsets)
+    return Stack(members, blind.offsets + bias, blind.offsets, folds.rows, held_out * scale + bias)
 
 
 def _member(candidate: Candidate, weights: Floats, scale: Floats) -> Member:

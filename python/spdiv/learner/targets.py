@@ -42,6 +42,15 @@ class ClassesMixin(ClassifierMixin):
         )
         return Targets(rows, codes, weights, self.classes_, None)
 
+    def _later_targets(self, y: ArrayLike, n: int) -> tuple[Floats, Targets]:
+        """The class indicators of later rows, and their own classes as positions in `classes_`."""
+        rows, codes, weights, classes, _ = weighted_classes(y, n, None, "balanced")
+        known = self.classes_.tolist()
+        for label in (label for label in classes.tolist() if label not in known):
+            raise ValueError(f"y has the label {label!r}, but fit saw only {known}")
+        places = np.array([known.index(label) for label in classes.tolist()])
+        return np.eye(len(known))[places[codes]], Targets(rows, codes, weights, places, None)
+
     def predict(self, X: Any) -> NDArray[Any]:
         """The label of each item of X, which is as in `fit`."""
         winners = self._scores(X).argmax(axis=-1)
@@ -73,6 +82,16 @@ class ResponsesMixin(MultiOutputMixin, RegressorMixin):
         self.single_target_ = targets.ndim == 1
         responses, self.target_mean_, self.target_scale_ = standardised(targets[rows], weights)
         return Targets(rows, np.zeros(len(rows), np.intp), weights, np.zeros(1), responses)
+
+    def _later_targets(self, y: ArrayLike, n: int) -> tuple[Floats, Targets]:
+        """Later targets in the units of the fit; and the same about their own mean."""
+        targets, scale = as_targets(y, n).reshape(n, -1), self.target_scale_
+        if targets.shape[1] != len(scale):
+            raise ValueError(f"y has {targets.shape[1]} targets, but fit saw {len(scale)}")
+        design = (targets - self.target_mean_) / np.where(scale > 0, scale, np.inf)
+        changes = design - design[0]
+        codes, responses = np.zeros(n, np.intp), changes - changes.mean(axis=0)
+        return design, Targets(np.arange(n), codes, np.ones(n), np.zeros(1), responses)
 
     def predict(self, X: Any) -> Floats:
         """The targets of each item of X, with a last axis for them if y had one."""

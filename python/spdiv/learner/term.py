@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._core.arrays import Floats
+from .._core.arrays import Floats, Indices
 from ..learning import state
 from .charts import Chart
 from .kernels import squared_distances, squares_of
@@ -32,6 +32,10 @@ class Term(state.Record):
         "widths": state.floats("widths", positive=True),
         "duals": state.floats("widths landmarks m"),
         "intercept": state.floats("m"),
+        "weight": state.number(positive=True),
+        "mean": state.optional(state.floats("entries")),
+        "changes": state.optional(state.floats("m entries")),
+        "known": state.optional(state.indices("known", below="m")),
     }
     view: str
     chart: Any
@@ -45,6 +49,14 @@ class Term(state.Record):
     widths: Floats
     duals: Floats
     intercept: Floats
+    weight: float = 1.0
+    """Its share in the model."""
+    mean: Floats | None = None
+    """That of v over the training rows, whatever their weights."""
+    changes: Floats | None = None
+    """What a class, or a unit of a response, adds to that mean."""
+    known: Indices | None = None
+    """If it has seen only these classes, it only moves probability among them."""
 
     @cached_property
     def squares(self) -> Floats:

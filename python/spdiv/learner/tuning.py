@@ -29,6 +29,16 @@ SMOOTHINGS = (2.0, 16.0)
 # quadratic form, which it would only rescale.
 QUADRATIC = 1e-3
 
+# Views of trials
+
+# The motifs' dilations run from 1 to a twelfth of a trial. Their responses have unit variance, and
+# are divided by the root of their mean square plus the floor.
+DILATIONS = 6
+MOTIF_FLOOR = 0.01
+SEED = 0
+# A spectrogram has up to 8 bands, but only so many for all its channels together.
+SPECTROGRAM_ROWS = 96
+
 # Linear base learners
 
 # As shares of the vectors' scatter. Views are screened with the first.
@@ -95,3 +105,11 @@ MOST_KERNEL_ENTRIES = 1200
 # Past this size, logarithms and divergences are most of the time. A model of matrices then keeps
 # one tangent space, and the Stein kernel must pay `PRICE` for each such matrix's worth of work.
 COSTLY_SIZE = 40
+
+# Adapting
+
+# The scores of an old model are scaled to fit the labelled rows, but within these bounds: a few
+# rows can show it neither worthless nor perfect.
+OLD_STRENGTH = 0.25, 10.0
+# The log prior of a model of those rows alone, whose held-out scores have already made its choices.
+NEW_LOG_PRIOR = -1.0

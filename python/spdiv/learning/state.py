@@ -88,6 +88,11 @@ def labels(axes: str) -> Field:
     return _array("biufUSOMm", axes)
 
 
+def counts(axes: str) -> Field:
+    """An array of positive whole numbers."""
+    return _array("i", axes, lambda value, _: value > 0)
+
+
 def indices(axes: str, *, below: str, least: int = 0) -> Field:
     """An array of positions along the axis `below`, which an earlier field must have."""
     return _array("i", axes, lambda value, lengths: (least <= value) & (value < lengths[below]))

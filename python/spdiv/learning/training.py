@@ -47,6 +47,19 @@ class TrainingSet:
     n_bands: int | None = None
     """The number of blocks, if the caller's stack had an axis for them."""
 
+    @classmethod
+    def of_targets(
+        cls,
+        codes: Indices,
+        weights: Floats,
+        classes: Array,
+        groups: Indices,
+        responses: Floats | None,
+    ) -> "TrainingSet":
+        """For the learner, which reads only views, and so needs no matrices."""
+        blank = Blocks.of(Packed(np.ones((len(codes), 1, 1))))
+        return cls(blank, codes, weights, classes, groups, Range.whole(1), responses)
+
     @property
     def n_classes(self) -> int:
         return len(self.classes)
@@ -83,6 +96,10 @@ class TrainingSet:
             np.equal.outer(self.codes[rows], np.arange(self.n_classes)) - self.prior
         )
         return indicators
+
+    def design(self) -> Floats:
+        """The responses, or the class indicators."""
+        return np.eye(self.n_classes)[self.codes] if self.responses is None else self.responses
 
     @cached_property
     def prior(self) -> Floats:

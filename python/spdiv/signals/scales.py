@@ -1,22 +1,21 @@
-"""Trials freed of their channels' units and offsets, in time and as cosine coefficients."""
+"""Trials freed of their channels' units and offsets, and what is usual in them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from scipy.fft import dct
 
-from .._core.arrays import Array, Floats, Indices
+from .._core import native
+from .._core.arrays import Array, Floats, Indices, contiguous
 from .._core.parallel import slices
+from .._core.runtime import Call
 from ..learner import tuning
 from ..learner.charts import typical
 from ..learning import state
 from .trials import Trials
 
-# Past this many usual deviations all samples are alike, and their squares stay in range.
-_LOUDEST = 1e30
 # Means that vary by more deviations than this are scaled down to it, as with electrodes' offsets.
 _WIDEST_MEANS = 10
 # The frequencies at which the usual spectrum is kept, as shares of half the rate.
@@ -26,23 +25,67 @@ _CHUNK = 1 << 18
 
 
 class Chunk:
-    """Trials (n, d, samples) of one length, in their channels' usual deviations."""
+    """Some trials of one stack. The core scales them when a view first asks."""
 
-    def __init__(self, centred: Floats, means: Floats) -> None:
-        self.centred, self.means = centred, means
+    def __init__(self, stack: Array, rows: Indices | slice, scales: "Scales") -> None:
+        self.stack, self.rows, self.scales, self.length = stack, rows, scales, stack.shape[2]
+        self._core: native.Trials | None = None
 
-    @cached_property
-    def cosines(self) -> Floats:
-        """F, the orthonormal DCT over sqrt(samples), less its first column: F F' is `power`."""
-        coefficients: Floats = dct(self.centred, norm="ortho")
-        coefficients /= self.centred.shape[2] ** 0.5
-        return coefficients[..., 1:]
+    def __len__(self) -> int:
+        return len(self.stack[self.rows, :0])
 
-    @cached_property
+    def view(self, kind: str, counts: Sequence[int] = (), numbers: Floats = _GRID[:0]) -> Floats:
+        """The blocks of one of the core's views."""
+        with Call() as call:
+            if self._core is None:
+                signals = contiguous(self.stack[self.rows])
+                self._core = native.Trials(signals, self.scales.table, self.scales.loudest, call)
+            return self._core.view(kind, counts, numbers, call)
+
     def power(self) -> Floats:
-        products: Floats = self.centred @ self.centred.swapaxes(1, 2)
-        products /= self.centred.shape[2]
-        return products
+        return self.view("power")[:, 0]
+
+    def means(self) -> Floats:
+        return self.view("waveform", (1, True), np.array([np.inf]))[:, 0, :, 0]
+
+
+@dataclass(frozen=True)
+class Motifs(state.Record):
+    """Fixed random filters of no mean: 12 for each dilation, each of 9 taps on a few channels."""
+
+    _stored: ClassVar = {
+        "dilations": state.counts("dilations"),
+        "weights": state.floats("dilations inputs 12 9"),
+        "channels": state.indices("dilations inputs 12", below="d"),
+        "floor": state.number(positive=True),
+    }
+    dilations: Indices
+    weights: Floats
+    channels: Indices
+    floor: float
+
+    @classmethod
+    def drawn(cls, scales: "Scales", length: int) -> "Motifs":
+        """Scaled to unit variance under the usual spectrum, for trials of about that length."""
+        spans = np.geomspace(1, max(1, length / 12), tuning.DILATIONS).round().astype(np.intp)
+        dilations = np.where(spans > 3, spans - spans % 2, spans)
+        live, rng = np.flatnonzero(scales.deviations), np.random.default_rng(tuning.SEED)
+        shape = len(dilations), min(max(len(live), 1), 2), 12
+        weights = rng.normal(size=(*shape, 9))
+        weights -= weights.mean(axis=-1, keepdims=True)
+        correlations = np.fft.irfft(np.diff(scales.spectrum) ** 2)[: len(scales.spectrum) - 1]
+        lags = dilations[:, None, None] * np.abs(np.subtract.outer(range(9), range(9)))
+        among = np.interp(lags, range(len(correlations)), correlations / correlations[0], right=0)
+        variances = np.einsum("bifk,bkl,bifl->bf", weights, among, weights)
+        weights /= np.sqrt(np.maximum(variances, 1e-12))[:, None, :, None]
+        # Every channel gets its turn.
+        channels = np.resize(rng.permutation(live if len(live) else 1), shape[::2] + shape[1:2])
+        return cls(dilations, weights, channels.swapaxes(1, 2), tuning.MOTIF_FLOOR)
+
+    @cached_property
+    def settings(self) -> tuple[list[int], Floats]:
+        counts = [len(self.dilations), *self.dilations.tolist(), *self.channels.ravel().tolist()]
+        return counts, np.append(self.floor, self.weights)
 
 
 @dataclass(frozen=True)
@@ -53,7 +96,8 @@ class Scales(state.Record):
         **dict.fromkeys(("deviations", "centres", "mean_gains"), state.floats("d")),
         "spectrum": state.floats("frequencies"),
         **dict.fromkeys(("lag", "spectrogram_bands"), state.count()),
-        **dict.fromkeys(("loudest", "loud", "outline_loading"), state.number(positive=True)),
+        **dict.fromkeys(("loudest", "loud", "loading"), state.number(positive=True)),
+        "motifs": state.optional(state.record(Motifs)),
     }
     deviations: Floats
     """Each channel's, within a trial. A channel that never changed has 0, and is ignored."""
@@ -65,21 +109,28 @@ class Scales(state.Record):
     lag: int = 1
     """The samples between delayed copies: an eighth of a cycle of the median frequency."""
     spectrogram_bands: int = 8
-    loudest: float = _LOUDEST
+    loudest: float = 1e30
+    """Past this many deviations all samples are alike, and their squares stay in range."""
     loud: float = 4.0
     """A waveform with over this many times the usual power is turned down."""
-    outline_loading: float = tuning.LOADING
-    """The share of each variance that is added to the covariance that `novelty` compares."""
+    loading: float = tuning.LOADING
+    """The share that is added to variances in the leads, and in what `novelty` compares."""
+    motifs: Motifs | None = None
 
-    def chunks(self, trials: Trials) -> Iterator[tuple[Indices, Chunk]]:
-        units = np.where(self.deviations > 0, self.deviations, np.inf)
+    @cached_property
+    def table(self) -> Floats:
+        return np.array([self.deviations, self.centres, self.mean_gains], np.float64)
+
+    def chunks(
+        self, trials: Trials, rows: Indices | None = None
+    ) -> Iterator[tuple[Indices, Chunk]]:
+        """All the trials, or those sorted rows, with their places among those."""
+        some = rows is not None and len(rows) < len(trials)
         for stack, positions in zip(trials.stacks, trials.positions, strict=True):
-            for rows in slices(len(stack), stack.shape[1] * stack.shape[2], _CHUNK):
-                centred, means = _centred(stack[rows], units, self.loudest)
-                with np.errstate(over="ignore"):
-                    means += (stack[rows, :, 0] - self.centres) / units
-                means = means.clip(-self.loudest, self.loudest) * self.mean_gains
-                yield positions[rows], Chunk(centred, means)
+            own = np.flatnonzero(np.isin(positions, rows)) if some else None
+            places = positions if own is None else np.searchsorted(rows, positions[own])
+            for part in slices(len(places), stack.shape[1] * stack.shape[2], _CHUNK):
+                yield places[part], Chunk(stack, part if own is None else own[part], self)
 
     def edges(self, n_bands: int) -> Floats:
         """Those of bands with equal shares of the amplitude, as shares of half the rate."""
@@ -87,40 +138,33 @@ class Scales(state.Record):
         return np.interp(np.arange(n_bands + 1) / n_bands, self.spectrum, grid)
 
 
-def _centred(stack: Array, units: Floats, loudest: float = _LOUDEST) -> tuple[Floats, Floats]:
-    """The trials less their means, and the means less the first sample. Flat becomes exactly 0."""
-    centred = stack.astype(np.float64, order="C")
-    with np.errstate(over="ignore"):
-        centred -= stack[..., :1]
-        centred /= units[..., None]
-    centred.clip(-loudest, loudest, out=centred)
-    means = centred.sum(axis=2) / centred.shape[2]
-    centred -= means[..., None]
-    return centred, means
-
-
-def usual_scales(trials: Trials) -> Scales:
-    """The scales of a sample of the training trials."""
-    deviations, means = [], []
-    for stack in trials.stacks:
-        # Squares are taken in units of each channel's peak, so that none leaves the float's range.
-        peaks = np.abs(stack).max(axis=2).astype(np.float64)
-        centred, rise = _centred(stack, np.where(peaks > 0, peaks, 1))
-        deviations.append(peaks * np.sqrt(np.mean(centred**2, axis=2)))
-        means.append(stack[..., 0] + peaks * rise)
-    levels = np.concatenate(means)
+def usual_scales(trials: Trials, rows: Indices) -> Scales:
+    """The scales of those rows of the training trials."""
+    d, length = trials.channels, trials.usual_length
+    rough = Scales(np.ones(d), np.zeros(d), np.ones(d), _GRID)
+    # Squares are first taken in units of each channel's usual peak, so that they stay in range.
+    peaks = [np.abs(c.stack[c.rows]).max(axis=2) for _, c in rough.chunks(trials, rows)]
+    rough = replace(rough, deviations=typical(np.concatenate(peaks, dtype=np.float64)))
+    found = [(c.power().diagonal(0, 1, 2) ** 0.5, c.means()) for _, c in rough.chunks(trials, rows)]
+    deviations, levels = (
+        np.concatenate(own) * rough.deviations for own in zip(*found, strict=True)
+    )
     centres = np.median(levels, axis=0)
-    within, between = typical(np.concatenate(deviations)), typical(np.abs(levels - centres))
+    within, between = typical(deviations), typical(np.abs(levels - centres))
     units = np.where(within > 0, within, between)
     gains = 1 / np.maximum(1, between / np.where(units > 0, units, 1) / _WIDEST_MEANS)
     scales = Scales(units, centres, gains, _GRID)
     # A trace of every frequency keeps the sum rising, so that it can be inverted.
     total = 1e-6 * scales.spectrum
-    for _, chunk in scales.chunks(trials):
-        if (length := chunk.centred.shape[2]) > 1:
-            amplitudes = np.sqrt(np.mean(chunk.cosines**2, axis=1))
+    for _, chunk in scales.chunks(trials, rows):
+        if chunk.length > 1:
+            cosines = chunk.view("waveform", (chunk.length - 1, False), np.array([np.inf]))[:, 0]
+            amplitudes = np.sqrt(np.einsum("nck,nck->nk", cosines, cosines))
             amplitudes /= np.maximum(amplitudes.sum(axis=1, keepdims=True), 1e-300)
             below = np.append(0, np.cumsum(amplitudes.sum(axis=0)))
-            total += np.interp(scales.spectrum, (np.arange(length) + 0.5) / length, below)
+            total += np.interp(_GRID, (np.arange(chunk.length) + 0.5) / chunk.length, below)
     scales = replace(scales, spectrum=total / total[-1])
-    return replace(scales, lag=max(1, round(0.25 / scales.edges(2)[1])))
+    # With many channels or few samples, the spectrogram has fewer bands.
+    bands = int(np.clip(min(tuning.SPECTROGRAM_ROWS // d, length // 6), 1, 8))
+    lag, motifs = max(1, round(0.25 / scales.edges(2)[1])), Motifs.drawn(scales, length)
+    return replace(scales, lag=lag, spectrogram_bands=bands, motifs=motifs)

@@ -1,12 +1,11 @@
-"""The views of a trial. Each makes blocks (n, blocks, rows, columns), and none sees a label."""
+"""The views of a trial. Each makes blocks (n, blocks, rows, columns), in the core."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from itertools import pairwise
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct, next_fast_len
+from scipy.fft import next_fast_len
 
 from .._core import native
 from .._core.arrays import Floats, Indices
@@ -17,105 +16,46 @@ from .scales import Chunk, Scales
 from .trials import Trials
 
 
-def _power(chunk: Chunk, scales: Scales, _: int) -> Floats:
-    return chunk.power[:, None]
+def _power(chunk: Chunk, _: int) -> Floats:
+    return chunk.view("power")
 
 
-def _slowest(chunk: Chunk, k: int) -> Floats:
-    """The first k cosine coefficients, which are 0 past the trial's length."""
-    cosines = chunk.cosines[..., :k]
-    padded = np.zeros((*cosines.shape[:2], k))
-    padded[..., : cosines.shape[2]] = cosines
-    return padded
+def _bands(chunk: Chunk, k: int) -> Floats:
+    return chunk.view("bands", (), chunk.scales.edges(k))
 
 
-def _shape(chunk: Chunk, scales: Scales, k: int) -> Floats:
-    """The second moments of the trial, less its mean, stacked on the k - 1 slowest cosines."""
-    return _stacked(chunk.power, _slowest(chunk, k - 1))
+def _delays(chunk: Chunk, k: int) -> Floats:
+    return chunk.view("delays", (k, chunk.scales.lag))
 
 
-def _level(chunk: Chunk, scales: Scales, k: int) -> Floats:
-    """The same with the mean, and with the constant as one more cosine."""
-    means = chunk.means[..., None]
-    cosines = np.concatenate([means, _slowest(chunk, k - 1)], axis=2)
-    return _stacked(chunk.power + means * means.swapaxes(1, 2), cosines)
+def _leads(chunk: Chunk, k: int) -> Floats:
+    return chunk.view("leads", (k, chunk.scales.lag), np.array([chunk.scales.loading]))
 
 
-def _stacked(power: Floats, cosines: Floats) -> Floats:
-    n, d, k = cosines.shape
-    moments = np.empty((n, 1, d + k, d + k))
-    moments[:, 0, :d, :d], moments[:, 0, :d, d:] = power, cosines
-    moments[:, 0, d:, :d], moments[:, 0, d:, d:] = cosines.swapaxes(1, 2), np.eye(k)
-    return moments
+def _motifs(chunk: Chunk, _: int) -> Floats:
+    motifs = chunk.scales.motifs
+    return chunk.view("motifs", *(motifs.settings if motifs else ()))
 
 
-def _waveform(chunk: Chunk, scales: Scales, k: int) -> Floats:
-    """The trial itself. One with more than a few times the usual power is turned down to that."""
-    loudness = np.einsum("nii->n", chunk.power) / chunk.power.shape[1]
-    waves = _slowest(chunk, k)
-    waves /= np.sqrt(1 + loudness / scales.loud)[:, None, None]
-    return waves[:, None]
+def _shape(chunk: Chunk, k: int) -> Floats:
+    return chunk.view("shape", (k - 1, False))
 
 
-@lru_cache(maxsize=16)
-def _pieces(edges: bytes, length: int) -> tuple[Indices, Floats, Indices]:
-    """Cosine k has the frequencies from k - 1/2 to k + 1/2, and the bands' edges cut some in two.
-
-    Returns each piece's column among the cosines, the root of its width, and each band's first.
-    """
-    cuts = np.clip(np.frombuffer(edges)[:-1] * length - 0.5, 0, length - 1)
-    columns = cuts.astype(np.intp)
-    starts = np.insert(np.arange(length, dtype=np.float64), columns + 1, cuts)
-    roots = np.sqrt(np.diff(starts, append=length - 1))
-    return np.minimum(starts.astype(np.intp), length - 2), roots, columns + 1 + np.arange(len(cuts))
+def _level(chunk: Chunk, k: int) -> Floats:
+    return chunk.view("shape", (k, True))
 
 
-def _in_bands(cosines: Floats, edges: Floats) -> tuple[Floats, Indices]:
-    """Coefficients whose products add up to those of a band, from its start to the next one's."""
-    if cosines.shape[-1] == 0:
-        return np.zeros((*cosines.shape[:-1], len(edges) - 1)), np.arange(len(edges) - 1)
-    columns, roots, starts = _pieces(edges.tobytes(), cosines.shape[-1] + 1)
-    pieces = cosines.take(columns, axis=-1)
-    pieces *= roots
-    return pieces, starts
+def _waveform(chunk: Chunk, k: int) -> Floats:
+    return chunk.view("waveform", (k, False), np.array([chunk.scales.loud]))
 
 
-def _bands(chunk: Chunk, scales: Scales, k: int) -> Floats:
-    (pieces, starts), (n, d) = _in_bands(chunk.cosines, scales.edges(k)), chunk.means.shape
-    if d == 1:
-        return np.add.reduceat(pieces**2, starts, axis=2).reshape(n, k, 1, 1)
-    blocks = np.empty((n, k, d, d))
-    for band, (start, stop) in enumerate(pairwise([*starts.tolist(), None])):
-        part = pieces[..., start:stop]
-        np.matmul(part, part.swapaxes(1, 2), out=blocks[:, band])
-    return blocks
+def _level_waveform(chunk: Chunk, k: int) -> Floats:
+    return chunk.view("waveform", (k, True), np.array([np.inf]))
 
 
-def _delays(chunk: Chunk, scales: Scales, k: int) -> Floats:
-    """The covariance of k copies, each `lag` behind the last, with zeros beyond the ends."""
-    (n, d, length), step = chunk.centred.shape, scales.lag
-    moments = np.empty((n, k, d, k, d))
-    for lag in range(k):
-        early, late = (
-            chunk.centred[..., : max(length - lag * step, 0)],
-            chunk.centred[..., lag * step :],
-        )
-        product = late @ early.swapaxes(1, 2) / length if lag else chunk.power
-        for i in range(k - lag):
-            moments[:, i, :, i + lag], moments[:, i + lag, :, i] = product, product.swapaxes(1, 2)
-    return moments.reshape(n, 1, k * d, k * d)
-
-
-def _spectrogram(chunk: Chunk, scales: Scales, k: int) -> Floats:
-    """Each channel's power in a few bands, in each of k stretches of the trial."""
-    n, _, length = chunk.centred.shape
-    width = min(next_fast_len(-(-length // k), real=True), length)
-    starts = np.arange(k) * (length - width) // (k - 1)
-    stretches = np.stack([chunk.centred[..., start : start + width] for start in starts], axis=2)
-    cosines = dct(stretches, norm="ortho", overwrite_x=True)[..., 1:]
-    pieces, starts = _in_bands(cosines, scales.edges(scales.spectrogram_bands))
-    powers: Floats = np.add.reduceat(pieces**2, starts, axis=3) / width
-    return powers.reshape(n, -1, 1, 1)
+def _spectrogram(chunk: Chunk, k: int) -> Floats:
+    width = min(next_fast_len(-(-chunk.length // k), real=True), chunk.length)
+    return chunk.view("spectrogram", (k, width), chunk.scales.edges(chunk.scales.spectrogram_bands))
 
 
 class TrialView(NamedTuple):
@@ -123,14 +63,14 @@ class TrialView(NamedTuple):
 
     kind: str
     size: int
-    make: Callable[[Chunk, Scales, int], Floats]
+    make: Callable[[Chunk, int], Floats]
     suits: Callable[[int, int], bool]
     """Whether it is worth trying on trials of (channels, samples)."""
     damped: bool = False
     """Whether it is for trials that each lack other directions, and is otherwise not tried."""
 
-    def blocks(self, chunk: Chunk, scales: Scales) -> Floats:
-        return self.make(chunk, scales, self.size)
+    def blocks(self, chunk: Chunk) -> Floats:
+        return self.make(chunk, self.size)
 
     @property
     def time_locked(self) -> bool:
@@ -141,9 +81,14 @@ class TrialView(NamedTuple):
     def sees_offsets(self) -> bool:
         return self.kind == "level"
 
+    @property
+    def has_sources(self) -> bool:
+        """Whether the first rows of its blocks are the channels."""
+        return self.kind not in ("spectrogram", "motifs")
+
     def chart(self, blocks: Floats, length: int) -> Chart:
         """The chart amid sample blocks, which are of trials of about that length."""
-        if self.kind == "waveform":
+        if self.make in (_waveform, _level_waveform, _leads):
             return linear_chart(blocks)
         enough = length >= 1.5 * blocks.shape[2]
         loading = tuning.LIGHT_LOADING.get(self.kind, tuning.LOADING) if enough else tuning.LOADING
@@ -152,13 +97,14 @@ class TrialView(NamedTuple):
         return moment_chart(blocks, tuning.HEAVY_LOADING if self.damped else loading, usual)
 
     def rows(self, d: int) -> int:
-        """The rows of one of its blocks."""
-        sizes = {"shape": d + self.size - 1, "level": d + self.size, "delays": d * self.size}
-        return 1 if self.kind == "spectrogram" else sizes.get(self.kind, d)
+        """At least the rows of one of its blocks."""
+        return {_shape: d + self.size, _level: d + self.size, _delays: d * self.size}.get(
+            self.make, d
+        )
 
 
 # A band needs a few cosines, and half as many as there are channels. So a view never has many more
-# entries than the trial has samples.
+# entries than the trial has samples. The leads take over where more delays would cost too much.
 VIEWS = {
     "power": TrialView("power", 1, _power, lambda d, t: True),
     "damped power": TrialView("power", 1, _power, lambda d, t: t > d, damped=True),
@@ -169,13 +115,16 @@ VIEWS = {
     "delays 2": TrialView("delays", 2, _delays, lambda d, t: 12 < d <= 32 and t >= 8),
     "delays 4": TrialView("delays", 4, _delays, lambda d, t: d <= 12 and t >= 16),
     "delays 16": TrialView("delays", 16, _delays, lambda d, t: d <= 2 and t >= 64),
+    "leads 3": TrialView("delays", 3, _leads, lambda d, t: d > 12 and t >= max(d, 16)),
+    "motifs": TrialView("motifs", 1, _motifs, lambda d, t: t >= 12),
     "shape 6": TrialView("shape", 6, _shape, lambda d, t: True),
     "shape 16": TrialView("shape", 16, _shape, lambda d, t: t >= 12),
     "level 1": TrialView("level", 1, _level, lambda d, t: True),
-    "level 6": TrialView("level", 6, _level, lambda d, t: t < 12),
-    "level 16": TrialView("level", 16, _level, lambda d, t: t >= 12),
+    "level 6": TrialView("level", 6, _level, lambda d, t: False),
+    "level 16": TrialView("level", 16, _level, lambda d, t: False),
+    "level waveform 32": TrialView("level", 32, _level_waveform, lambda d, t: True),
     "waveform 128": TrialView("waveform", 128, _waveform, lambda d, t: t >= 32),
-    "spectrogram 6": TrialView("spectrogram", 6, _spectrogram, lambda d, t: t >= 48 and d <= 12),
+    "spectrogram 6": TrialView("spectrogram", 6, _spectrogram, lambda d, t: t >= 18),
 }
 
 
@@ -198,19 +147,20 @@ def names_of(views: str | Sequence[str] | None, d: int, length: int) -> list[str
     return names
 
 
-def learner_views(names: Sequence[str], scales: Scales, sample: Trials) -> list[View]:
-    """Those views, as the learner takes them. The sample shows whether to damp the power."""
-    powers = np.concatenate([chunk.power for _, chunk in scales.chunks(sample)])
+def learner_views(
+    names: Sequence[str], scales: Scales, trials: Trials, rows: Indices
+) -> list[View]:
+    """Those views, as the learner takes them. Those rows show whether to damp the power."""
+    powers = np.concatenate([chunk.power() for _, chunk in scales.chunks(trials, rows)])
     damping, views = len(names) == 1 or _lose_directions(powers), []
     for name in (name for name in names if damping or not VIEWS[name].damped):
         view = VIEWS[name]
         needs = {"offsets": view.sees_offsets, "timing": view.time_locked}
-        blocks = partial(view.blocks, scales=scales)
-        chart = partial(view.chart, length=sample.usual_length)
+        chart = partial(view.chart, length=trials.usual_length)
         prices = {need: tuning.PRICE for need, has in needs.items() if has}
         # The plain covariance is cheap, and its kernel gains the most from more trials.
         views.append(
-            View(name, blocks, chart, prices=prices, family=name if name == "power" else None)
+            View(name, view.blocks, chart, prices=prices, family=name if name == "power" else None)
         )
     return views
 

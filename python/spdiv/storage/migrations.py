@@ -94,16 +94,28 @@ def _from_version_3(record: Stored) -> None:
         spectrogram_bands=8,
         loudest=1e30,
         loud=4.0,
-        outline_loading=0.02,
+        loading=0.02,
     )
     parts = []
     for name, (usual, loading, whitener, gains), longest, *arrays in state.pop("parts_"):
         centre, linear, landmarks, _, widths, duals, intercept = arrays
         offset = loading * usual[..., None] * np.eye(usual.shape[1]) if loading else None
         chart = Chart(offset, whitener, gains, guards=np.array([1e-9, 1e-11]))
-        view = name.replace("shape", "level")
+        view, weight = name.replace("shape", "level"), state["views_"][name]
         parts.append(
-            Term(view, chart, longest, None, centre, linear, landmarks, widths, duals, intercept)
+            Term(
+                view,
+                chart,
+                longest,
+                None,
+                centre,
+                linear,
+                landmarks,
+                widths,
+                duals,
+                intercept,
+                weight,
+            )
         )
     length = state.get("n_samples_")
     state |= {"terms_": parts, "lengths_": length and (length, length), "mean_reach_": None}

@@ -9,10 +9,12 @@ mod pivoted;
 mod shrinkage;
 mod spatial;
 mod tyler;
+mod views;
 
 pub use band_pass::{BandPass, band_pass};
 pub use input::Signals;
 pub use spatial::spatial_filter;
+pub use views::{Motifs, Trials, View};
 
 use super::batch::{Samples, accumulate, sample_cost};
 use super::moments::{Accumulator, CHUNK};

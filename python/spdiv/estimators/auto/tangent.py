@@ -112,7 +112,7 @@ def set_tangent_model(model: Any, fitted: Fitted, training: TrainingSet) -> Floa
 
     plain = next(m.candidate for m in fitted.tangents if m.candidate.view.name == "plain")
     chart: Any = plain.chart
-    tables = model.coef_, plain.covariances() / chart.gains
+    tables = model.coef_, plain.changes()[1] / chart.gains
     own, forward = (np.split(table, len(chart.whitener), axis=-1) for table in tables)
     find = partial(sources, distinct=training.distinct)
     found = map(find, chart.whitener, whiteners.swapaxes(0, 1), own, forward)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,13 +12,14 @@ from ..._core.arrays import Array, Floats, Indices
 from ..._core.blas import serial_blas
 from ..._core.errors import NullSpaceError, SignalError
 from ..._core.packed import Packed
+from ..._core.references import References
 from ..._core.runtime import warn
 from ...learner import tuning
 from ...learner.artefacts import farthest_usual
 from ...learner.fit import fit_stack
 from ...learner.model import StackedModel
 from ...learner.term import Term
-from ...learner.views import gather
+from ...learner.views import Chunks, gather
 from ...learning import novelty, state
 from ...learning.blocks import Blocks, ByBand
 from ...learning.null_space import RANGE_FIELDS, Range
@@ -55,8 +57,10 @@ class TrialModel(StackedModel):
         "reach_": state.number(positive=True),
         "lengths_": state.optional(state.pair()),
         "mean_reach_": state.optional(state.floats("d", positive=True)),
+        "mean_centre_": state.optional(state.floats("d")),
         "scales_": state.record(Scales),
         "patterns_": state.by_name(state.floats("... sources d")),
+        "contrasts_": state.optional(state.by_name(state.floats("... sources m"))),
     }
 
     views: str | Sequence[str] | None = None
@@ -98,7 +102,7 @@ class TrialModel(StackedModel):
                 firsts[positions] = positions[first_copies(stack[:, None])]
             distinct = np.unique(firsts)
             few = distinct[stratified_subset(codes[distinct], _SCALE_ROWS)]
-            self.scales_ = usual_scales(trials.take(few))
+            self.scales_ = usual_scales(trials, few)
             matrices = Blocks.of(Packed(self._each(trials, self._outline)[0]))
             self.channels_, self.null_space_, self.null_tolerance_ = _shared_range(trials)
             span = Range.whole(trials.channels)
@@ -113,26 +117,30 @@ class TrialModel(StackedModel):
 
     def _fit(self, names: list[str], trials: Trials, training: TrainingSet) -> None:
         d, scales = trials.channels, self.scales_
-        sample = trials.take(stratified_subset(training.codes, tuning.CHART_ROWS))
-        views = learner_views(names, scales, sample)
+        views = learner_views(
+            names, scales, trials, stratified_subset(training.codes, tuning.CHART_ROWS)
+        )
         work = _WORK * d * trials.usual_length * len(views)
-        stack = fit_stack(views, lambda rows: scales.chunks(trials.take(rows)), training, work)
-        self.patterns_ = {}
-        used = self._keep(stack)
-        for (candidate, *_), term in zip(used, self.terms_, strict=True):
-            if (kind := VIEWS[term.view].kind) != "spectrogram":
-                patterns = term.chart.patterns(candidate.covariances(), d) * scales.deviations
-                self.patterns_[term.view] = patterns if kind == "bands" else patterns[0]
+        self._keep(fit_stack(views, partial(scales.chunks, trials), training, work))
+        self.patterns_, self.contrasts_ = {}, {}
+        for term in (term for term in self.terms_ if VIEWS[term.view].has_sources):
+            patterns, contrasts = term.chart.sources(term.changes, term.centre + term.mean, d)
+            if training.n_targets == 1 or training.n_classes == 2:
+                patterns *= np.where(contrasts[..., -1:] < 0, -1, 1)
+            own = slice(None) if len(patterns) > 1 else 0
+            self.patterns_[term.view] = patterns[own] * scales.deviations
+            self.contrasts_[term.view] = contrasts[own]
         self.cover_, self.reach_ = novelty.cover(training)
         self.n_features_in_ = d
         lengths = {stack.shape[2] for stack in trials.stacks}
         self.n_samples_ = min(lengths) if len(lengths) == 1 else None
         self.lengths_, self.mean_reach_ = _lengths_like(min(lengths), max(lengths)), None
         if any(VIEWS[name].sees_offsets for name in self.views_):
-            means = np.abs(self._each(trials, lambda chunk: chunk.means)[0])
+            means = np.abs(self._each(trials, Chunk.means)[0])
             # The second term is the error of a mean of white noise.
             units = np.quantile(means, 0.95, axis=0) + trials.usual_length**-0.5
             usual = farthest_usual((means / units).max(axis=1), training)
+            self.mean_centre_ = np.zeros(d)
             self.mean_reach_ = units * tuning.LONGEST * max(usual, 0.5)
 
     @property
@@ -143,36 +151,62 @@ class TrialModel(StackedModel):
         return {k: half * self.scales_.edges(v.size) for k, v in views.items() if v.kind == "bands"}
 
     def _timed_share(self) -> float:
-        timed = [VIEWS[term.view].time_locked for term in self.terms_]
-        return float(np.dot(timed, list(self.views_.values())))
+        return sum(term.weight for term in self.terms_ if VIEWS[term.view].time_locked)
 
     def _each(self, trials: Trials, *functions: Callable[[Chunk], Floats]) -> list[Floats]:
         """Each function's rows for all the trials, of which there is at least one."""
         work = _WORK * sum(stack.size for stack in trials.stacks) * len(functions)
         return gather(self.scales_.chunks(trials), len(trials), functions, work)
 
-    def _table(self, X: ArrayLike, outlying: Callable[[Floats, ByBand, float], Array]) -> Floats:
-        """For each trial in X, its `_chunk_scores` and then how `outlying` its covariance is."""
+    def _checked(self, X: ArrayLike) -> Trials:
+        """Later trials, if they are like those of the fit."""
         self._check_fitted()
         trials = as_trials(X, "X", channels=self.n_features_in_)
         check_recording(self, trials.recording)
         trials = with_fitted_channels(self, trials)
-        shape = *(trials.leading or (1,)), len(self.intercept_) + len(self.terms_) + 2
-        if len(trials) == 0:
-            return np.empty(shape)
-        _check_samples(trials, np.arange(len(trials)))
-        self._check_lengths(trials)
+        if len(trials):
+            _check_samples(trials, np.arange(len(trials)))
+            self._check_lengths(trials)
+        if len(trials) and len(self.null_space_):
+            # One odd trial is ordinary. Most of a call shows another reference.
+            others = np.ravel(trials.map(lambda stack: foreign(stack, Range.of(self))))
+            if 2 * others.sum() > len(others):
+                raise NullSpaceError(int(others.argmax()), "trial")
+        return trials
+
+    def _table(self, X: ArrayLike, outlying: Callable[[Floats, ByBand, float], Array]) -> Floats:
+        """For each trial in X, its `_chunk_scores` and then how `outlying` its covariance is."""
 
         def answer(trials: Trials) -> Floats:
             table, outlines = self._each(trials, self._chunk_scores, self._outline)
             return np.column_stack([table, outlying(outlines, self.cover_, self.reach_)])
 
         with self._running(), serial_blas():
-            # One odd trial is ordinary. Most of a call shows another reference.
-            others = np.ravel(trials.map(lambda stack: foreign(stack, Range.of(self))))
-            if 2 * others.sum() > len(others):
-                raise NullSpaceError(int(others.argmax()), "trial")
-            return np.reshape(trials.pooled(answer), shape)
+            trials = self._checked(X)
+            shape = *(trials.leading or (1,)), len(self.intercept_) + len(self.terms_) + 2
+            return np.reshape(trials.pooled(answer), shape) if len(trials) else np.empty(shape)
+
+    def _read(self, X: ArrayLike) -> tuple[Callable[[Indices], Chunks], int]:
+        trials = self._checked(X)
+        if trials.seams or not all(self._aligned(stack.shape[2]) for stack in trials.stacks):
+            raise ValueError("adapt needs unbroken trials that are cut as in fit")
+        if len(trials):
+            # For its refusal of other units.
+            novelty.far_queries(self._each(trials, self._outline)[0], self.cover_, self.reach_)
+        return partial(self.scales_.chunks, trials), len(trials)
+
+    def _adapted(self, chunks: Callable[[Indices], Chunks], n: int) -> None:
+        outlines, means = gather(chunks(np.arange(n)), n, [self._outline, Chunk.means], 0)
+        self.cover_ = References(
+            outlines[np.linspace(0, n - 1, min(n, novelty.COVER_SIZE), dtype=int)]
+        )
+        if self.mean_reach_ is not None:
+            self.mean_centre_ = np.median(means, axis=0)
+
+    def _aligned(self, length: int) -> bool:
+        """Nothing says how a trial of another length lines up with trials of one length."""
+        low, high = self.lengths_ or (0, np.inf)
+        return self.n_samples_ is None or low <= length <= high or not self._timed_share()
 
     def _scores(self, X: ArrayLike) -> Floats:
         table = self._table(X, lambda *call: 2 * novelty.far_queries(*call))
@@ -181,7 +215,7 @@ class TrialModel(StackedModel):
         if far[:, -2].any():
             cause = "Their channels have other offsets, which the view 'level' relies on. "
         elif (counts := far[:, :-2].sum(axis=0)).any():
-            cause = f"They differ most in the view {list(self.views_)[counts.argmax()]!r}. "
+            cause = f"They differ most in the view {self.terms_[counts.argmax()].view!r}. "
         novelty.warn_of(far.max(axis=1), cause)
         return table[..., :m]
 
@@ -204,17 +238,17 @@ class TrialModel(StackedModel):
 
     def _chunk_scores(self, chunk: Chunk) -> Floats:
         """The scores, and then the novelty in each view and in the offsets."""
-        low, high = self.lengths_ or (0, np.inf)
-        # Nothing says how a trial of another length lines up with training trials of one length.
-        aligned = self.n_samples_ is None or low <= chunk.centred.shape[2] <= high
+        aligned = self._aligned(chunk.length)
         skipped = [] if aligned else [name for name, view in VIEWS.items() if view.time_locked]
         share = 1 if aligned else max(1 - self._timed_share(), 0.5)
-        table = self._sum_terms(chunk, len(chunk.means), skipped, share)
-        reach = np.inf if self.mean_reach_ is None else self.mean_reach_
-        return np.column_stack([table, np.max((chunk.means / reach) ** 2, axis=1)])
+        table = self._sum_terms(chunk, skipped, share)
+        offsets = np.zeros(len(table))
+        if self.mean_reach_ is not None:
+            offsets = np.max(((chunk.means() - self.mean_centre_) / self.mean_reach_) ** 2, axis=1)
+        return np.column_stack([table, offsets])
 
     def _blocks(self, view: str, chunk: Chunk) -> Floats:
-        return VIEWS[view].blocks(chunk, self.scales_)
+        return VIEWS[view].blocks(chunk)
 
     def novelty(self, X: ArrayLike) -> Floats:
         """How far out each trial in X is. Up to 1 is like the training set.
@@ -231,16 +265,16 @@ class TrialModel(StackedModel):
 
         A flat channel is given a small share of the others' variance: odd, but like no other unit.
         """
-        matrices = chunk.power.copy()
+        matrices = chunk.power()
         variances = np.einsum("nii->ni", matrices)
         levels = variances.sum(axis=1, keepdims=True) / variances.shape[1]
-        variances *= 1 + self.scales_.outline_loading
+        variances *= 1 + self.scales_.loading
         variances += np.where(variances > 1e-200, 0, 1e-3 * np.where(levels > 1e-200, levels, 1))
         return matrices
 
     def _check_loaded(self) -> None:
         d = self.n_features_in_
-        probe = Chunk(np.ones((2, d, 1)) * [1.0, -1.0], np.zeros((2, d)))
+        probe = Chunk(np.ones((2, d, 1)) * [1.0, -1.0], slice(0, 2), self.scales_)
         try:
             # Shapes cannot show whether each chart is of its view's size, but a trial does.
             with np.errstate(all="raise", under="ignore"):
@@ -248,7 +282,7 @@ class TrialModel(StackedModel):
                 fits = [np.isfinite(own).all() for own, _ in map(Term.scores, self.terms_, blocks)]
         except (ArithmeticError, LookupError, ValueError):
             fits = []
-        if not (fits and all(fits) and len(fits) == len(self.views_)):
+        if not (fits and all(fits)):
             raise ValueError("its views do not fit each other")
 
 

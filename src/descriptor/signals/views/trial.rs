@@ -1,0 +1,128 @@
+//! Each view's blocks, from one trial.
+
+use super::View;
+use super::cosines::{Cosines, band};
+use super::products::{Rows, products};
+use crate::error::{Result, require};
+use crate::kernel::{Lanes, MAX_WIDTH};
+use crate::memory::grow;
+
+/// What the views share of one trial.
+pub(super) struct Trial<'a> {
+    pub d: usize,
+    pub samples: usize,
+    pub rows: Rows<'a>,
+    pub means: &'a [f64],
+    pub power: &'a [f64],
+    pub cosines: Rows<'a>,
+}
+
+impl Trial<'_> {
+    /// Coefficient `k` of a channel, after the mean if `level`. Past the trial's length it is 0.
+    fn cosine(&self, channel: usize, k: usize, level: bool) -> f64 {
+        match k.checked_sub(level.into()) {
+            None => self.means[channel],
+            Some(k) if k + 1 < self.samples => self.cosines.row(channel)[k],
+            Some(_) => 0.0,
+        }
+    }
+
+    /// The mean products of the channels with those `lag` samples earlier.
+    fn lagged<V: Lanes>(&self, zero: V, lag: usize, out: &mut [f64]) {
+        let (lag, scale) = (lag.min(self.samples), 1.0 / self.samples as f64);
+        let pair = [Rows(&self.rows.0[lag..], self.rows.1), self.rows];
+        products(zero, pair, self.samples - lag, scale, false, self.d, out);
+    }
+
+    pub fn write<V: Lanes>(
+        &self,
+        zero: V,
+        view: View<'_>,
+        scratch: &mut Vec<f64>,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let (&Self { d, samples, power, .. }, [_, size, _]) = (self, view.shape(self.d));
+        match view {
+            View::Power => out.copy_from_slice(power),
+            View::Bands(edges) => {
+                for (edges, out) in edges.windows(2).zip(out.chunks_exact_mut(d * d)) {
+                    let (range, ends) = band(edges, samples);
+                    let stride = (range.len() + 1).next_multiple_of(MAX_WIDTH);
+                    let weighted = grow(scratch, d * stride)?;
+                    for (c, row) in weighted.chunks_exact_mut(stride).enumerate() {
+                        row[stride - MAX_WIDTH..].fill(0.0);
+                        row[..range.len()].copy_from_slice(&self.cosines.row(c)[range.clone()]);
+                        row[0] *= ends[0];
+                        row[range.len().saturating_sub(1)] *= ends[1];
+                    }
+                    let plain = Rows(&self.cosines.0[range.start..], self.cosines.1);
+                    products(zero, [Rows(weighted, stride), plain], range.len(), 1.0, true, d, out);
+                }
+            }
+            View::Delays(copies, lag) => {
+                let product = grow(scratch, d * d)?;
+                product.copy_from_slice(power);
+                for step in 0..copies {
+                    if step > 0 {
+                        self.lagged(zero, step.saturating_mul(lag), product);
+                    }
+                    for top in 0..(copies - step) * d {
+                        for (j, &entry) in product[top % d * d..][..d].iter().enumerate() {
+                            let right = top - top % d + step * d + j;
+                            (out[top * size + right], out[right * size + top]) = (entry, entry);
+                        }
+                    }
+                }
+            }
+            View::Leads(_, lag, floor) => {
+                let (product, gains) = grow(scratch, d * d + d)?.split_at_mut(d * d);
+                (0..d).for_each(|c| gains[c] = (power[c * d + c] + floor).sqrt().recip());
+                for (step, out) in out.chunks_exact_mut(d * d).enumerate() {
+                    self.lagged(zero, (step + 1).saturating_mul(lag), product);
+                    for (i, j) in (0..d).flat_map(|i| (0..d).map(move |j| (i, j))) {
+                        out[i * d + j] =
+                            (product[i * d + j] - product[j * d + i]) * gains[i] * gains[j];
+                    }
+                }
+            }
+            View::Shape(k, level) => {
+                out[d * size..].fill(0.0);
+                (d..size).for_each(|i| out[i * size + i] = 1.0);
+                for i in 0..d {
+                    let mean = if level { self.means[i] } else { 0.0 };
+                    (0..d)
+                        .for_each(|j| out[i * size + j] = power[i * d + j] + mean * self.means[j]);
+                    for j in 0..k {
+                        let entry = self.cosine(i, j, level);
+                        (out[i * size + d + j], out[(d + j) * size + i]) = (entry, entry);
+                    }
+                }
+            }
+            View::Waveform(k, level, loud) => {
+                let loudness = power.iter().step_by(d + 1).sum::<f64>() / d as f64;
+                let gain = (1.0 + loudness / loud).sqrt().recip();
+                for (c, row) in out.chunks_exact_mut(k).enumerate() {
+                    (0..k).for_each(|j| row[j] = self.cosine(c, j, level) * gain);
+                }
+            }
+            View::Spectrogram(k, width, edges) => {
+                require!(k > 1 && (1..=samples).contains(&width), "the stretches do not fit");
+                let stretch =
+                    |i: usize| &self.rows.row(i / k)[i % k * (samples - width) / (k - 1)..];
+                let cosines = grow(scratch, d * k * width)?;
+                Cosines::of_length(width).transform(d * k, stretch, width, cosines)?;
+                for (b, edges) in edges.windows(2).enumerate() {
+                    let ((range, ends), bands) = (band(edges, width), out.len() / (d * k));
+                    for (i, row) in cosines.chunks_exact(width).enumerate() {
+                        let (own, last) = (&row[range.clone()], range.len().saturating_sub(1));
+                        let weight = |j| if j == 0 { ends[0] } else { 1.0 } * if j == last { ends[1] } else { 1.0 };
+                        out[i * bands + b] =
+                            own.iter().enumerate().map(|(j, c)| c * c * weight(j)).sum();
+                    }
+                }
+            }
+            View::Motifs(motifs) => motifs.write(zero, self.rows, d, samples, scratch, out)?,
+        }
+        Ok(())
+    }
+}

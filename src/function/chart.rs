@@ -1,0 +1,84 @@
+//! Tangent vectors of rows of semidefinite blocks, where each block has a chart of its own.
+
+use super::workspace::add_to_diagonal;
+use super::{Cost, Driver, Form, Sink, Source, Spectral, matrix};
+use crate::error::{Result, require};
+use crate::executor::Executor;
+use crate::kernel::{Lanes, MAX_WIDTH, dispatch, vectorized};
+use crate::stack::Stack;
+
+/// A block `X` becomes the [vector](super::tangent_vectors) of `log(W (X + S) W')`, times gains.
+#[derive(Clone, Copy, Debug)]
+pub struct Chart<'a> {
+    /// The positive diagonal of each block's `S`.
+    pub offsets: &'a [f64],
+    /// Each block's `W`, row by row.
+    pub whiteners: &'a [f64],
+    /// One for each entry of a row's vector.
+    pub gains: &'a [f64],
+    /// These keep a block definite when one of its rows dwarfs the rest. `S` grows by the first
+    /// times the mean of `1 + X_ii / S_ii`. The whitened diagonal grows by the second times its sum.
+    pub guards: [f64; 2],
+}
+
+impl Chart<'_> {
+    /// Writes the vectors of real, semidefinite `blocks`, in which those of a row follow each other.
+    ///
+    /// # Errors
+    /// If the sizes do not match, or a block has no finite logarithm.
+    pub fn vectors(
+        self,
+        blocks: Stack<'_>,
+        out: &mut [f64],
+        executor: &Executor<'_>,
+    ) -> Result<()> {
+        let (d, sink) = (blocks.size(), Sink::like(&blocks, Form::Vectors));
+        let (count, stride) = (self.offsets.len() / d, sink.stride());
+        require!(
+            !blocks.is_complex()
+                && self.offsets.iter().all(|&offset| offset > 0.0)
+                && count > 0
+                && [self.whiteners.len(), self.gains.len()] == [count * d * d, count * stride],
+            "the chart does not fit the blocks"
+        );
+        dispatch!(executor.level().for_stack(d, blocks.len()), |zero| {
+            let driver = Driver::over(zero, &blocks, Cost::SPECTRAL, executor);
+            driver.write([&Source::Symmetric(blocks)], stride, out, &|work, batch, [mut x], out| {
+                let (first, used) = (batch * zero.lanes().len(), out.len() / stride);
+                // Spare lanes repeat the last block.
+                let own: [usize; MAX_WIDTH] =
+                    std::array::from_fn(|lane| (first + lane.min(used - 1)) % count);
+                let white = vectorized!(zero, {
+                    let (one, mut size) = (zero.splat(1.0), zero.splat(d as f64));
+                    for i in 0..d {
+                        size =
+                            size + x[(i, i)] / zero.gather(|lane| self.offsets[own[lane] * d + i]);
+                    }
+                    let share = size.mul_add(zero.splat(self.guards[0] / d as f64), one);
+                    for i in 0..d {
+                        let offset = zero.gather(|lane| self.offsets[own[lane] * d + i]);
+                        x[(i, i)] = offset.mul_add(share, x[(i, i)]);
+                    }
+                    let w = matrix!(work, (d, d), |i, j| {
+                        zero.gather(|lane| self.whiteners[(own[lane] * d + j) * d + i])
+                    })?;
+                    let mut white = work.congruence(&x, &w)?;
+                    let trace = white.trace();
+                    let valid = trace.lanes().iter().all(|&sum| sum > 0.0 && sum.is_finite());
+                    require!(valid, "a block is not finite and semidefinite");
+                    add_to_diagonal(&mut white, trace * zero.splat(self.guards[1]));
+                    if d == 1 {
+                        white[(0, 0)] = white[(0, 0)].ln_scaled(zero.splat(0.0));
+                    }
+                    Ok(white)
+                })?;
+                let log = if d == 1 { white } else { Spectral::Log.of_matrix(work, &white)? };
+                sink.write(&log, batch, out)?;
+                for (vector, block) in out.chunks_exact_mut(stride).zip(own) {
+                    vector.iter_mut().zip(&self.gains[block * stride..]).for_each(|(v, g)| *v *= g);
+                }
+                Ok(())
+            })
+        })
+    }
+}
