@@ -1,5 +1,6 @@
 """The real classification tasks, read from the folder that SPDIV_DATA names."""
 
+import csv
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -171,3 +172,18 @@ def raw_task(data: Path, name: str) -> list[TrialSplit]:
 
 RAW_TASKS = ("gestures", "vowels", "arithmetic", "openbci", "imagery", "p300")
 """Classification of raw trials, with no front end given."""
+
+
+PICTURE_SETS = ("kth", "neu", "crc", "dtd", "orl", "ward")
+
+
+def picture_task(data: Path, name: str) -> tuple[Array, Array, dict[str, list[Labelled]]]:
+    """The paths, their labels, and for each protocol the training and test rows of its splits."""
+    with open(data / "pictures" / f"{name}.csv", newline="") as file:
+        head, *rows = csv.reader(file)
+    paths, labels, *columns = np.array(rows).T
+    protocols: dict[str, list[Labelled]] = {}
+    for title, marks in zip(head[2:], columns, strict=True):
+        own = np.flatnonzero(marks == "1"), np.flatnonzero(marks == "2")
+        protocols.setdefault(title.split()[0], []).append(own)
+    return np.array([str(data / path) for path in paths]), labels, protocols

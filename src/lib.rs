@@ -30,6 +30,7 @@ pub use descriptor::{
     BandPass, Estimator, Features, Image, Region, Signals, band_pass, covariances, describe,
     estimate_covariances, spatial_filter,
 };
+pub use descriptor::{Recipe, summarise};
 pub use divergence::{Metric, Prepared};
 pub use error::{Cause, Error, Result, SignalCause};
 pub use executor::{Executor, Observer, Progress, Threads};

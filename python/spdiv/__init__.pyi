@@ -13,6 +13,7 @@ from .estimators.kmeans import KMeans as KMeans
 from .estimators.mdm import MDM as MDM
 from .estimators.nearest_mean import NearestMeanClassifier as NearestMeanClassifier
 from .estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
+from .estimators.pictures import ImageClassifier as ImageClassifier
 from .estimators.potato import Potato as Potato
 from .estimators.rdc.classifier import RDC as RDC
 from .estimators.shrinkage import Shrinkage as Shrinkage

@@ -41,6 +41,7 @@ __all__ = [
     "simd_level",
     "single",
     "spatial_filter",
+    "summarise",
     "tangent_vectors",
 ]
 
@@ -128,6 +129,9 @@ def spatial_filter(
 ) -> None: ...
 def describe(
     images: Sequence[_Floats], features: str, regions: _Sizes | None, out: _Floats, call: _Call
+) -> None: ...
+def summarise(
+    pixels: NDArray[Any], white: float, recipe: tuple[Any, ...], out: _Floats, call: _Call
 ) -> None: ...
 def simd_level() -> str: ...
 def default_threads() -> int: ...

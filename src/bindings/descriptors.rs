@@ -3,17 +3,22 @@
 use std::collections::BTreeMap;
 
 use numpy::prelude::*;
-use numpy::{PyReadonlyArray2, PyReadonlyArrayDyn, PyReadwriteArray3, PyReadwriteArray4};
+use numpy::{Element, PyArray3, PyReadonlyArray2, PyReadonlyArrayDyn};
+use numpy::{PyReadwriteArray1, PyReadwriteArray3, PyReadwriteArray4};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{Cube, slice, slice_mut};
 use super::call::Call;
 use crate::memory::reserved;
-use crate::{BandPass, Estimator, Features, Image, Region, Signals};
+use crate::{BandPass, Estimator, Features, Image, Recipe, Region, Signals};
 
-const FEATURE_SETS: [(&str, Features); 3] =
-    [("texture", Features::Texture), ("face", Features::Face), ("person", Features::Person)];
+const FEATURE_SETS: [(&str, Features); 4] = [
+    ("texture", Features::Texture),
+    ("face", Features::Face),
+    ("person", Features::Person),
+    ("octaves", Features::Octaves),
+];
 
 /// The size and the reach of each named set of features.
 pub(super) fn feature_sets() -> BTreeMap<&'static str, (usize, usize)> {
@@ -97,10 +102,38 @@ pub(super) fn describe(
     call.run(py, |executor| crate::describe(&images, features, regions.as_deref(), out, executor))
 }
 
+/// The pixels are bytes, 16-bit words or floats, with an axis for their channels.
+#[pyfunction]
+pub(super) fn summarise(
+    pixels: &Bound<'_, PyAny>,
+    white: f64,
+    recipe: (usize, usize, Vec<[usize; 7]>, [f64; 8]),
+    mut out: PyReadwriteArray1<'_, f64>,
+    call: Call,
+) -> PyResult<()> {
+    fn of<T: Element + Copy + Into<f64>>(
+        array: &Bound<'_, PyArray3<T>>,
+        (white, recipe, out, call): (f64, &Recipe<'_>, &mut [f64], Call),
+    ) -> PyResult<()> {
+        let array = array.try_readonly()?;
+        let (pixels, shape) = (slice(&array)?, array.as_array().dim().into());
+        call.run(array.py(), |executor| {
+            crate::summarise(pixels, shape, white, recipe, out, executor)
+        })
+    }
+    let (side, stripes, ref cells, gains) = recipe;
+    let rest = (white, &Recipe { side, stripes, cells, gains }, slice_mut(&mut out)?, call);
+    match (pixels.cast::<PyArray3<u8>>(), pixels.cast::<PyArray3<u16>>()) {
+        (Ok(bytes), _) => of(bytes, rest),
+        (_, Ok(words)) => of(words, rest),
+        _ => of(pixels.cast::<PyArray3<f64>>()?, rest),
+    }
+}
+
 fn image<'a>(array: &'a PyReadonlyArrayDyn<'_, f64>, features: Features) -> PyResult<Image<'a>> {
     match (features, array.shape()) {
         (Features::Texture | Features::Face, &[height, width])
-        | (Features::Person, &[height, width, 3])
+        | (Features::Person | Features::Octaves, &[height, width, 3])
         | (Features::Planes(_), &[_, height, width]) => {
             Ok(Image { pixels: slice(array)?, height, width })
         }

@@ -20,7 +20,7 @@ mod _spdiv_core {
     #[pymodule_export]
     use super::call::{default_threads, limit_threads, simd_level};
     #[pymodule_export]
-    use super::descriptors::{band_pass, covariances, describe, spatial_filter};
+    use super::descriptors::{band_pass, covariances, describe, spatial_filter, summarise};
     #[pymodule_export]
     use super::functions::{
         apply, congruence, eigh, from_tangent_vectors, geodesic, log_vectors, tangent_vectors,

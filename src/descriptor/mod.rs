@@ -5,10 +5,12 @@ mod derivatives;
 mod gabor;
 mod image;
 mod moments;
+mod octaves;
 mod planes;
 mod regions;
 mod running;
 mod signals;
+mod summary;
 
 pub use image::{Image, Region};
 pub use planes::Features;
@@ -16,3 +18,4 @@ pub use regions::describe;
 pub use signals::{
     BandPass, Estimator, Signals, band_pass, covariances, estimate_covariances, spatial_filter,
 };
+pub use summary::{Recipe, summarise};

@@ -3,7 +3,7 @@
 
 use super::image::{Image, Region};
 use super::moments::{Accumulator, CHUNK, Moments};
-use super::{derivatives, gabor};
+use super::{derivatives, gabor, octaves};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::kernel::Lanes;
@@ -30,6 +30,9 @@ pub enum Features {
     Face,
     /// `x, y, RGB, |RGB x|, |RGB y|, |RGB xx|, |RGB yy|` of an image whose pixels are triples.
     Person,
+    /// Grey level, colour, and the roots of ten sizes of differences in each of four octaves, of an
+    /// image whose pixels are triples. Here the image is mirrored at its edges.
+    Octaves,
     /// This many planes, given one after another and taken as they are.
     Planes(usize),
 }
@@ -41,6 +44,7 @@ impl Features {
             Self::Texture => 5,
             Self::Face => 3 + gabor::FILTERS,
             Self::Person => 17,
+            Self::Octaves => octaves::PLANES,
             Self::Planes(count) => count,
         }
     }
@@ -50,6 +54,7 @@ impl Features {
         match self {
             Self::Texture | Self::Person => 1,
             Self::Face => gabor::reach(),
+            Self::Octaves => octaves::REACH,
             Self::Planes(_) => 0,
         }
     }
@@ -58,7 +63,7 @@ impl Features {
     pub fn depth(self) -> usize {
         match self {
             Self::Texture | Self::Face => 1,
-            Self::Person => 3,
+            Self::Person | Self::Octaves => 3,
             Self::Planes(count) => count,
         }
     }
@@ -66,7 +71,7 @@ impl Features {
     /// The plane of intensities that a plane was computed from, and whose rounding it inherits.
     fn source_of(self, plane: usize) -> Option<usize> {
         match self {
-            Self::Texture => Some(0),
+            Self::Texture | Self::Octaves => Some(0),
             Self::Face => (plane == 0 || plane > 2).then_some(0),
             Self::Person => (plane >= 2).then(|| 2 + (plane - 2) % 3),
             Self::Planes(_) => Some(plane),
@@ -128,7 +133,7 @@ impl Planes {
     /// are so wide that small windows would be mostly margin.
     pub fn window(features: Features, width: usize) -> (usize, usize) {
         match features {
-            Features::Face => (128, 64),
+            Features::Face | Features::Octaves => (128, 64),
             _ => ((CHUNK / width).max(1), CHUNK),
         }
     }
@@ -137,6 +142,7 @@ impl Planes {
     pub fn cost(features: Features) -> f64 {
         match features {
             Features::Face => 350.0,
+            Features::Octaves => 30.0,
             _ => 0.25 * features.size() as f64,
         }
     }
@@ -165,6 +171,11 @@ impl Planes {
                 let (place, rest) = values[stride..].split_at_mut(2 * stride);
                 positions(window, place);
                 gabor::write(zero, image, window, &mut self.margined, rest)?;
+            }
+            Features::Octaves => {
+                octaves::rows(zero, image, window, &mut self.margined, |plane, y, row| {
+                    values[plane * stride + y * row.len()..][..row.len()].copy_from_slice(row)
+                })?
             }
             Features::Planes(_) => {
                 let planes = image.pixels.chunks_exact(image.height * image.width);

@@ -40,12 +40,13 @@ def describe(
     ----------
     image : array of shape (h, w), (h, w, 3) or (h, w, 4), Pillow image, or path
         bool, uint8 and uint16 are scaled to [0, 1]. Floats are taken as they are.
-    features : {"texture", "person", "face"} or callable
+    features : {"texture", "person", "face", "octaves"} or callable
         With x the column and y the row:
 
         - ``"texture"``, d = 5: I, |Ix|, |Iy|, |Ixx|, |Iyy| of the grey image.
         - ``"person"``, d = 17: x, y, RGB, |RGB x|, |RGB y|, |RGB xx|, |RGB yy|.
         - ``"face"``, d = 43: I, x, y, and Gabor magnitudes at 5 scales of 8 angles.
+        - ``"octaves"``, d = 43: colour, and the roots of the sizes of its differences at 4 scales.
         - A callable gets the scaled and resized float64 image, with all its channels, and
           returns planes of shape (d, h, w).
     size : (height, width) or int, optional
@@ -62,7 +63,7 @@ def describe(
     References
     ----------
     O. Tuzel, F. Porikli and P. Meer, "Region covariance: a fast descriptor for detection and
-    classification", ECCV, 2006. The three named sets of features are those of the paper on `RDC`.
+    classification", ECCV, 2006. The first three sets of features are those of the paper on `RDC`.
 
     Examples
     --------
@@ -96,7 +97,7 @@ def feature_kind(features: object) -> str:
     if callable(features):
         return "planes"
     raise ValueError(
-        f"features must be 'texture', 'person', 'face' or a callable, not {features!r}"
+        f"features must be 'texture', 'person', 'face', 'octaves' or a callable, not {features!r}"
     )
 
 
@@ -128,7 +129,7 @@ def as_size(value: object) -> Pair | None:
 def prepare(pixels: Array, features: Features, size: Pair | None) -> Floats:
     """What the core takes: a grey image, a colour image or a callable's planes."""
     if isinstance(features, str):
-        return convert(pixels, to_colour if features == "person" else to_grey, size)
+        return convert(pixels, to_colour if features in ("person", "octaves") else to_grey, size)
     image = convert(pixels, to_floats, size)
     # The callable may work in place, and the caller's array must not change.
     planes = np.asarray(features(image.copy() if np.may_share_memory(image, pixels) else image))

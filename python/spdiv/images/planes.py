@@ -17,7 +17,7 @@ def region_covariances(
 ) -> Floats:
     """The descriptors of each image's regions, in an array of shape (len(images), k, d, d).
 
-    An image is (h, w) for "texture" and "face", (h, w, 3) for "person" and (d, h, w) for "planes".
+    An image is (h, w) for "texture" and "face", (d, h, w) for "planes", and otherwise (h, w, 3).
     `regions` has k rows of (top, left, height, width); None means each whole image.
     """
     d = len(images[0]) if features == "planes" else DIMENSIONS[features]

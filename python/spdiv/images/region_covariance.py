@@ -31,7 +31,7 @@ from .reading import ImageLike, naming, pixels_of
 _BATCH_VALUES = 1 << 20
 _BATCH_IMAGES = 256
 # Each reader holds one decoded image. Large ones get fewer readers: 256 MB of floats between them.
-_MAX_READERS = 8
+MAX_READERS = 8
 _READ_AHEAD_VALUES = 1 << 25
 # The readers are counted anew once each has read this many.
 _IMAGES_A_TURN = 32
@@ -49,7 +49,7 @@ class RegionCovariance(StackTransformerMixin, Estimator):
 
     Parameters
     ----------
-    features : {"texture", "person", "face"} or callable
+    features : {"texture", "person", "face", "octaves"} or callable
         As for `describe`. A callable may be called from several threads at once.
     size : (height, width) or int, optional
         Resize each image first. "person" and "face" hold pixel positions, so they need it when
@@ -96,7 +96,7 @@ class RegionCovariance(StackTransformerMixin, Estimator):
         as_size(self.size)
         as_pair(self.tile, "tile")
         self._running()
-        if not isinstance(X, Iterator) and len(_as_sequence(X)) == 0:
+        if not isinstance(X, Iterator) and len(as_sequence(X)) == 0:
             raise ValueError("X holds no images")
         self.__dict__.pop("novelty_limits_", None)
         return self
@@ -170,7 +170,7 @@ class RegionCovariance(StackTransformerMixin, Estimator):
     def _batches(self, X: Iterable[ImageLike]) -> Iterator[Floats]:
         """Descriptors of shape (images, tiles, d, d), for one run of images after another."""
         kind, tile = feature_kind(self.features), as_pair(self.tile, "tile")
-        images = _as_sequence(X)
+        images = as_sequence(X)
 
         def described(batch: list[Floats], start: int) -> Floats:
             try:
@@ -217,7 +217,7 @@ class RegionCovariance(StackTransformerMixin, Estimator):
     def _prepared(self, images: Sequence[ImageLike]) -> Iterator[Floats]:
         """Each image as the core takes it, in order, with a few being read ahead."""
         size = as_size(self.size)
-        readers = min(thread_count(), _MAX_READERS, len(images))
+        readers = min(thread_count(), MAX_READERS, len(images))
 
         def load(index: int) -> Floats:
             with pixels_of(images[index], f"image {index}") as pixels:
@@ -243,7 +243,7 @@ def _is_path(image: object) -> bool:
     return isinstance(image, str | os.PathLike)
 
 
-def _as_sequence(X: Any) -> Sequence[ImageLike]:
+def as_sequence(X: Any) -> Sequence[ImageLike]:
     if _is_path(X) or isinstance(X, Image.Image) or not isinstance(X, Iterable):
         raise ValueError(f"X must be a list of images or paths, not one {type(X).__name__}")
     shape: tuple[int, ...] = getattr(X, "shape", ())

@@ -32,6 +32,8 @@ class Candidate:
         self.longest, self.reach, self.centre = 0.0, None, np.empty(0)
         if chart is not None:
             self._centre(features)
+        if view.kernel_entries is not None:
+            self.kernel_entries = view.kernel_entries
         self.gram = cache(lambda: inner_products(features))
         fits = most and view.kernels and self.kernel_entries <= tuning.MOST_KERNEL_ENTRIES
         self.kernels = Kernels(features, self.gram, folds, most) if fits else None
@@ -96,7 +98,7 @@ class Candidate:
         """
         ridges = len({learner.ridge for learner in self.of_kind(kernels=False)})
         votes = (
-            min(1, len(self.features) / len(self.centre))
+            min(1, len(self.features) / self.kernel_entries)
             if self.chart
             else 1 + len(tuning.SMOOTHINGS)
         )

@@ -49,6 +49,7 @@ def fit_stack(
     training: TrainingSet,
     work: float,
     shrink: bool = True,
+    evidence: float = tuning.EVIDENCE,
 ) -> Stack:
     """Fit to the training set. `chunks` gives the input of some rows, each of that `work`."""
     n, codes = len(training.codes), training.codes
@@ -74,7 +75,7 @@ def fit_stack(
         found = zip(views, features(views, rows), strict=True)
         screened = [Candidate(v, charts[v], own, folds, v.landmarks[0]) for v, own in found]
         list(each(lambda c: c.fit(c.view.ridges[:1], c.view.kernels[:2]), screened, work=effort))
-        chosen = dict(zip(screened, choose(screened, folds), strict=True))
+        chosen = dict(zip(screened, choose(screened, folds, evidence), strict=True))
         ranked = sorted(screened, key=lambda c: (-chosen[c].sum().round(6), c.least_loss()))
         best_of = {candidate.view.family: candidate for candidate in reversed(ranked)}
         seeded = [candidate for family, candidate in best_of.items() if family]
@@ -104,7 +105,7 @@ def fit_stack(
         bar.update()
 
     # 5. Weigh the base learners, calibrate their sum, and shrink it by what luck could explain.
-    chosen = dict(zip(final, choose(final, folds, final=True), strict=True))
+    chosen = dict(zip(final, choose(final, folds, evidence, final=True), strict=True))
     held_out = np.sum(
         [w * own.held_out for c in final for w, own in zip(chosen[c], c.learners, strict=True)], 0
     )

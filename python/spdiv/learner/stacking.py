@@ -14,7 +14,7 @@ from .candidate import Candidate
 from .folds import Folds
 
 
-def choose(candidates: Sequence[Candidate], folds: Folds, *, final: bool = False) -> list[Floats]:
+def choose(candidates: Sequence[Candidate], folds: Folds, evidence: float, *, final: bool = False) -> list[Floats]:
     """For each candidate, its learners' weights (learners, 1). All but a few views get none.
 
     If this is the `final` choice, each response has a column of its own.
@@ -24,7 +24,7 @@ def choose(candidates: Sequence[Candidate], folds: Folds, *, final: bool = False
     owners = np.repeat(np.arange(len(views)), [len(c.learners) for c in candidates])
     tables = np.stack([learner.held_out for learner in learners])
     log_prior = np.concatenate([candidate.log_prior() for candidate in candidates])
-    count = min(len(rows) / 2, tuning.EVIDENCE * (len(rows) * training.independent) ** 0.5)
+    count = min(len(rows) / 2, evidence * (len(rows) * training.independent) ** 0.5)
 
     def stacked(kept: Array, column: slice = slice(None)) -> Floats:
         weights, own = np.zeros(len(learners)), training

@@ -95,3 +95,12 @@ MOST_KERNEL_ENTRIES = 1200
 # Past this size, logarithms and divergences are most of the time. A model of matrices then keeps
 # one tangent space, and the Stein kernel must pay `PRICE` for each such matrix's worth of work.
 COSTLY_SIZE = 40
+
+# Pictures
+
+PICTURE_LOADING = 0.01
+PICTURE_FLOOR = 0.01
+PICTURE_KERNELS = ((0.25, 0.003),)
+PICTURE_EVIDENCE = 0.5
+G=0
+PR=()

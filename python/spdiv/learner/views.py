@@ -36,6 +36,8 @@ class View:
     """How many of a model's `MOST_VIEWS` it takes up."""
     family: str | None = None
     """The best view of each family goes on to the final fit, however it did in the screening."""
+    kernel_entries: int | None = None
+    """The entries that count against its kernel, for room and in the prior. By default, all."""
 
 
 def gather(

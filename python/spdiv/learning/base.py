@@ -50,6 +50,9 @@ class Estimator(BaseEstimator):
     _stored: ClassVar[dict[str, state.Field]] = {}
     """The fitted attributes that this class adds to its bases'."""
 
+    _unsaved: ClassVar[tuple[str, ...]] = ()
+    """The parameters that hold a function, and that `save` stores as None."""
+
     n_threads: int | None = None
     progress: bool | None = None
 
@@ -75,7 +78,7 @@ class Estimator(BaseEstimator):
 
     def _check_fitted(self) -> None:
         # scikit-learn's own test builds the tags, which takes as long as predicting one matrix.
-        if "n_features_in_" not in vars(self):
+        if "n_features_in_" not in vars(self) and "terms_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first")
 
     def _check_loaded(self) -> None:

@@ -62,7 +62,8 @@ class Encoder:
         check_is_fitted(model)
         fitted = {key: value for key, value in vars(model).items() if _is_fitted_name(key)}
         state = {key: fitted.pop(key) for key in declared(type(model)) if key in fitted}
-        parts = {"parameters": model.get_params(deep=False), "state": state, "extras": fitted}
+        parameters = model.get_params(deep=False) | dict.fromkeys(getattr(model, "_unsaved", ()))
+        parts = {"parameters": parameters, "state": state, "extras": fitted}
         return {"class": name} | {
             part: {key: self.value(value, f"{name}.{key}") for key, value in values.items()}
             for part, values in parts.items()

@@ -1,0 +1,211 @@
+"""The classifier of whole pictures."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.arrays import Floats, Indices
+from .._core.blas import serial_blas
+from .._core.packed import Packed
+from .._core.parallel import slices
+from .._core.runtime import progress_bar, running
+from ..images.reading import ImageLike
+from ..images.region_covariance import as_sequence
+from ..images.summaries import RECIPE, Embedding, Recipe, Summaries, summarise
+from ..images.views import learner_views
+from ..learner import tuning
+from ..learner.fit import fit_stack
+from ..learner.model import StackedModel
+from ..learner.targets import ClassesMixin
+from ..learner.views import Chunks, gather
+from ..learning import novelty, state
+from ..learning.blocks import Blocks
+from ..learning.null_space import Range
+from ..learning.training import ClassWeight, TrainingSet, first_copies, group_numbers
+
+# The pictures in a chunk, and those that a query holds the summaries of (48 MB).
+_CHUNK, _AT_ONCE = 32, 1024
+# About the operations that the views spend on a summary.
+_WORK = 3e6
+
+
+@dataclass(eq=False, repr=False)
+class ImageClassifier(ClassesMixin, StackedModel):
+    """Classifies pictures, with no features, size or network to choose.
+
+    It measures colour, slopes and spots at four scales, and takes their covariances in four ways,
+    the *views*. It fits a kernel to each view, and adds up their log odds. Pictures may be grey or
+    colour, of any depth, and of mixed sizes. One picture a class is enough.
+
+    Parameters
+    ----------
+    views : str or list of str, optional
+        The views to use, of "grey", "stripes", "colour cells", "grey cells" and "embedding".
+        By default, all.
+    embedding : callable, optional
+        From a list of n pictures, as `read_image` gives them, to an array (n, k), such as a
+        pretrained network's vectors. They become one more view, which photographs of objects and
+        scenes need. It is called on the caller's thread, with up to 32 pictures at a time. `save`
+        leaves it out, so give it to the loaded model with ``set_params(embedding=...)``.
+    class_weight
+        As for `AutoClassifier`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    views_ : dict
+        The name and the share of each view in use, the greatest first. The shares sum to 1.
+    source_size_ : (height, width)
+        The median size of the training pictures, from which `segment` takes its window.
+
+    Examples
+    --------
+    >>> import numpy as np, spdiv
+    >>> noise = np.random.default_rng(0).random((8, 32, 32))
+    >>> pictures = [*noise[:4], *np.sort(noise[4:], axis=1)]
+    >>> model = spdiv.ImageClassifier().fit(pictures[1:7], ["rough"] * 3 + ["shaded"] * 3)
+    >>> model.predict([pictures[7], pictures[0]]).tolist()
+    ['shaded', 'rough']
+    """
+
+    _stored: ClassVar = {
+        "recipe_": state.record(Recipe),
+        "level_": state.number(),
+        "source_size_": state.pair(),
+    }
+    _unsaved = ("embedding",)
+
+    views: str | Sequence[str] | None = None
+    embedding: Embedding | None = None
+    _: KW_ONLY
+    class_weight: ClassWeight = None
+
+    def fit(
+        self,
+        X: Iterable[ImageLike],
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from labelled pictures.
+
+        Parameters
+        ----------
+        X : n paths, arrays or Pillow images, or an array of shape (n, h, w) or (n, h, w, 3)
+            Files are read in parallel, and only a few pictures' pixels are held at a time.
+        y : array-like of shape (n,)
+            Labels.
+        sample_weight : array-like of shape (n,), optional
+            Relative weights. A picture of weight zero is as if absent, and is not read.
+        groups : array-like of shape (n,), optional
+            Pictures with one value here, such as the frames of a video, are held out together
+            while the views are weighed. Equal pictures always are.
+        """
+        with self._fitting():
+            if not (self.embedding is None or callable(self.embedding)):
+                raise ValueError(f"embedding must be a function or None, not {self.embedding!r}")
+            views = learner_views(self.views, self.embedding is not None, self._blocks)
+            if len(images := _pictures(X)) == 0:
+                raise ValueError("X holds no images")
+            rows, codes, weights, classes, _ = self._targets(y, sample_weight, len(images))
+            numbers = group_numbers(groups, len(images))[rows]
+            self.recipe_ = RECIPE
+            table = self._summaries(images, rows, [view.name for view in views])
+            # The learner reads only the views, so the set needs no matrices of its own.
+            blank = Blocks.of(Packed(np.ones((len(rows), 1, 1))))
+            training, places = TrainingSet(
+                blank, codes, weights, classes, numbers, Range.whole(1)
+            ).with_copies_joined(merge=True, firsts=_first_copies(table[:, : RECIPE.length]))
+            kept = np.unique(places, return_index=True)[1]
+            self._keep(
+                fit_stack(
+                    views,
+                    lambda rows: _chunks(table, kept[rows]),
+                    training,
+                    _WORK,
+                    shrink=False,
+                    evidence=tuning.PICTURE_EVIDENCE,
+                )
+            )
+            self.level_, *size = np.median(table[kept, :3], axis=0).tolist()
+            self.source_size_ = int(size[0]), int(size[1])
+        return self
+
+    def _summaries(self, images: Any, rows: Indices, views: Iterable[str]) -> Floats:
+        if isinstance(images, Summaries):
+            return np.asarray(images if len(rows) == len(images) else images[rows])
+        if (embedded := "embedding" in views) and self.embedding is None:
+            raise ValueError(
+                "this model was fitted with an embedding, which a model file cannot hold: in "
+                "Python, give it the same function with model.set_params(embedding=...)"
+            )
+        return np.asarray(
+            summarise(images, rows, self.recipe_, self.embedding if embedded else None)
+        )
+
+    def _blocks(self, view: str, chunk: Floats) -> Floats:
+        return self.recipe_.blocks(view, chunk)
+
+    def _read(self, X: Any, part: slice = slice(None)) -> tuple[Callable[[Indices], Chunks], int]:
+        """The chunks of any sorted rows of X, or of that part of it, and the number of rows."""
+        self._check_fitted()
+        images = _pictures(X)
+        table = self._summaries(images, np.arange(len(images))[part], self.views_)
+        found = table.shape[1] - self.recipe_.length
+        for term in self.terms_:
+            if term.view == "embedding" and len(table) and found != len(term.centre):
+                raise ValueError(
+                    f"embedding returned {found} numbers a picture, but {len(term.centre)} in fit"
+                )
+        return lambda rows: _chunks(table, rows), len(table)
+
+    def _answers(self, X: Any) -> tuple[Floats, Floats]:
+        """Each picture's scores and its novelty. Other units are refused."""
+        self._check_fitted()
+        images, m = _pictures(X), len(self.classes_)
+        scores, (far, levels) = np.empty((len(images), m)), np.empty((2, len(images)))
+        functions = lambda chunk: self._sum_terms(chunk, len(chunk)), lambda chunk: chunk[:, 0]
+        with self._running(), serial_blas(), progress_bar(len(far), "predicting", "image") as bar:
+            for part in slices(len(images), 1, _AT_ONCE):
+                with running(progress=False if len(images) > _AT_ONCE else None):
+                    chunks, n = self._read(images, part)
+                table, levels[part] = gather(chunks(np.arange(n)), n, functions, n * _WORK)
+                scores[part], far[part] = table[:, :m], table[:, m:].max(axis=1)
+                bar.update(n)
+        # A black picture is in no unit.
+        if self.level_ > 0 and 2 * np.count_nonzero(levels) > len(levels):
+            novelty.check_unit(np.median(levels) / self.level_)
+        return scores, far
+
+    def _scores(self, X: Any) -> Floats:
+        scores, far = self._answers(X)
+        novelty.warn_of(far > 1)
+        return scores
+
+    def novelty(self, X: Iterable[ImageLike]) -> Floats:
+        """How far out each picture in X is, in the view where it is farthest. Up to 1 is usual."""
+        return self._answers(X)[1]
+
+    def _check_loaded(self) -> None:
+        probe = summarise([np.eye(16)], np.arange(1), self.recipe_)
+        for term in self.terms_:
+            width = len(term.centre) if term.view == "embedding" else 0
+            term.scores(self._blocks(term.view, np.pad(probe, [(0, 0), (0, width)])))
+        if list(self.views_) != [term.view for term in self.terms_] or not self.terms_:
+            raise ValueError("its views do not fit each other")
+
+
+def _pictures(X: Any) -> Any:
+    return X if isinstance(X, Summaries) else as_sequence(X)
+
+
+def _first_copies(table: Floats) -> Indices:
+    return first_copies(table[:, None, None, :64])
+
+
+def _chunks(table: Floats, rows: Indices) -> Chunks:
+    places = np.arange(len(rows))
+    return ((places[part], table[rows[part]]) for part in slices(len(rows), 1, _CHUNK))

@@ -1,0 +1,65 @@
+"""The views of a picture, for the learner."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from .._core.arrays import Floats
+from ..learner import tuning
+from ..learner.charts import Chart, moment_chart
+from ..learner.views import View
+
+
+def _covariance_chart(blocks: Floats, variances: Floats | None = None) -> Chart:
+    variances = np.einsum("nbii->nbi", blocks) if variances is None else variances
+    usual = variances.mean(axis=0)
+    usual += tuning.PICTURE_FLOOR * usual.mean() + 1e-6
+    chart = moment_chart(blocks, tuning.PICTURE_LOADING, usual)
+    from dataclasses import replace
+    return replace(chart, gains=chart.gains**tuning.G)
+
+
+def _gaussian_chart(blocks: Floats) -> Chart:
+    """For the second moments of [v, 1], whose diagonal also holds the square of v's mean."""
+    return _covariance_chart(blocks, np.einsum("nbii->nbi", blocks) - blocks[..., -1] ** 2)
+
+
+def _vector_chart(blocks: Floats) -> Chart:
+    """Changes only the unit, since a network has learned how much each entry matters."""
+    return Chart(None, np.ones((1, 1, 1)) / (np.ptp(blocks, axis=0).max() or 1), np.ones(blocks.shape[3]))
+
+
+CHARTS = {
+    "grey": _covariance_chart,
+    "stripes": _covariance_chart,
+    "colour cells": _gaussian_chart,
+    "grey cells": _gaussian_chart,
+    "embedding": _vector_chart,
+}
+
+
+def learner_views(
+    names: str | Sequence[str] | None, embedded: bool, blocks: Callable[[str, Floats], Floats]
+) -> list[View]:
+    """The views of those names, or all that there are. "embedding" needs a function."""
+    known = list(CHARTS)[: None if embedded else -1]
+    chosen = known if names is None else [names] if isinstance(names, str) else names
+    if not (np.iterable(chosen) and len(chosen) and all(name in known for name in chosen)):
+        extra = "" if embedded else "; 'embedding' needs the parameter of that name"
+        raise ValueError(f"views must be one or more of {known}, not {names!r}{extra}")
+    # Each is a family of its own, takes up no room, and so stays with its kernel.
+    return [
+        View(
+            name,
+            partial(blocks, name),
+            CHARTS[name],
+            ridges=tuning.PR,
+            kernels=tuning.PICTURE_KERNELS,
+            places=0,
+            family=name,
+            kernel_entries=1,
+        )
+        for name in known
+        if name in chosen
+    ]
