@@ -13,11 +13,12 @@ use super::call::Call;
 use crate::memory::reserved;
 use crate::{BandPass, Estimator, Features, Image, Recipe, Region, Signals};
 
-const FEATURE_SETS: [(&str, Features); 4] = [
+const FEATURE_SETS: [(&str, Features); 5] = [
     ("texture", Features::Texture),
     ("face", Features::Face),
     ("person", Features::Person),
     ("octaves", Features::Octaves),
+    ("grey-octaves", Features::GreyOctaves),
 ];
 
 /// The size and the reach of each named set of features.
@@ -133,7 +134,7 @@ pub(super) fn summarise(
 fn image<'a>(array: &'a PyReadonlyArrayDyn<'_, f64>, features: Features) -> PyResult<Image<'a>> {
     match (features, array.shape()) {
         (Features::Texture | Features::Face, &[height, width])
-        | (Features::Person | Features::Octaves, &[height, width, 3])
+        | (Features::Person | Features::Octaves | Features::GreyOctaves, &[height, width, 3])
         | (Features::Planes(_), &[_, height, width]) => {
             Ok(Image { pixels: slice(array)?, height, width })
         }

@@ -33,6 +33,8 @@ pub enum Features {
     /// Grey level, colour, and the roots of ten sizes of differences in each of four octaves, of an
     /// image whose pixels are triples. Here the image is mirrored at its edges.
     Octaves,
+    /// The first 37 of those, which do not see colour.
+    GreyOctaves,
     /// This many planes, given one after another and taken as they are.
     Planes(usize),
 }
@@ -45,6 +47,7 @@ impl Features {
             Self::Face => 3 + gabor::FILTERS,
             Self::Person => 17,
             Self::Octaves => octaves::PLANES,
+            Self::GreyOctaves => octaves::GREY,
             Self::Planes(count) => count,
         }
     }
@@ -54,7 +57,7 @@ impl Features {
         match self {
             Self::Texture | Self::Person => 1,
             Self::Face => gabor::reach(),
-            Self::Octaves => octaves::REACH,
+            Self::Octaves | Self::GreyOctaves => octaves::REACH,
             Self::Planes(_) => 0,
         }
     }
@@ -63,7 +66,7 @@ impl Features {
     pub fn depth(self) -> usize {
         match self {
             Self::Texture | Self::Face => 1,
-            Self::Person | Self::Octaves => 3,
+            Self::Person | Self::Octaves | Self::GreyOctaves => 3,
             Self::Planes(count) => count,
         }
     }
@@ -71,7 +74,7 @@ impl Features {
     /// The plane of intensities that a plane was computed from, and whose rounding it inherits.
     fn source_of(self, plane: usize) -> Option<usize> {
         match self {
-            Self::Texture | Self::Octaves => Some(0),
+            Self::Texture | Self::Octaves | Self::GreyOctaves => Some(0),
             Self::Face => (plane == 0 || plane > 2).then_some(0),
             Self::Person => (plane >= 2).then(|| 2 + (plane - 2) % 3),
             Self::Planes(_) => Some(plane),
@@ -133,7 +136,7 @@ impl Planes {
     /// are so wide that small windows would be mostly margin.
     pub fn window(features: Features, width: usize) -> (usize, usize) {
         match features {
-            Features::Face | Features::Octaves => (128, 64),
+            Features::Face | Features::Octaves | Features::GreyOctaves => (128, 64),
             _ => ((CHUNK / width).max(1), CHUNK),
         }
     }
@@ -142,7 +145,7 @@ impl Planes {
     pub fn cost(features: Features) -> f64 {
         match features {
             Features::Face => 350.0,
-            Features::Octaves => 30.0,
+            Features::Octaves | Features::GreyOctaves => 30.0,
             _ => 0.25 * features.size() as f64,
         }
     }
@@ -172,9 +175,11 @@ impl Planes {
                 positions(window, place);
                 gabor::write(zero, image, window, &mut self.margined, rest)?;
             }
-            Features::Octaves => {
+            Features::Octaves | Features::GreyOctaves => {
                 octaves::rows(zero, image, window, &mut self.margined, |plane, y, row| {
-                    values[plane * stride + y * row.len()..][..row.len()].copy_from_slice(row)
+                    if plane < features.size() {
+                        values[plane * stride + y * row.len()..][..row.len()].copy_from_slice(row)
+                    }
                 })?
             }
             Features::Planes(_) => {

@@ -43,7 +43,7 @@ impl Recipe<'_> {
 
 /// Summarises a picture of `height` rows, with 1 or 3 `channels` that are white at `white`.
 ///
-/// `out` gets the picture's level, the root mean square of its pixels, and then these matrices, each
+/// `out` gets the picture's level, the root mean square of its pixels over `white`, and then these matrices, each
 /// listed like a [tangent vector](crate::tangent_vectors):
 ///
 /// 1. The covariance of the cells' mean features, for the 37 planes that need no colour.

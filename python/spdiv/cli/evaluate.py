@@ -16,6 +16,7 @@ _NOTES = {
     "tiles": "A class of one picture is tested on other parts of it; new pictures may do worse.",
     None: "A class of one sample is trained on but cannot be tested.",
 }
+_NAMED = 20
 
 
 def run(args: Namespace) -> None:
@@ -41,13 +42,14 @@ def run(args: Namespace) -> None:
     else:
         report = cross_validate(samples, candidates, classifier, args.folds or 5, args.seed or 0)
     if args.plot:
-        plots.draw_evaluation(args.plot, report["classes"], report["confusion"], report["cmc"])
+        plots.draw_evaluation(args.plot, report)
     if args.json:
         print_json(summary(samples, args.classifier) | report)
         return
     method = f"--test {printable(args.test)}" if args.test else f"--folds {report['folds']}"
     print(f"{heading(samples, args.classifier)} {method}\n")
     _print_report(report, tiled=samples.descriptor.tile is not None)
+    _print_mistakes(report["wrong"])
     for note in _test_notes(report) if args.test else _fold_notes(report):
         print(note)
     if args.plot:
@@ -86,6 +88,13 @@ def _print_report(report: dict[str, Any], tiled: bool) -> None:
         f"\naccuracy {percent(report['accuracy'])}, "
         f"mean over classes {percent(report['balanced_accuracy'])}"
     )
+
+
+def _print_mistakes(wrong: list[dict[str, Any]]) -> None:
+    for row in wrong[:_NAMED]:
+        print(printable("wrong: {path} is taken for {label} ({probability:.0%})".format_map(row)))
+    if len(wrong) > _NAMED:
+        print(f"and {len(wrong) - _NAMED:,} more, with less certainty; --json lists them all")
 
 
 def _test_notes(report: dict[str, Any]) -> Iterator[str]:

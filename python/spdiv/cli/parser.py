@@ -97,7 +97,10 @@ def build_parser() -> argparse.ArgumentParser:
         "--seed", type=_at_least(0), metavar="N", help="seed of the folds (default: 0)"
     )
     evaluate.add_argument(
-        "--plot", type=Path, metavar="FILE", help="draw the confusion matrix and the CMC curve"
+        "--plot",
+        type=Path,
+        metavar="FILE",
+        help="draw the confusion matrix, the CMC curve and the worst mistakes",
     )
 
     fit = command(
@@ -166,11 +169,11 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER", help=_FOLDER_HELP)
     parser.add_argument(
         "--features",
-        choices=["auto", "texture", "person", "face"],
+        choices=["auto", "texture", "person", "face", "octaves", "grey-octaves"],
         default="auto",
         help="texture: intensity and derivatives; person: position, colour and derivatives; "
-        "face: intensity, position and Gabor filters "
-        "(default: person for colour pictures, texture for grey ones)",
+        "face: intensity, position and Gabor filters; octaves: derivatives at four scales "
+        "(default: octaves; with --size or --classifier, person for colour and texture for grey)",
     )
     parser.add_argument(
         "--size",
@@ -191,9 +194,9 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--classifier",
         choices=["auto", "ridge", "rdc", "paper", "mean", "knn"],
-        default="auto",
-        help="auto: AutoClassifier (the default); ridge: SteinRidgeClassifier; rdc: RDC, "
-        "self-tuned; paper: RDC as published; mean: nearest class mean; knn: nearest neighbour",
+        help="auto: AutoClassifier; ridge: SteinRidgeClassifier; rdc: RDC, self-tuned; "
+        "paper: RDC as published; mean: nearest class mean; knn: nearest neighbour "
+        "(default: ImageClassifier for whole pictures; auto with tiles, --features or --size)",
     )
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -12,12 +14,15 @@ from matplotlib.ticker import MaxNLocator
 
 from .._core.arrays import Array
 from .._core.files import replacing
+from ..images.pixels import convert, to_colour
+from ..images.reading import read_image
 from .output import check_output, printable
 
 _FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 _MOST_NAMED_CLASSES = 60
 _MOST_COUNTED_CLASSES = 20
 _LONGEST_NAME = 24
+_SHOWN = 6
 
 # Class names are text: a dollar sign must not start mathematics, whatever matplotlibrc says.
 _plain_text = matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})
@@ -42,18 +47,20 @@ def _shortened(name: str) -> str:
 
 
 @_plain_text
-def draw_evaluation(
-    path: Path, classes: Sequence[str], counts: list[list[int]], curve: Sequence[float]
-) -> None:
-    """The confusion matrix beside the cumulative match curve."""
-    m, confusion = len(classes), np.array(counts)
+def draw_evaluation(path: Path, report: dict[str, Any]) -> None:
+    """The confusion matrix beside the cumulative match curve, above the surest mistakes."""
+    classes, curve, wrong = report["classes"], report["cmc"], report["wrong"][:_SHOWN]
+    m, confusion = len(classes), np.array(report["confusion"])
     side = float(np.clip(2.5 + 0.25 * m, 4.5, 9))
-    figure = Figure(figsize=(side + 5.5, side), layout="constrained")
-    left, right = figure.subplots(1, 2, width_ratios=[side, 4.5])
+    figure = Figure(figsize=(side + 5.5, side + 2.5 * bool(wrong)), layout="constrained")
+    top, bottom = figure.subfigures(2, height_ratios=[side, 2.5]) if wrong else (figure, figure)
+    left, right = top.subplots(1, 2, width_ratios=[side, 4.5])
+    for place, row in enumerate(wrong, 1):
+        _draw_mistake(bottom.add_subplot(1, _SHOWN, place), row)
 
     shares = 100 * confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
     shown = left.imshow(shares, cmap="Blues", vmin=0, vmax=100)
-    figure.colorbar(shown, ax=left, label="% of the true class", shrink=0.7)
+    top.colorbar(shown, ax=left, label="% of the true class", shrink=0.7)
     left.set(title="Confusion matrix", xlabel="predicted class", ylabel="true class")
     if m <= _MOST_NAMED_CLASSES:
         names, points = [_shortened(name) for name in classes], 9 if m <= 30 else 7
@@ -76,6 +83,16 @@ def draw_evaluation(
     right.spines[["top", "right"]].set_visible(False)
     right.grid(alpha=0.3)
     _save(figure, path, dpi=120)
+
+
+def _draw_mistake(axes: Axes, row: dict[str, Any]) -> None:
+    pixels = read_image(row["path"])
+    size = np.ceil(np.multiply(pixels.shape[:2], min(1, 200 / max(pixels.shape)))).astype(int)
+    colours = convert(pixels, to_colour, (size[0], size[1]))
+    axes.imshow(np.clip(colours / max(colours.max(), 1), 0, 1))
+    name, right, given = map(_shortened, (Path(row["path"]).name, row["class"], row["label"]))
+    axes.set_title(f"{name}\n{right}, taken for\n{given} ({row['probability']:.0%})", fontsize=8)
+    axes.set_axis_off()
 
 
 @_plain_text

@@ -7,8 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
-
-from sklearn.pipeline import Pipeline
+from typing import Any
 
 from .._core.runtime import progress_bar
 from ..images.folders import pictures_under
@@ -67,7 +66,7 @@ def _pictures(names: list[str], faults: list[str]) -> Iterator[str]:
             yield from map(str, found)
 
 
-def _readable(model: Pipeline, paths: list[str], faults: list[str]) -> Iterator[str]:
+def _readable(model: Any, paths: list[str], faults: list[str]) -> Iterator[str]:
     for path in paths:
         try:
             descriptor_of(model).transform([path])
@@ -77,7 +76,7 @@ def _readable(model: Pipeline, paths: list[str], faults: list[str]) -> Iterator[
             yield path
 
 
-def _rows(model: Pipeline, paths: list[str]) -> list[Row]:
+def _rows(model: Any, paths: list[str]) -> list[Row]:
     if not paths:
         return []
     codes, probabilities, novelty = label_images(model, paths)

@@ -59,7 +59,7 @@ class ImageClassifier(ClassesMixin, StackedModel):
     views_ : dict
         The name and the share of each view in use, the greatest first. The shares sum to 1.
     source_size_ : (height, width)
-        The median size of the training pictures, from which `segment` takes its window.
+        The median size of the training pictures, from which `segment` takes its scale.
 
     Examples
     --------
@@ -73,10 +73,12 @@ class ImageClassifier(ClassesMixin, StackedModel):
 
     _stored: ClassVar = {
         "recipe_": state.record(Recipe),
+        "class_prior_": state.floats("m", positive=True),
         "level_": state.number(),
         "source_size_": state.pair(),
     }
-    _unsaved = ("embedding",)
+    _fitted_mark: ClassVar = "terms_"
+    _unsaved: ClassVar = ("embedding",)
 
     views: str | Sequence[str] | None = None
     embedding: Embedding | None = None
@@ -116,20 +118,19 @@ class ImageClassifier(ClassesMixin, StackedModel):
             table = self._summaries(images, rows, [view.name for view in views])
             # The learner reads only the views, so the set needs no matrices of its own.
             blank = Blocks.of(Packed(np.ones((len(rows), 1, 1))))
+            # Backwards, so that the levels are compared first.
+            firsts = first_copies(table[:, None, RECIPE.length - 1 :: -1, None])
             training, places = TrainingSet(
                 blank, codes, weights, classes, numbers, Range.whole(1)
-            ).with_copies_joined(merge=True, firsts=_first_copies(table[:, : RECIPE.length]))
+            ).with_copies_joined(merge=True, firsts=firsts)
             kept = np.unique(places, return_index=True)[1]
-            self._keep(
-                fit_stack(
-                    views,
-                    lambda rows: _chunks(table, kept[rows]),
-                    training,
-                    _WORK,
-                    shrink=False,
-                    evidence=tuning.PICTURE_EVIDENCE,
-                )
-            )
+
+            def chunks(rows: Indices) -> Chunks:
+                return _chunks(table, kept[rows])
+
+            evidence = tuning.PICTURE_EVIDENCE
+            self._keep(fit_stack(views, chunks, training, _WORK, shrink=False, evidence=evidence))
+            self.class_prior_ = training.prior
             self.level_, *size = np.median(table[kept, :3], axis=0).tolist()
             self.source_size_ = int(size[0]), int(size[1])
         return self
@@ -175,9 +176,11 @@ class ImageClassifier(ClassesMixin, StackedModel):
                 table, levels[part] = gather(chunks(np.arange(n)), n, functions, n * _WORK)
                 scores[part], far[part] = table[:, :m], table[:, m:].max(axis=1)
                 bar.update(n)
-        # A black picture is in no unit.
-        if self.level_ > 0 and 2 * np.count_nonzero(levels) > len(levels):
-            novelty.check_unit(np.median(levels) / self.level_)
+        level = np.median(levels) if len(levels) else 0
+        low, high = sorted([level, self.level_])
+        # A dark picture is ordinary, but one that is brighter than white is in another unit.
+        if low > 0 and high > max(1, low * novelty.UNIT_FACTOR / 2):
+            novelty.refuse_unit(level / self.level_)
         return scores, far
 
     def _scores(self, X: Any) -> Floats:
@@ -200,10 +203,6 @@ class ImageClassifier(ClassesMixin, StackedModel):
 
 def _pictures(X: Any) -> Any:
     return X if isinstance(X, Summaries) else as_sequence(X)
-
-
-def _first_copies(table: Floats) -> Indices:
-    return first_copies(table[:, None, None, :64])
 
 
 def _chunks(table: Floats, rows: Indices) -> Chunks:

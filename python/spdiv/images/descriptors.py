@@ -40,13 +40,14 @@ def describe(
     ----------
     image : array of shape (h, w), (h, w, 3) or (h, w, 4), Pillow image, or path
         bool, uint8 and uint16 are scaled to [0, 1]. Floats are taken as they are.
-    features : {"texture", "person", "face", "octaves"} or callable
+    features : {"texture", "person", "face", "octaves", "grey-octaves"} or callable
         With x the column and y the row:
 
         - ``"texture"``, d = 5: I, |Ix|, |Iy|, |Ixx|, |Iyy| of the grey image.
         - ``"person"``, d = 17: x, y, RGB, |RGB x|, |RGB y|, |RGB xx|, |RGB yy|.
         - ``"face"``, d = 43: I, x, y, and Gabor magnitudes at 5 scales of 8 angles.
         - ``"octaves"``, d = 43: colour, and the roots of the sizes of its differences at 4 scales.
+        - ``"grey-octaves"``, d = 37: those of them that do not see colour.
         - A callable gets the scaled and resized float64 image, with all its channels, and
           returns planes of shape (d, h, w).
     size : (height, width) or int, optional
@@ -97,7 +98,8 @@ def feature_kind(features: object) -> str:
     if callable(features):
         return "planes"
     raise ValueError(
-        f"features must be 'texture', 'person', 'face', 'octaves' or a callable, not {features!r}"
+        f"features must be 'texture', 'person', 'face', 'octaves', 'grey-octaves' or a "
+        f"callable, not {features!r}"
     )
 
 
@@ -129,7 +131,7 @@ def as_size(value: object) -> Pair | None:
 def prepare(pixels: Array, features: Features, size: Pair | None) -> Floats:
     """What the core takes: a grey image, a colour image or a callable's planes."""
     if isinstance(features, str):
-        return convert(pixels, to_colour if features in ("person", "octaves") else to_grey, size)
+        return convert(pixels, to_grey if features in ("texture", "face") else to_colour, size)
     image = convert(pixels, to_floats, size)
     # The callable may work in place, and the caller's array must not change.
     planes = np.asarray(features(image.copy() if np.may_share_memory(image, pixels) else image))

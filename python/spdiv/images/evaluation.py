@@ -13,7 +13,7 @@ from ..learning.cmc import cmc
 from ..learning.novelty import unchecked
 from .novelty import warn_of_files
 from .samples import Samples, fingerprints
-from .voting import answers
+from .voting import answers, classifier_of
 
 _NEVER_TESTED = -1
 _TRIAL_FOLDS = 3
@@ -113,23 +113,24 @@ def cross_validate(
             "them into several tiles with --tile"
         )
     used = np.unique(folds[tested])
-    probabilities = np.zeros((len(codes), m))
+    probabilities, votes = np.zeros((len(codes), m)), np.zeros((len(samples.codes), m))
     found, winners = np.full(len(codes), -1), np.full(len(samples.codes), -1)
     # A fold that is unlike the rest counts in the score, and must not end the run.
     with unchecked(), progress_bar(len(used), "cross-validating", unit="fold") as bar:
         for fold in used:
             test = folds == fold
             model = samples.fit(clone(classifier), ~test)
-            probabilities[test] = model[1:].predict_proba(samples.matrices[test])
-            found[test] = np.searchsorted(model.classes_, model[1:].predict(samples.matrices[test]))
-            winners[np.unique(owners[test])] = _answers(samples, model, test)[0]
+            last, held_out = classifier_of(model), np.unique(owners[test])
+            probabilities[test] = last.predict_proba(samples.matrices[test])
+            found[test] = np.searchsorted(model.classes_, last.predict(samples.matrices[test]))
+            winners[held_out], votes[held_out] = _answers(samples, model, test)
             known = np.isin(np.arange(len(winners)), owners[~test])
             other = choose(candidates, classifier, known)
             if other is not samples and not known.all():
                 rows, own = ~known[other.owners], ~known[owners]
-                winners[~known], odds = _answers(other, other.fit(clone(classifier), ~rows), rows)
-                probabilities[own] = odds[np.unique(owners[own], return_inverse=True)[1]]
-                found[own] = winners[owners[own]]
+                model = other.fit(clone(classifier), ~rows)
+                winners[~known], votes[~known] = _answers(other, model, rows)
+                probabilities[own], found[own] = votes[owners[own]], winners[owners[own]]
             bar.update()
 
     copies = samples.originals != np.arange(len(samples.codes))
@@ -141,7 +142,7 @@ def cross_validate(
     curve = cmc(probabilities[tested], codes[tested], np.arange(m))
     return {
         "folds": len(used),
-        **_figures(samples, found, winners, units),
+        **_figures(samples, found, winners, votes, units),
         "cmc": curve.tolist(),
         "copies": sorted(str(samples.paths[i]) for i in np.flatnonzero(copies)),
     }
@@ -178,27 +179,29 @@ def score_on(
 
     model = samples.fit(classifier)
     trained = np.searchsorted(classes, model.classes_)
-    winners, _, novelty = answers(model, test.matrices, owners)
+    winners, votes, novelty = answers(model, test.matrices, owners)
     warn_of_files(files, novelty)
     with unchecked():  # The lines above have checked them.
-        found = np.searchsorted(classes, model[1:].predict(test.matrices))
-        probabilities = model[1:].predict_proba(test.matrices)
+        found = np.searchsorted(classes, classifier_of(model).predict(test.matrices))
+        probabilities = classifier_of(model).predict_proba(test.matrices)
     known = np.isin(codes[owners], trained)
     curve = cmc(probabilities[known], codes[owners][known], trained) * known.mean()
     units = np.where(np.isin(np.arange(len(classes)), codes), "pictures", "")
     return {
         "folds": None,
-        **_figures(test, found, trained[winners], units),
+        **_figures(test, found, trained[winners], votes, units),
         "cmc": curve.tolist(),
         "untrained": np.setdiff1d(classes, samples.classes).tolist(),
         "copies": copies,
     }
 
 
-def _figures(samples: Samples, found: Indices, winners: Indices, units: Array) -> dict[str, Any]:
+def _figures(
+    samples: Samples, found: Indices, winners: Indices, votes: Floats, units: Array
+) -> dict[str, Any]:
     """Score the class codes given to rows (-1 if untested) and to pictures.
 
-    `units` says what was held out of each class.
+    `votes` are the pictures' probabilities, and `units` says what was held out of each class.
     """
     m, tested = len(samples.classes), found >= 0
     confusion = np.zeros((m, m), dtype=np.int64)
@@ -219,6 +222,16 @@ def _figures(samples: Samples, found: Indices, winners: Indices, units: Array) -
         }
         for code, name in enumerate(samples.classes)
     ]
+    wrong = [
+        {
+            "path": str(samples.paths[i]),
+            "class": samples.classes[samples.codes[i]],
+            "label": samples.classes[winners[i]],
+            "probability": float(votes[i].max()),
+        }
+        for i in np.argsort(-votes.max(axis=1), kind="stable")
+        if unseen[samples.codes[i]] and winners[i] not in (-1, samples.codes[i])
+    ]
     return {
         "accuracy": _share(confusion.trace(), confusion.sum()),
         "balanced_accuracy": float(np.mean(confusion.diagonal()[counts > 0] / counts[counts > 0])),
@@ -226,6 +239,7 @@ def _figures(samples: Samples, found: Indices, winners: Indices, units: Array) -
         "classes": samples.classes,
         "per_class": per_class,
         "confusion": confusion.tolist(),
+        "wrong": wrong,
     }
 
 

@@ -49,7 +49,7 @@ class RegionCovariance(StackTransformerMixin, Estimator):
 
     Parameters
     ----------
-    features : {"texture", "person", "face", "octaves"} or callable
+    features : {"texture", "person", "face", "octaves", "grey-octaves"} or callable
         As for `describe`. A callable may be called from several threads at once.
     size : (height, width) or int, optional
         Resize each image first. "person" and "face" hold pixel positions, so they need it when

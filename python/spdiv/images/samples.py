@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from .._core.arrays import Array, Floats, Indices
@@ -16,6 +17,7 @@ from .folders import subjects
 from .pixels import Pair
 from .reading import has_colour, image_size, read_image
 from .region_covariance import RegionCovariance
+from .summaries import WholePictures
 from .voting import TilePipeline, fit_tiles
 
 _PAPER_TILE = 32
@@ -31,7 +33,7 @@ _LONGEST_COMMON_SIDE = 256
 class Samples:
     """The descriptors of a folder: one for each picture, or for each tile."""
 
-    descriptor: RegionCovariance
+    descriptor: RegionCovariance | WholePictures
     paths: list[Path]
     classes: list[str]
     codes: Indices
@@ -44,10 +46,13 @@ class Samples:
     owners: Indices
     """Each matrix's picture, ascending."""
 
-    def fit(self, classifier: Any, rows: Array | slice = slice(None)) -> Pipeline:
+    def fit(self, classifier: Any, rows: Array | slice = slice(None)) -> Any:
         """Fit the classifier to these rows of `matrices`, and return the model for pictures."""
         steps = [("describe", self.descriptor), ("classify", classifier)]
         labels = np.array(self.classes)[self.codes]
+        if isinstance(self.descriptor, WholePictures):
+            model = clone(self.descriptor.classifier)
+            return model.fit(self.matrices[rows], labels[rows], groups=self.subjects[rows])
         if not self.descriptor.tile:
             classifier.fit(self.matrices[rows], labels[rows], groups=self.subjects[rows])
             return Pipeline(steps)
@@ -57,14 +62,15 @@ class Samples:
 
 
 def describe_pictures(
-    descriptors: list[RegionCovariance], paths: list[Path], labels: list[str]
+    descriptors: list[Any], paths: list[Path], labels: list[str]
 ) -> Iterator[Samples]:
     """Each descriptor's samples, all in one order by content: renaming files changes nothing."""
     (classes, codes), order = np.unique(labels, return_inverse=True), None
     for descriptor in descriptors:
         matrices, owners = descriptor.transform_tiles(paths)
         if order is None:
-            order = np.lexsort((np.bincount(owners, matrices[:, -1].sum(axis=1)), codes))
+            last_rows = matrices[:, -1] if matrices.ndim == 3 else matrices
+            order = np.lexsort((np.bincount(owners, last_rows.sum(axis=1)), codes))
             files, marks = [paths[i] for i in order], fingerprints(matrices, owners)
             names = np.array(subjects(paths, labels))
             groups = _with_copies(names[order], np.char.add(labels, marks)[order])
@@ -100,17 +106,16 @@ def candidate_descriptors(
     features: str,
     size: Pair | Literal["auto"] | None,
     tile: Pair | Literal["auto"] | None,
-) -> list[RegionCovariance]:
-    """One transformer, or one for tiles and one for whole pictures: see docs/command-line.md."""
-    sizes = np.empty((len(paths), 2), dtype=np.int64)
-    counts, coloured, colour = Counter(labels), Counter[str](), False
+    whole: WholePictures | None = None,
+) -> list[Any]:
+    """One transformer, or one for tiles and one for whole pictures: see docs/command-line.md.
+
+    If the options leave room for it, `whole` takes the whole pictures, and tiles get octaves.
+    """
+    sizes, counts = np.empty((len(paths), 2), dtype=np.int64), Counter(labels)
     with progress_bar(len(paths), "measuring", unit="image") as bar:
-        for index, (path, label) in enumerate(zip(paths, labels, strict=True)):
+        for index, path in enumerate(paths):
             sizes[index] = image_size(path)
-            # Colour counts if it is usual in a class: a stray mark on one picture is not.
-            if features == "auto" and not colour:
-                coloured[label] += has_colour(read_image(path))
-                colour = 2 * coloured[label] >= counts[label]
             bar.update()
     height, width = (int(side) for side in np.median(sizes, axis=0))
 
@@ -119,18 +124,33 @@ def candidate_descriptors(
     if tile == "auto" and features not in ("person", "face"):
         resized = np.array([size]) if isinstance(size, tuple) else sizes
         tiles = _tiles_to_try(resized, list(counts.values()))
-    if features == "auto":
-        features = "person" if colour else "texture"
+    if features == "auto" and (any(tiles) or not whole):
+        grey, colour = ("grey-octaves", "octaves") if whole else ("texture", "person")
+        features = colour if _coloured(paths, labels) else grey
     # Positions are among these features, so a picture's size would pass for its content.
     scale = min(1, _LONGEST_COMMON_SIDE / max(height, width))
     median = max(2, round(height * scale)), max(2, round(width * scale))
     common = {"face": _PAPER_FACE, "person": median}.get(features)
-    descriptors = []
-    for each in tiles:
-        resize = size if size != "auto" else None if each else common
-        descriptors.append(RegionCovariance(features, resize, tile=each))
-        descriptors[-1].source_size_ = (height, width)
-    return descriptors
+
+    def regions(tile: Pair | None) -> RegionCovariance:
+        resize = size if size != "auto" else None if tile else common
+        descriptor = RegionCovariance(features, resize, tile=tile)
+        descriptor.source_size_ = (height, width)
+        return descriptor
+
+    return [whole if whole and not each else regions(each) for each in tiles]
+
+
+def _coloured(paths: list[Path], labels: list[str]) -> bool:
+    """Colour counts if it is usual in a class: a stray mark on one picture is not."""
+    counts, coloured = Counter(labels), Counter[str]()
+    with progress_bar(len(paths), "seeking colour", unit="image") as bar:
+        for path, label in zip(paths, labels, strict=True):
+            coloured[label] += has_colour(read_image(path))
+            if 2 * coloured[label] >= counts[label]:
+                return True
+            bar.update()
+    return False
 
 
 def _tiles_to_try(sizes: Array, class_counts: list[int]) -> list[Pair | None]:

@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.pipeline import Pipeline
 
 from .._core import native
 from .._core.arrays import Array, Floats
@@ -16,7 +15,7 @@ from .novelty import tile_novelty
 from .pixels import Pair, check_image
 from .reading import ImageLike, pixels_of
 from .region_covariance import RegionCovariance
-from .voting import ballots, descriptor_of
+from .voting import ballots, classifier_of, descriptor_of
 
 # A block's descriptors and probabilities hold about this many values (32 MB).
 _BLOCK_VALUES = 1 << 22
@@ -40,7 +39,7 @@ class Segmentation(NamedTuple):
 
 @with_options
 def segment(
-    model: Pipeline,
+    model: Any,
     image: ImageLike,
     window: Shape | None = None,
     stride: int | None = None,
@@ -53,8 +52,8 @@ def segment(
 
     Parameters
     ----------
-    model : Pipeline
-        Fitted, from a `RegionCovariance` with named features to a classifier.
+    model : ImageClassifier or Pipeline
+        Fitted. A pipeline goes from a `RegionCovariance` with named features to a classifier.
     image : array, Pillow image or path
     window : (height, width) or int, optional
         By default, the size of the regions that the model learned from.
@@ -84,7 +83,9 @@ def segment(
     """
     descriptor = descriptor_of(model)
     features = descriptor.features
-    if not isinstance(features, str):
+    if features is None:
+        descriptor = _at_its_scale(model)
+    elif not isinstance(features, str):
         raise ValueError("segment needs named features: it cannot know how far a callable's reach")
     window = as_pair(window, "window") or _trained_window(descriptor)
     stride = max(1, min(window) // 8) if stride is None else positive_integer(stride, "stride")
@@ -95,15 +96,36 @@ def segment(
             _scaled(descriptor, height, width) if isinstance(size, str) and size == "auto" else size
         )
         if size is not None:
-            pixels = prepare(pixels, features, size)
-        _check_windows(model, pixels, window)
-        codes = label_pixels(pixels, features, model[1:], window, stride)
+            pixels = prepare(pixels, descriptor.features, size)
+        _check_windows(model, features, pixels, window)
+        codes = label_pixels(pixels, features, classifier_of(model), window, stride)
     if size is not None:
         codes = codes[np.ix_(_nearest(size[0], height), _nearest(size[1], width))]
     return Segmentation(codes, size, window, stride)
 
 
-def _check_windows(model: Pipeline, image: Array, window: Pair) -> None:
+def _at_its_scale(model: Any) -> RegionCovariance:
+    """A descriptor that resizes as an `ImageClassifier` did its training pictures."""
+    height, width = model.source_size_
+    scale = min(1, model.recipe_.side / (height * width) ** 0.5)
+    size = max(2, round(height * scale)), max(2, round(width * scale))
+    descriptor = RegionCovariance("octaves", size)
+    descriptor.source_size_ = height, width
+    return descriptor
+
+
+def _described(image: Array, features: str | None, boxes: Array) -> Any:
+    """What a classifier takes of these windows: their descriptors or, with no features, pixels."""
+    if features is None:
+        return [image[y : y + h, x : x + w] for y, x, h, w in boxes]
+    # The margin holds the pixels beyond a window that its features depend on.
+    margin = native.FEATURES[features][1]
+    top, left = np.maximum(boxes[:, :2].min(axis=0) - margin, 0)
+    bottom, right = (boxes[:, :2] + boxes[:, 2:]).max(axis=0) + margin
+    return describe(image[top:bottom, left:right], features, regions=boxes - [top, left, 0, 0])
+
+
+def _check_windows(model: Any, features: str | None, image: Array, window: Pair) -> None:
     """Check the novelty of windows from all over the image, since one block may be all sky."""
     height, width = image.shape[:2]
     if height < window[0] or width < window[1]:
@@ -113,12 +135,13 @@ def _check_windows(model: Pipeline, image: Array, window: Pair) -> None:
         )
     places = (np.arange(_PROBES) + 0.5) / _PROBES
     tops, lefts = (np.unique(places * room // 1) for room in np.subtract((height, width), window))
-    boxes = grid_regions(tops, lefts, window)
-    crops = [image[y : y + h, x : x + w] for y, x, h, w in boxes]
-    values = tile_novelty(model, RegionCovariance(model[0].features).transform(crops))
-    median, upper = getattr(model[0], "novelty_limits_", (1, 1))[:2]
+    boxes = grid_regions(tops.astype(int), lefts.astype(int), window)
+    windows = [_described(image, features, box[None])[0] for box in boxes]
+    values = tile_novelty(model, np.array(windows)) if features else model.novelty(windows)
+    descriptor = descriptor_of(model)
+    median, upper = getattr(descriptor, "novelty_limits_", (1, 1))[:2]
     # The median's limit was measured on tiles, and holds only for windows of their size.
-    mostly_far = window == _trained_window(model[0]) and np.median(values) > median
+    mostly_far = features and window == _trained_window(descriptor) and np.median(values) > median
     count = np.count_nonzero(values > (median if mostly_far else upper))
     if count > FAR_SHARE * len(values):
         warn(
@@ -132,7 +155,7 @@ def _trained_window(descriptor: RegionCovariance) -> Pair:
     if tile is not None:
         return tile
     height, width = as_size(descriptor.size) or getattr(descriptor, "source_size_", _PAPER_WINDOW)
-    if descriptor.features != "texture":
+    if descriptor.features in ("person", "face"):
         return height, width
     return min(height, _LARGEST_TEXTURE_WINDOW), min(width, _LARGEST_TEXTURE_WINDOW)
 
@@ -150,7 +173,7 @@ def _nearest(old: int, new: int) -> Array:
 
 
 def label_pixels(
-    image: Array, features: str, classifier: Any, window: Pair, stride: int
+    image: Array, features: str | None, classifier: Any, window: Pair, stride: int
 ) -> NDArray[np.uint16]:
     """Each pixel's position in ``classifier.classes_``, shape (h, w).
 
@@ -161,8 +184,7 @@ def label_pixels(
     height, width = image.shape[:2]
     if stride > min(window):
         raise ValueError(f"a stride of {stride} leaves pixels that no window covers")
-    # The margin holds the pixels beyond a window that its features depend on.
-    m, (d, margin) = len(classifier.classes_), native.FEATURES[features]
+    m, d = len(classifier.classes_), native.FEATURES[features][0] if features else 1
     tops, lefts = _edges(height, window[0], stride), _edges(width, window[1], stride)
     side = int((_BLOCK_VALUES / (d**2 + m)) ** 0.5) * stride
     side = max(min(side, _BLOCK_SIDE), 2 * min(window))
@@ -174,14 +196,12 @@ def label_pixels(
             block = labels[top : top + side, left : left + side]
             ys, down = _voters(tops, window[0], top, block.shape[0])
             xs, across = _voters(lefts, window[1], left, block.shape[1])
-            y, x = max(ys[0] - margin, 0), max(xs[0] - margin, 0)
-            crop = image[y : ys[-1] + window[0] + margin, x : xs[-1] + window[1] + margin]
             # A small stride under a large window gives more windows than a block should hold.
             pieces = -(-len(ys) * len(xs) * d**2 // (2 * _BLOCK_VALUES))
             votes = np.concatenate(
                 [
-                    ballots(classifier, describe(crop, features, regions=part))
-                    for part in np.array_split(grid_regions(ys - y, xs - x, window), pieces)
+                    ballots(classifier, _described(image, features, part))
+                    for part in np.array_split(grid_regions(ys, xs, window), pieces)
                 ]
             )
             best = np.full(block.shape, -1.0)

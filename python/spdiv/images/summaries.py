@@ -1,6 +1,6 @@
 """Whole pictures to the moments of their features, and to any embedding: one row a picture."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -68,7 +68,9 @@ class Recipe(state.Record):
             pixels = convert(pixels, to_colour, None)
         out, own = np.empty(self.length), (self.side, self.stripes, self.cells, self.gains)
         with Call() as call:
-            native.summarise(np.require(np.atleast_3d(pixels), None, "CA"), white(pixels), own, out[2:], call)
+            native.summarise(
+                np.require(np.atleast_3d(pixels), None, "CA"), white(pixels), own, out[2:], call
+            )
         out[:3] = out[2], *pixels.shape[:2]
         return out
 
@@ -76,10 +78,10 @@ class Recipe(state.Record):
 # Colour cells hold the colours and the finest slopes. Grey cells hold the grey level, and the next
 # octave's slopes and spots. The gains set what is too faint to count, in a picture of level 1.
 RECIPE = Recipe(
-    side=128,
+    side=112,
     stripes=4,
     cells=[[0, 37, 38, 1, 2, 3, 4], [0, 17, 18, 10, 11, 12, 13]],
-    gains=[32.0] * 3 + [64.0] * 4 + [32.0],
+    gains=[16.0] * 3 + [32.0] * 4 + [16.0],
 )
 
 
@@ -114,6 +116,20 @@ def summarise(
             if vector.shape != vectors[0].shape or not np.isfinite(vector).all():
                 raise ValueError(f"its embedding is not {len(vectors[0])} finite numbers")
     return (np.hstack([table, vectors]) if vectors else table).view(Summaries)
+
+
+@dataclass
+class WholePictures:
+    """What takes the place of a `RegionCovariance` where this `ImageClassifier` does its work."""
+
+    classifier: Any
+    features = size = tile = None
+
+    def transform(self, X: Sequence[ImageLike]) -> Summaries:
+        return summarise(X, np.arange(len(X)))
+
+    def transform_tiles(self, X: Sequence[ImageLike]) -> tuple[Floats, Indices]:
+        return self.transform(X), np.arange(len(X))
 
 
 def _embedded(embedding: Embedding, pictures: list[Array]) -> Floats:

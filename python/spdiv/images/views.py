@@ -1,6 +1,7 @@
 """The views of a picture, for the learner."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,8 +17,8 @@ def _covariance_chart(blocks: Floats, variances: Floats | None = None) -> Chart:
     usual = variances.mean(axis=0)
     usual += tuning.PICTURE_FLOOR * usual.mean() + 1e-6
     chart = moment_chart(blocks, tuning.PICTURE_LOADING, usual)
-    from dataclasses import replace
-    return replace(chart, gains=chart.gains**tuning.G)
+    # Gains would magnify just the features that never varied.
+    return replace(chart, gains=np.ones_like(chart.gains))
 
 
 def _gaussian_chart(blocks: Floats) -> Chart:
@@ -27,7 +28,8 @@ def _gaussian_chart(blocks: Floats) -> Chart:
 
 def _vector_chart(blocks: Floats) -> Chart:
     """Changes only the unit, since a network has learned how much each entry matters."""
-    return Chart(None, np.ones((1, 1, 1)) / (np.ptp(blocks, axis=0).max() or 1), np.ones(blocks.shape[3]))
+    unit = np.ptp(blocks, axis=0).max() or 1
+    return Chart(None, np.full((1, 1, 1), 1 / unit), np.ones(blocks.shape[3]))
 
 
 CHARTS = {
@@ -48,17 +50,18 @@ def learner_views(
     if not (np.iterable(chosen) and len(chosen) and all(name in known for name in chosen)):
         extra = "" if embedded else "; 'embedding' needs the parameter of that name"
         raise ValueError(f"views must be one or more of {known}, not {names!r}{extra}")
-    # Each is a family of its own, takes up no room, and so stays with its kernel.
+    # None is dropped for want of room, and as a family of its own none is screened out.
     return [
         View(
             name,
             partial(blocks, name),
             CHARTS[name],
-            ridges=tuning.PR,
+            ridges=(),
             kernels=tuning.PICTURE_KERNELS,
             places=0,
             family=name,
             kernel_entries=1,
+            votes=tuning.EMBEDDING_VOTES if name == "embedding" else 1,
         )
         for name in known
         if name in chosen

@@ -10,11 +10,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_consistent_length, has_fit_parameter
 
 from .._core.arrays import Array, Floats, Indices, as_weights, encode_labels
+from ..learning.calibration import probabilities
 from ..learning.namesake import NamesakeMixin
 from ..learning.novelty import unchecked, warn_of
 from .novelty import novelty_limits, picture_novelty
 from .reading import ImageLike
 from .region_covariance import RegionCovariance
+from .summaries import WholePictures
 
 
 class TilePipeline(Pipeline):
@@ -104,15 +106,22 @@ class TilePipeline(Pipeline):
     score = ClassifierMixin.score
 
 
-def descriptor_of(model: Any) -> RegionCovariance:
-    """The first step of a model that labels pictures."""
+def descriptor_of(model: Any) -> Any:
+    """The first step of a model that labels pictures, or `WholePictures` if it has no steps."""
+    if hasattr(model, "recipe_"):
+        return WholePictures(model)
     first = model[0] if isinstance(model, Pipeline) else None
     if not (isinstance(first, RegionCovariance) and hasattr(model[-1], "predict_proba")):
         raise ValueError(
-            "the model does not label pictures: make one with 'spdiv fit', or as a Pipeline from "
-            "RegionCovariance to a classifier"
+            "the model does not label pictures: make one with 'spdiv fit', or as a fitted "
+            "ImageClassifier, or a Pipeline from RegionCovariance to a classifier"
         )
     return first
+
+
+def classifier_of(model: Any) -> Any:
+    """The part of such a model that takes the descriptors."""
+    return model[1:] if isinstance(model, Pipeline) else model
 
 
 def fit_tiles(
@@ -165,11 +174,14 @@ def ballots(classifier: Any, tiles: Floats) -> Floats:
     return odds
 
 
-def answers(model: Pipeline, tiles: Floats, owners: Indices) -> tuple[Indices, Floats, Floats]:
+def answers(model: Any, tiles: Floats, owners: Indices) -> tuple[Indices, Floats, Floats]:
     """Each image's position in `classes_`, probabilities and novelty, from its descriptors.
 
     Tiles give their mean ballot. Other units are refused, but far images are left to the caller.
     """
+    if not isinstance(model, Pipeline):
+        scores, novelty = model._answers(tiles)
+        return scores.argmax(axis=1), probabilities(scores, 1.0), novelty
     kept = _distinct(tiles, owners)
     novelty = picture_novelty(model, tiles, owners, kept)
     with unchecked():
@@ -183,11 +195,11 @@ def answers(model: Pipeline, tiles: Floats, owners: Indices) -> tuple[Indices, F
     return votes.argmax(axis=1), votes, novelty
 
 
-def label_images(model: Pipeline, X: Iterable[ImageLike]) -> tuple[Indices, Floats, Floats]:
+def label_images(model: Any, X: Iterable[ImageLike]) -> tuple[Indices, Floats, Floats]:
     """The `answers` for images, from one reading of each."""
     descriptor = descriptor_of(model)
     if not isinstance(model, TilePipeline):
-        matrices = descriptor.transform(X)
+        matrices = descriptor.transform(X) if isinstance(model, Pipeline) else X
         return answers(model, matrices, np.arange(len(matrices)))
     parts = [(np.empty(0, np.intp), np.empty((0, len(model.classes_))), np.empty(0))]
     parts += [answers(model, *part) for part in descriptor.iter_tiles(X)]

@@ -107,6 +107,7 @@ class Candidate:
             for own in self.learners
         ]
         found: Floats = np.log(shares) + [learner.log_prior for learner in self.learners]
+        found += np.log(self.view.votes)
         return found
 
     def covariances(self) -> Floats:

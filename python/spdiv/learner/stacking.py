@@ -14,7 +14,9 @@ from .candidate import Candidate
 from .folds import Folds
 
 
-def choose(candidates: Sequence[Candidate], folds: Folds, evidence: float, *, final: bool = False) -> list[Floats]:
+def choose(
+    candidates: Sequence[Candidate], folds: Folds, evidence: float, *, final: bool = False
+) -> list[Floats]:
     """For each candidate, its learners' weights (learners, 1). All but a few views get none.
 
     If this is the `final` choice, each response has a column of its own.

@@ -98,9 +98,14 @@ COSTLY_SIZE = 40
 
 # Pictures
 
-PICTURE_LOADING = 0.01
+# As `LOADING`. The usual variance of each feature is first raised by `PICTURE_FLOOR` of their mean,
+# so that one which never varied, as colour in grey pictures, cannot rule a later picture's vector.
+PICTURE_LOADING = 0.005
 PICTURE_FLOOR = 0.01
+# Linear learners and other kernels fit one camera's pictures better, and the next camera's worse.
 PICTURE_KERNELS = ((0.25, 0.003),)
-PICTURE_EVIDENCE = 0.5
-G=0
-PR=()
+# As `EVIDENCE`. Folds cannot show which view will survive another camera, so the views share nearly
+# evenly unless one is far ahead. With 5, the people of another camera lose 7 points.
+PICTURE_EVIDENCE = 0.25
+# The other views share their features, and so many of their errors.
+EMBEDDING_VOTES = 2.0

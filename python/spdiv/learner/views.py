@@ -38,6 +38,8 @@ class View:
     """The best view of each family goes on to the final fit, however it did in the screening."""
     kernel_entries: int | None = None
     """The entries that count against its kernel, for room and in the prior. By default, all."""
+    votes: float = 1.0
+    """Its prior weight, against another view's."""
 
 
 def gather(

@@ -49,7 +49,8 @@ class Estimator(BaseEstimator):
 
     _stored: ClassVar[dict[str, state.Field]] = {}
     """The fitted attributes that this class adds to its bases'."""
-
+    _fitted_mark: ClassVar = "n_features_in_"
+    """An attribute that every fit sets."""
     _unsaved: ClassVar[tuple[str, ...]] = ()
     """The parameters that hold a function, and that `save` stores as None."""
 
@@ -78,7 +79,7 @@ class Estimator(BaseEstimator):
 
     def _check_fitted(self) -> None:
         # scikit-learn's own test builds the tags, which takes as long as predicting one matrix.
-        if "n_features_in_" not in vars(self) and "terms_" not in vars(self):
+        if self._fitted_mark not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first")
 
     def _check_loaded(self) -> None:

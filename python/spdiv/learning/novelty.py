@@ -117,14 +117,13 @@ def far_queries(queries: Array | Packed, cover: ByBand, reach: float) -> Array:
     if np.mean(values > 1) > 0.5:
         factor = _change_of_unit(probes.to_array(), float(np.median(values)), cover, reach)
         if factor is not None:
-            check_unit(factor)
+            refuse_unit(factor)
     return (values if len(values) == len(nothing) else novelty(queries, cover, reach)) > 1
 
 
-def check_unit(factor: float) -> None:
-    """Refuse queries of that many times the training set's amplitude, if only a unit explains it."""
-    # The estimate can be out by a factor of 2, as for one dull picture.
-    if _checking.get() and max(factor, 1 / factor) >= UNIT_FACTOR / 2:
+def refuse_unit(factor: float) -> None:
+    """Refuse queries of that many times the training set's amplitude, unless `unchecked`."""
+    if _checking.get():
         raise ValueError(
             f"X seems to be in other units than in fit: its signals or pixels are about "
             f"{factor:.2g} times those of the training set. Convert them to the training set's "
