@@ -31,6 +31,8 @@ pub use descriptor::{
     estimate_covariances, spatial_filter,
 };
 pub use descriptor::{Motifs, Trials, View};
+
+pub use descriptor::{Recipe, summarise};
 pub use divergence::{Metric, Prepared};
 pub use error::{Cause, Error, Result, SignalCause};
 pub use executor::{Executor, Observer, Progress, Threads};

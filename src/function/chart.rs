@@ -41,6 +41,13 @@ impl Chart<'_> {
                 && [self.whiteners.len(), self.gains.len()] == [count * d * d, count * stride],
             "the chart does not fit the blocks"
         );
+        if let (1, Some(powers)) = (d, blocks.in_place(0..blocks.len())) {
+            let charts = self.offsets.iter().zip(self.whiteners).zip(self.gains).cycle();
+            for ((out, x), ((offset, w), gain)) in out.iter_mut().zip(powers).zip(charts) {
+                *out = ((x + offset) * (1.0 + self.guards[0]) * w * w).ln() * gain;
+            }
+            return Ok(());
+        }
         dispatch!(executor.level().for_stack(d, blocks.len()), |zero| {
             let driver = Driver::over(zero, &blocks, Cost::SPECTRAL, executor);
             driver.write([&Source::Symmetric(blocks)], stride, out, &|work, batch, [mut x], out| {
@@ -67,12 +74,9 @@ impl Chart<'_> {
                     let valid = trace.lanes().iter().all(|&sum| sum > 0.0 && sum.is_finite());
                     require!(valid, "a block is not finite and semidefinite");
                     add_to_diagonal(&mut white, trace * zero.splat(self.guards[1]));
-                    if d == 1 {
-                        white[(0, 0)] = white[(0, 0)].ln_scaled(zero.splat(0.0));
-                    }
                     Ok(white)
                 })?;
-                let log = if d == 1 { white } else { Spectral::Log.of_matrix(work, &white)? };
+                let log = Spectral::Log.of_matrix(work, &white)?;
                 sink.write(&log, batch, out)?;
                 for (vector, block) in out.chunks_exact_mut(stride).zip(own) {
                     vector.iter_mut().zip(&self.gains[block * stride..]).for_each(|(v, g)| *v *= g);

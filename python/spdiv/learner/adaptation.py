@@ -23,7 +23,9 @@ def recentred(term: Term, vectors: Floats, design: Floats | None) -> Term:
     as in training.
     """
     shifts = vectors - term.centre - (0 if term.mean is None else term.mean)
-    if design is not None and term.changes is not None:
+    if design is not None:
+        if term.changes is None:
+            return term
         shifts -= design @ term.changes
     shift = shifts.mean(axis=0)
     shifts -= shift
@@ -75,7 +77,7 @@ def with_calibration(
             _mapped(term, factors[1] * spread, weights[1]), known=None if whole else known
         )
         # So few rows say too little of how far a new one may lie.
-        mapped.append(replace(term, reach=None, changes=spread.T @ term.changes if whole else None))
+        mapped.append(replace(term, reach=None, changes=spread.T @ term.changes))
     return mapped
 
 

@@ -117,12 +117,18 @@ def far_queries(queries: Array | Packed, cover: ByBand, reach: float) -> Array:
     if np.mean(values > 1) > 0.5:
         factor = _change_of_unit(probes.to_array(), float(np.median(values)), cover, reach)
         if factor is not None:
-            raise ValueError(
-                f"X seems to be in other units than in fit: its signals or pixels are about "
-                f"{factor:.2g} times those of the training set. Convert them to the training set's "
-                "units, such as volts for microvolts, or pixels from 0 to 1 for floats up to 255."
-            )
+            refuse_unit(factor)
     return (values if len(values) == len(nothing) else novelty(queries, cover, reach)) > 1
+
+
+def refuse_unit(factor: float) -> None:
+    """Refuse queries of that many times the training set's amplitude, unless `unchecked`."""
+    if _checking.get():
+        raise ValueError(
+            f"X seems to be in other units than in fit: its signals or pixels are about "
+            f"{factor:.2g} times those of the training set. Convert them to the training set's "
+            "units, such as volts for microvolts, or pixels from 0 to 1 for floats up to 255."
+        )
 
 
 def warn_of(far: Array, cause: str = "") -> None:

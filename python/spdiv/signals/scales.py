@@ -78,9 +78,10 @@ class Motifs(state.Record):
         among = np.interp(lags, range(len(correlations)), correlations / correlations[0], right=0)
         variances = np.einsum("bifk,bkl,bifl->bf", weights, among, weights)
         weights /= np.sqrt(np.maximum(variances, 1e-12))[:, None, :, None]
-        # Every channel gets its turn.
-        channels = np.resize(rng.permutation(live if len(live) else 1), shape[::2] + shape[1:2])
-        return cls(dilations, weights, channels.swapaxes(1, 2), tuning.MOTIF_FLOOR)
+        # Every channel gets its turn. Filters that follow each other on one channel share its loads.
+        turns = np.resize(rng.permutation(live if len(live) else 1), (shape[0], 12, shape[1]))
+        channels = np.array([own[np.lexsort(own.T)].T for own in turns])
+        return cls(dilations, weights, channels, tuning.MOTIF_FLOOR)
 
     @cached_property
     def settings(self) -> tuple[list[int], Floats]:

@@ -14,7 +14,7 @@ use super::Signals;
 use crate::error::{Result, require};
 use crate::executor::{Executor, Job};
 use crate::kernel::{MAX_WIDTH, dispatch, vectorized};
-use crate::memory::filled;
+use crate::memory::{Buffer, filled};
 use cosines::Cosines;
 use products::{Rows, products};
 use trial::Trial;
@@ -66,7 +66,7 @@ pub struct Trials {
     /// The floats from one row to the next. Zeros fill what the samples leave.
     stride: usize,
     /// For each trial its rows, and then its means.
-    centred: Vec<f64>,
+    centred: Buffer,
     power: OnceLock<Result<Vec<f64>>>,
     cosines: OnceLock<Result<Vec<f64>>>,
 }
@@ -88,7 +88,7 @@ impl Trials {
         require!(!signals.complex && scales.len() == 3 * d, "each real channel needs three scales");
         let stride = (samples + MAX_WIDTH).next_multiple_of(MAX_WIDTH);
         let size = d * stride + d.next_multiple_of(MAX_WIDTH);
-        let mut centred = filled(0.0, signals.count() * size)?;
+        let mut centred = Buffer::zeroed(signals.count() * size)?;
         each_trial(&mut centred, size, size, executor, |index, out, _| {
             let (rows, means) = out.split_at_mut(d * stride);
             for (c, row) in rows.chunks_exact_mut(stride).enumerate().filter(|c| scales[c.0] > 0.0)

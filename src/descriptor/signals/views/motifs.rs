@@ -43,6 +43,7 @@ impl Motifs<'_> {
         require!(
             inputs.is_multiple_of(FILTERS)
                 && self.weights.len() == self.channels.len() * TAPS
+                && !self.dilations.contains(&0)
                 && self.channels.iter().all(|&channel| channel < d),
             "the motifs do not fit the trials"
         );
@@ -62,39 +63,57 @@ impl Motifs<'_> {
                     .zip(source.iter().step_by(step))
                     .for_each(|(a, b)| *a = *b);
             }
-            let (responses, constant) = responses.split_at_mut(FILTERS * stride);
-            constant[..len].fill(1.0);
-            constant[len..].fill(0.0);
+            responses[FILTERS * stride..][..len].fill(1.0);
+            responses[FILTERS * stride + len..].fill(0.0);
             let weights = &self.weights[block * inputs * TAPS..][..inputs * TAPS];
             let channels = channels.as_chunks::<FILTERS>().0;
             let weights = weights.as_chunks::<TAPS>().0.as_chunks::<FILTERS>().0;
-            vectorized!(zero, {
-                for at in (0..len).step_by(V::WIDTH) {
-                    let mut sums = [zero.splat(0.0); FILTERS];
-                    for (channels, weights) in channels.iter().zip(weights) {
-                        for f in 0..FILTERS {
-                            let taps =
-                                &padded[channels[f] * stride + at..][..2 * margin + V::WIDTH];
-                            for k in 0..TAPS {
-                                let x = zero.load(&taps[k * spacing..]);
-                                sums[f] = x.mul_add(zero.splat(weights[f][k]), sums[f]);
-                            }
-                        }
-                    }
-                    let mut level = zero.splat(self.floor);
-                    for sum in sums {
-                        level = (sum * sum).mul_add(zero.splat(1.0 / FILTERS as f64), level);
-                    }
-                    let gain = zero.load(&constant[at..]) / level.sqrt();
-                    for f in 0..FILTERS {
-                        (sums[f].max(zero.splat(0.0)) * gain)
-                            .store(&mut responses[f * stride + at..]);
-                    }
-                }
-            });
+            let respond = [respond::<V, 1>, respond::<V, 2>, respond::<V, 3>][spacing - 1];
+            respond(zero, Rows(padded, stride), len, channels, weights, self.floor, responses);
             let rows = Rows(room, stride);
             products(zero, [rows; 2], len, 1.0 / len as f64, true, FILTERS + 1, out);
         }
         Ok(())
     }
+}
+
+/// Writes `len` responses of each filter. The last of the `responses` holds the constant.
+fn respond<V: Lanes, const SPACING: usize>(
+    zero: V,
+    padded: Rows<'_>,
+    len: usize,
+    channels: &[[usize; FILTERS]],
+    weights: &[[[f64; TAPS]; FILTERS]],
+    floor: f64,
+    responses: &mut [f64],
+) {
+    vectorized!(zero, {
+        let (zero, stride) = (zero.splat(0.0), padded.1);
+        for at in (0..len).step_by(V::WIDTH) {
+            let (mut sums, mut taps) = ([zero; FILTERS], [zero; TAPS]);
+            for (channels, weights) in channels.iter().zip(weights) {
+                for f in 0..FILTERS {
+                    if f == 0 || channels[f] != channels[f - 1] {
+                        let row = &padded.row(channels[f])[at..][..(TAPS - 1) * SPACING + V::WIDTH];
+                        for k in 0..TAPS {
+                            taps[k] = zero.load(&row[k * SPACING..]);
+                        }
+                    }
+                    for k in 0..TAPS {
+                        sums[f] = taps[k].mul_add(zero.splat(weights[f][k]), sums[f]);
+                    }
+                }
+            }
+            let mut level = [zero; 2];
+            for f in 0..FILTERS {
+                level[f % 2] = sums[f].mul_add(sums[f], level[f % 2]);
+            }
+            let level =
+                (level[0] + level[1]).mul_add(zero.splat(1.0 / FILTERS as f64), zero.splat(floor));
+            let gain = zero.load(&responses[FILTERS * stride + at..]) / level.sqrt();
+            for f in 0..FILTERS {
+                (sums[f].max(zero) * gain).store(&mut responses[f * stride + at..]);
+            }
+        }
+    })
 }

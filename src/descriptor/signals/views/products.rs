@@ -36,13 +36,16 @@ pub(super) fn products<V: Lanes>(
                 let columns: [_; BLOCK] =
                     std::array::from_fn(|k| &b.row((left + k).min(d - 1))[..len]);
                 let mut sums = [[zero; BLOCK]; BLOCK];
-                for at in (0..len / V::WIDTH).map(|k| k * V::WIDTH) {
+                let mut at = 0;
+                while at + V::WIDTH <= len {
                     for j in 0..BLOCK {
-                        let y = zero.load(&columns[j][at..]);
+                        let y = zero.load(&columns[j][at..at + V::WIDTH]);
                         for i in 0..BLOCK {
-                            sums[i][j] = zero.load(&rows[i][at..]).mul_add(y, sums[i][j]);
+                            let x = zero.load(&rows[i][at..at + V::WIDTH]);
+                            sums[i][j] = x.mul_add(y, sums[i][j]);
                         }
                     }
+                    at += V::WIDTH;
                 }
                 for i in 0..BLOCK {
                     for j in 0..BLOCK {

@@ -79,9 +79,11 @@ impl Trial<'_> {
                 (0..d).for_each(|c| gains[c] = (power[c * d + c] + floor).sqrt().recip());
                 for (step, out) in out.chunks_exact_mut(d * d).enumerate() {
                     self.lagged(zero, (step + 1).saturating_mul(lag), product);
-                    for (i, j) in (0..d).flat_map(|i| (0..d).map(move |j| (i, j))) {
-                        out[i * d + j] =
-                            (product[i * d + j] - product[j * d + i]) * gains[i] * gains[j];
+                    for (i, row) in out.chunks_exact_mut(d).enumerate() {
+                        let pairs = product[i * d..].iter().zip(product[i..].iter().step_by(d));
+                        for ((out, (own, mirror)), gain) in row.iter_mut().zip(pairs).zip(&*gains) {
+                            *out = (own - mirror) * gains[i] * gain;
+                        }
                     }
                 }
             }
