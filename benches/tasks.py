@@ -172,6 +172,35 @@ def raw_task(data: Path, name: str) -> list[TrialSplit]:
 
 RAW_TASKS = ("gestures", "vowels", "arithmetic", "openbci", "imagery", "p300")
 """Classification of raw trials, with no front end given."""
+MORE_RAW_TASKS = ("leaves", "appliances", "handwriting", "bearings", "air")
+REGRESSIONS = ("effort", "air")
+PEOPLE_SETS = ("imagery", "p300", "armband")
+
+
+def new_people(data: Path, name: str) -> list[tuple[TrialSplit, list[TrialSplit]]]:
+    """Each half of the people, dealt in turn; and each other one's calibration and test."""
+    if name == "armband":
+        with np.load(data / "trials" / "armband.npz") as file:
+            X, y, person = file["X"].astype(np.float64), file["y"], file["groups"]
+    else:
+        X, y, person = _trials(data, name)
+
+    def split(rows: Array) -> TrialSplit:
+        # The first 10 trials of each class; of a speller, all flashes up to the tenth target.
+        ranks = np.array([np.sum(y[rows[:i]] == y[row]) for i, row in enumerate(rows)])
+        early = ranks < 10
+        if name == "p300":
+            early[: np.flatnonzero(early)[-1]] = True
+        return TrialSplit(X[rows[early]], y[rows[early]], X[rows[~early]], y[rows[~early]])
+
+    people, halves = np.unique(person), []
+    for known, others in (people[::2], people[1::2]), (people[1::2], people[::2]):
+        rows = np.isin(person, known)
+        training = TrialSplit(
+            X[rows], y[rows], None, y[:0], person[rows] if len(known) > 1 else None
+        )
+        halves.append((training, [split(np.flatnonzero(person == other)) for other in others]))
+    return halves
 
 
 PICTURE_SETS = ("kth", "neu", "crc", "dtd", "orl", "ward")

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,12 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import has_fit_parameter
 
 import spdiv
-from tasks import RAW_TASKS, Array, raw_task
+from tasks import MORE_RAW_TASKS, RAW_TASKS, REGRESSIONS, Array, raw_task
 
 from .tables import Table, marked, rounded
 
-OURS = "Trial"
-MODELS = (OURS, "covariances + Auto", "MiniRocket", "delays", "xDAWN")
+OURS, HYDRA = "Trial", "MultiRocket-Hydra"
+MODELS = (OURS, "covariances + Auto", "MiniRocket", HYDRA, "delays", "xDAWN")
 
 
 def _model(name: str, regression: bool, longest: int) -> Any:
@@ -47,6 +48,12 @@ def _model(name: str, regression: bool, longest: int) -> Any:
         ridge = (RidgeCV if regression else RidgeClassifierCV)(alphas=np.logspace(-3, 5, 13))
         steps = FunctionTransformer(pad), MiniRocket(random_state=0), StandardScaler(), ridge
         return make_pipeline(*steps)
+    if name == HYDRA:
+        from aeon.classification.convolution_based import MultiRocketHydraClassifier
+        from aeon.regression.convolution_based import MultiRocketHydraRegressor
+
+        kind = MultiRocketHydraRegressor if regression else MultiRocketHydraClassifier
+        return make_pipeline(FunctionTransformer(pad), kind(random_state=0))
     front = {
         "delays": [each(TimeDelayCovariances(3, "oas"))],
         "xDAWN": [FunctionTransformer(pad), XdawnCovariances(4, estimator="oas")],
@@ -58,13 +65,13 @@ def _model(name: str, regression: bool, longest: int) -> Any:
 
 def measure(data: Path, task: str, name: str) -> tuple[float, ...]:
     """The mean score and balanced accuracy; the median ms of CPU to fit and to predict a trial."""
-    splits, regression, results = raw_task(data, task), task == "effort", []
+    splits, regression, results = raw_task(data, task), task in REGRESSIONS, []
     if regression and name == "xDAWN":
         return (np.nan,) * 4
     X, y, X_test, *_ = splits[0]
     model = _model(name, regression, max(x.shape[1] for x in [*X, *X_test]))
     scorer = get_scorer("r2" if regression else "roc_auc" if len(set(y)) == 2 else "accuracy")
-    if name == "MiniRocket":
+    if "Rocket" in name:
         clone(model).fit(X[::10], y[::10])  # Compiles it.
     for X, y, X_test, y_test, groups in splits:
         start = time.process_time()
@@ -89,14 +96,21 @@ def _table(scores: dict[str, Array]) -> Table:
 
 
 def raw_tables(data: Path) -> dict[str, Table]:
-    tasks = [*RAW_TASKS, "effort"]
-    results = np.array([[measure(data, task, name) for name in MODELS] for task in tasks])
-    scores, balanced = (
-        dict(zip(RAW_TASKS, own, strict=True)) | {"mean of these": own.mean(axis=0)}
-        for own in (results[:-1, :, 0], results[:-1, :, 1])
-    )
-    scores["effort, R²"] = results[-1, :, 0]
-    times = [["Task", "fit", "MiniRocket's fit", "one trial", "MiniRocket's one trial"]]
-    for task, row in zip(tasks, results[:, [0, MODELS.index("MiniRocket")], 2:], strict=True):
-        times.append([task, *map(rounded, row.T.ravel())])
-    return {"raw": _table(scores), "raw-balanced": _table(balanced), "raw-times": times}
+    tasks = [*RAW_TASKS, "effort", *MORE_RAW_TASKS]
+    results = {task: np.array([measure(data, task, name) for name in MODELS]) for task in tasks}
+
+    def column(i: int, names: Sequence[str]) -> dict[str, Array]:
+        rows = {task + ", R²" * (task in REGRESSIONS): results[task][:, i] for task in names}
+        return rows | {"mean of these": np.mean(list(rows.values()), axis=0)}
+
+    timed = [MODELS.index(name) for name in (OURS, "MiniRocket", HYDRA)]
+    times = [
+        ["Task", "fit", "MiniRocket's", f"{HYDRA}'s", "one trial", "MiniRocket's", f"{HYDRA}'s"]
+    ]
+    times += [[task, *map(rounded, results[task][timed, 2:].T.ravel())] for task in tasks]
+    return {
+        "raw": _table(column(0, RAW_TASKS) | {"effort, R²": results["effort"][:, 0]}),
+        "raw-more": _table(column(0, MORE_RAW_TASKS)),
+        "raw-balanced": _table(column(1, RAW_TASKS)),
+        "raw-times": times,
+    }

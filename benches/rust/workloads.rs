@@ -4,6 +4,7 @@ use spdiv::{
     BandPass, Estimator, Executor, Features, Function, Geometry, Image, Metric, Prepared, Region,
     Signals, Stack,
 };
+use spdiv::{Chart, Motifs, Trials, View};
 
 pub struct Workload {
     pub group: &'static str,
@@ -147,6 +148,42 @@ fn spatial_filters(n: usize, d: usize, samples: usize) -> Workload {
         move || {
             let signals = Signals::real(&values[..], d, samples).unwrap();
             spdiv::spatial_filter(signals, &weights, &mut out, &Executor::serial()).unwrap()
+        }
+    })
+}
+
+/// A view of trials, from their samples to its tangent vectors.
+fn trial_views(name: &str, d: usize, samples: usize) -> Workload {
+    let (n, name) = (32, name.to_owned());
+    workload("trial_views", format!("{name}/{d}x{samples}"), n * samples, move || {
+        let (values, weights, name) =
+            (noise(n * d * samples, 1), noise(6 * 24 * 9, 2), name.clone());
+        let channels: Vec<_> = (0..6 * 24).map(|k| k % d).collect();
+        let edges: Vec<_> = (0..=8).map(|k| f64::from(k) / 8.0).collect();
+        move || {
+            let dilations = &[1, 2, 4, 8, 20, 40];
+            let view = match &name[..] {
+                "bands" => View::Bands(&edges),
+                "delays" => View::Delays(4, 1),
+                "spectrogram" => View::Spectrogram(6, &edges),
+                _ => View::Motifs(Motifs {
+                    dilations,
+                    channels: &channels,
+                    weights: &weights,
+                    floor: 0.01,
+                }),
+            };
+            let ([count, k, _], executor) = (view.shape(d), Executor::serial());
+            let signals = Signals::real(&values[..], d, samples).unwrap();
+            let trials = Trials::new(signals, &vec![1.0; 3 * d], 1e30, &executor).unwrap();
+            let (mut blocks, entries) = (vec![0.0; n * count * k * k], count * k * (k + 1) / 2);
+            trials.view(view, &mut blocks, &executor).unwrap();
+            let identity = (0..count * k * k).map(|at| f64::from(at % (k * k) % (k + 1) == 0));
+            let (whiteners, ones) = (identity.collect::<Vec<_>>(), vec![1.0; entries]);
+            let offsets = &ones[..count * k];
+            let chart = Chart { offsets, whiteners: &whiteners, gains: &ones, guards: [0.0; 2] };
+            let stack = Stack::real(&blocks[..], k).unwrap();
+            chart.vectors(stack, &mut vec![0.0; n * entries], &executor).unwrap()
         }
     })
 }
@@ -324,6 +361,7 @@ pub fn all() -> Vec<Workload> {
         descriptors(Features::Texture, [128, 128], 16, 1),
         descriptors(Features::Texture, [176, 176], 64, 1),
     ]);
+    all.extend(["bands", "delays", "spectrogram", "motifs"].map(|name| trial_views(name, 8, 500)));
     all.extend(shapes());
     all.extend(large());
     all

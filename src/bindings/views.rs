@@ -39,7 +39,7 @@ impl Trials {
             ("leads", &[count, lag], &[floor]) => View::Leads(count, lag, floor),
             ("shape", &[k, level], _) => View::Shape(k, level > 0),
             ("waveform", &[k, level], &[loud]) => View::Waveform(k, level > 0, loud),
-            ("spectrogram", &[k, width], edges) => View::Spectrogram(k, width, edges),
+            ("spectrogram", &[k], edges) => View::Spectrogram(k, edges),
             ("motifs", &[k, ref rest @ ..], &[floor, ref weights @ ..]) if k <= rest.len() => {
                 View::Motifs(Motifs { dilations: &rest[..k], channels: &rest[k..], weights, floor })
             }

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from .._core.arrays import Floats, Indices
 from .._core.blas import serial_blas
-from .._core.packed import Packed
 from .._core.parallel import slices
 from .._core.runtime import progress_bar, running
 from ..images.reading import ImageLike
@@ -20,10 +19,8 @@ from ..learner import tuning
 from ..learner.fit import fit_stack
 from ..learner.model import StackedModel
 from ..learner.targets import ClassesMixin
-from ..learner.views import Chunks, gather
+from ..learner.views import Chunks, View, gather
 from ..learning import novelty, state
-from ..learning.blocks import Blocks
-from ..learning.null_space import Range
 from ..learning.training import ClassWeight, TrainingSet, first_copies, group_numbers
 
 # The pictures in a chunk, and those that a query holds the summaries of (48 MB).
@@ -116,12 +113,10 @@ class ImageClassifier(ClassesMixin, StackedModel):
             numbers = group_numbers(groups, len(images))[rows]
             self.recipe_ = RECIPE
             table = self._summaries(images, rows, [view.name for view in views])
-            # The learner reads only the views, so the set needs no matrices of its own.
-            blank = Blocks.of(Packed(np.ones((len(rows), 1, 1))))
             # Backwards, so that the levels are compared first.
             firsts = first_copies(table[:, None, RECIPE.length - 1 :: -1, None])
-            training, places = TrainingSet(
-                blank, codes, weights, classes, numbers, Range.whole(1)
+            training, places = TrainingSet.of_targets(
+                codes, weights, classes, numbers, None
             ).with_copies_joined(merge=True, firsts=firsts)
             kept = np.unique(places, return_index=True)[1]
 
@@ -150,6 +145,9 @@ class ImageClassifier(ClassesMixin, StackedModel):
     def _blocks(self, view: str, chunk: Floats) -> Floats:
         return self.recipe_.blocks(view, chunk)
 
+    def _views(self, names: list[str]) -> list[View]:
+        return learner_views(names, "embedding" in names, self._blocks)
+
     def _read(self, X: Any, part: slice = slice(None)) -> tuple[Callable[[Indices], Chunks], int]:
         """The chunks of any sorted rows of X, or of that part of it, and the number of rows."""
         self._check_fitted()
@@ -168,7 +166,7 @@ class ImageClassifier(ClassesMixin, StackedModel):
         self._check_fitted()
         images, m = _pictures(X), len(self.classes_)
         scores, (far, levels) = np.empty((len(images), m)), np.empty((2, len(images)))
-        functions = lambda chunk: self._sum_terms(chunk, len(chunk)), lambda chunk: chunk[:, 0]
+        functions = self._sum_terms, lambda chunk: chunk[:, 0]
         with self._running(), serial_blas(), progress_bar(len(far), "predicting", "image") as bar:
             for part in slices(len(images), 1, _AT_ONCE):
                 with running(progress=False if len(images) > _AT_ONCE else None):
@@ -197,7 +195,7 @@ class ImageClassifier(ClassesMixin, StackedModel):
         for term in self.terms_:
             width = len(term.centre) if term.view == "embedding" else 0
             term.scores(self._blocks(term.view, np.pad(probe, [(0, 0), (0, width)])))
-        if list(self.views_) != [term.view for term in self.terms_] or not self.terms_:
+        if self.views_.keys() != {term.view for term in self.terms_} or not self.terms_:
             raise ValueError("its views do not fit each other")
 
 

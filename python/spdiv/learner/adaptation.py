@@ -60,9 +60,7 @@ def with_calibration(
     else:
         strength, old = np.ones(()), old - old.mean(axis=0)
     tables = np.array([strength * old[rows], stack.held_out])
-    weights = stacking_weights(
-        tables, np.array([0, tuning.NEW_LOG_PRIOR]), training, rows, len(rows)
-    )
+    weights = stacking_weights(tables, np.zeros(2), training, rows, len(rows))
     factors = weights * [strength, 1]
     if training.responses is None:
         factors /= np.clip(

@@ -1,7 +1,7 @@
 """A view in the running: its features for some training rows, and its base learners."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,14 @@ class Candidate:
             self.kernel_entries = view.kernel_entries
         self.gram = cache(lambda: inner_products(features))
         fits = most and view.kernels and self.kernel_entries <= tuning.MOST_KERNEL_ENTRIES
-        self.kernels = Kernels(features, self.gram, folds, most) if fits else None
+        self.most = most if fits else 0
+        if chart is None:
+            # The core heeds Ctrl-C only on the calling thread, so J is taken now.
+            _ = self.kernels
+
+    @cached_property
+    def kernels(self) -> Kernels | None:
+        return Kernels(self.features, self.gram, self.folds, self.most) if self.most else None
 
     def _centre(self, vectors: Floats) -> None:
         training, (n, self.kernel_entries) = self.folds.training, vectors.shape
@@ -52,22 +59,35 @@ class Candidate:
         self.reach = (self.longest * (n + 1) / (n - 1)) ** 2 if self.longest > 1e-6 else None
         shorten(vectors, squares, self.longest)
 
-    def fit(self, ridges: Sequence[float], settings: Sequence[tuple[float, float]]) -> None:
-        """Add the linear learners of those ridges, and the kernels of those settings."""
-        if self.chart is not None and ridges:
-            found = linear_learners(
-                self.features, self.gram, self.chart.sharpened, self.folds, ridges
+    def untried(
+        self, ridges: Sequence[float], settings: Sequence[tuple[float, float]]
+    ) -> list[BaseLearner]:
+        """The linear learners of those ridges and the kernels of those settings, where new."""
+        tried, found = {(own.width, own.ridge) for own in self.learners}, []
+        if self.chart is not None and (new := [own for own in ridges if (0, own) not in tried]):
+            found += linear_learners(
+                self.features, self.gram, self.chart.sharpened, self.folds, new
             )
-            self.learners += calibrated(found, self.folds)
-        if self.kernels is not None and settings:
-            self.learners += self.kernels.learners(settings)
+        if (new_settings := [own for own in settings if own not in tried]) and self.kernels:
+            found += self.kernels.learners(new_settings)
+        return found
+
+    def fit(self, ridges: Sequence[float], settings: Sequence[tuple[float, float]]) -> None:
+        """Add those learners."""
+        self.learners += calibrated(self.untried(ridges, settings), self.folds)
+
+    def first_look(self) -> list[BaseLearner]:
+        """The cheapest learners that show what it is worth: one kernel, unless entries abound."""
+        if self.most and self.kernel_entries <= tuning.FIRST_LOOK_ENTRIES * len(self.features):
+            return self.untried((), self.view.kernels[:1])
+        return self.untried(self.view.ridges[:1], ())
 
     def drop_kernels(self) -> None:
-        self.kernels, self.learners = None, self.of_kind(kernels=False)
+        self.kernels, self.learners = None, self.of_kind(kernels=False) or self.learners
 
     def tune(self) -> None:
         """Add the learners that screening left out, then more kernels while they clearly help."""
-        self.fit(self.view.ridges[1:], self.view.kernels[2:])
+        self.fit(self.view.ridges[1:], self.view.kernels)
         # A narrow kernel's scores fade between the rows. That keeps a label, but spoils a
         # regression on vectors: it costs the effort task 6 points.
         if self.kernels and (self.chart is None or self.folds.training.responses is None):
@@ -78,9 +98,9 @@ class Candidate:
         """The view on other rows: its linear learners, and its best kernel with a few ridges."""
         best = min(self.of_kind(kernels=True), key=lambda learner: learner.loss, default=None)
         again = Candidate(self.view, self.chart, features, folds, most if best else 0)
-        again.fit(
-            self.view.ridges, [(best.width, best.ridge * k) for k in (0.1, 1, 10)] if best else ()
-        )
+        # Where the kernel is all that a view has, its ridge is chosen again.
+        factors = (1,) if self.view.ridges else (0.1, 1, 10)
+        again.fit(self.view.ridges, [(best.width, best.ridge * k) for k in factors] if best else ())
         return again
 
     def least_loss(self, kernels: bool | None = None) -> float:
@@ -123,7 +143,7 @@ class Candidate:
         m, used = self.folds.training.n_targets, np.flatnonzero(factors.any(axis=1))
         widths = sorted({self.learners[i].width for i in used} - {0})
         landmarks = (
-            self.kernels.landmarks if self.kernels and widths else np.empty((0, len(self.centre)))
+            self.kernels.landmarks if widths and self.kernels else np.empty((0, len(self.centre)))
         )
         linear, duals = np.zeros((len(self.centre), m)), np.zeros((len(widths), len(landmarks), m))
         intercept = np.zeros(m)
@@ -132,7 +152,7 @@ class Candidate:
             total = duals[widths.index(learner.width)] if learner.width else linear
             total += learner.coefficients * factors[i]
             intercept += learner.intercept * factors[i]
-        scaled = np.divide(widths, self.kernels.unit if self.kernels else 1.0)
+        scaled = np.divide(widths, self.kernels.unit if widths and self.kernels else 1.0)
         return Term(
             self.view.name,
             self.chart,

@@ -40,7 +40,8 @@ class Chart(state.Record):
     @cached_property
     def _arrays(self) -> list[Floats]:
         return [
-            contiguous(a) for a in (np.einsum("bii->bi", self.offset), self.whitener, self.gains)
+            contiguous(a)
+            for a in (np.diagonal(np.asarray(self.offset), 0, 1, 2), self.whitener, self.gains)
         ]
 
     def vectors(self, blocks: Floats | Blocks) -> Floats:
@@ -56,12 +57,6 @@ class Chart(state.Record):
             return vectors
         vectors *= self.gains
         return vectors
-
-    def amid(self, blocks: Floats) -> "Chart":
-        """A chart of the same kind and offset, placed amid these blocks."""
-        if self.offset is None:
-            return linear_chart(blocks)
-        return moment_chart(blocks, 1, np.einsum("bii->bi", self.offset))
 
     def as_blocks(self, vectors: Floats) -> Array:
         """The blocks (..., blocks, rows, columns) that have the vectors' inner products."""

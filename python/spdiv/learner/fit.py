@@ -21,8 +21,8 @@ from ..learning.training import TrainingSet
 from . import tuning
 from .candidate import Candidate
 from .charts import Chart
-from .folds import Folds
-from .stacking import choose, shrinkage
+from .folds import Folds, calibrated
+from .stacking import choose, contenders, shrinkage
 from .term import Term
 from .views import Chunks, View, gather
 
@@ -90,16 +90,7 @@ def fit_stack(
         folds, effort = Folds.of(training.subset(rows)), len(views) * size**3
         found = zip(views, features(views, rows), strict=True)
         screened = [Candidate(v, charts[v], own, folds, v.landmarks[0]) for v, own in found]
-        list(each(lambda c: c.fit(c.view.ridges[:1], c.view.kernels[:2]), screened, work=effort))
-        chosen = dict(zip(screened, choose(screened, folds, evidence), strict=True))
-        ranked = sorted(screened, key=lambda c: (-chosen[c].sum().round(6), c.least_loss()))
-        best_of = {candidate.view.family: candidate for candidate in reversed(ranked)}
-        seeded = [candidate for family, candidate in best_of.items() if family]
-        final = [c for c in screened if chosen[c].any() or c in seeded]
-        for candidate in final:
-            kernels = [learner.width > 0 for learner in candidate.learners]
-            if not (chosen[candidate][kernels].any() or candidate in seeded):
-                candidate.drop_kernels()
+        final = _screen(screened, folds, evidence, effort)
         bar.update()
 
         # 3. Give those that earned a weight the rest of their base learners.
@@ -126,7 +117,7 @@ def fit_stack(
         [w * own.held_out for c in final for w, own in zip(chosen[c], c.learners, strict=True)], 0
     )
     fit, blind = rate([held_out, 0 * held_out], training, folds.rows)
-    tried = sum(len(candidate.learners) for candidate in screened)
+    tried = len(views) * max(len(candidate.learners) for candidate in screened)
     trust = shrinkage(len(folds.rows) * (blind.loss - fit.loss), tried) if shrink else 1
     scale = np.ones(training.n_targets) * trust / fit.temperature
     left = [c for c in screened if all(c.view is not other.view for other in final)]
@@ -136,6 +127,28 @@ def fit_stack(
     members.sort(key=lambda m: (-m.weight.sum(), m.candidate in left, m.candidate.least_loss()))
     bias = trust * (fit.offsets - blind.offsets)
     return Stack(members, blind.offsets + bias, blind.offsets, folds.rows, held_out * scale + bias)
+
+
+def _screen(
+    candidates: list[Candidate], folds: Folds, evidence: float, work: float
+) -> list[Candidate]:
+    """Those that earn a weight, or are the best of a family. Kernels that earn none are dropped."""
+    if len(candidates) > sum(tuning.CONTENDERS):
+        looks = list(each(Candidate.first_look, candidates, work=work))
+        rated = iter(calibrated([learner for look in looks for learner in look], folds))
+        for candidate, look in zip(candidates, looks, strict=True):
+            candidate.learners = [next(rated) for _ in look]
+        candidates = contenders(candidates, folds, evidence)
+    list(each(lambda c: c.fit(c.view.ridges[:1], c.view.kernels[:2]), candidates, work=work))
+    chosen = dict(zip(candidates, choose(candidates, folds, evidence), strict=True))
+    ranked = sorted(candidates, key=lambda c: (-chosen[c].sum().round(6), c.least_loss()))
+    best_of = {candidate.view.family: candidate for candidate in reversed(ranked)}
+    seeded = [candidate for family, candidate in best_of.items() if family]
+    for candidate in candidates:
+        kernels = [learner.width > 0 for learner in candidate.learners]
+        if not (chosen[candidate][kernels].any() or candidate in seeded):
+            candidate.drop_kernels()
+    return [c for c in candidates if chosen[c].any() or c in seeded]
 
 
 def _member(candidate: Candidate, weights: Floats, scale: Floats) -> Member:

@@ -21,6 +21,8 @@ class Folds(NamedTuple):
     """Those that are scored. One that its class cannot spare is judged by its fitted score."""
     own: Indices
     """The fit that scores each of them."""
+    even: Indices
+    """A sample in which each class is as common as any other."""
 
     @classmethod
     def of(cls, training: TrainingSet) -> "Folds":
@@ -30,7 +32,13 @@ class Folds(NamedTuple):
         own = np.where(folds == NEVER, len(numbers), np.searchsorted(numbers, folds))
         outside = (own == np.arange(len(numbers) + 1)[:, None]) & (folds != NEVER)
         rows = calibration_rows(training, tuning.SCORED_ROWS, alone=True)
-        return cls(training, outside, rows, own[rows])
+        return cls(training, outside, rows, own[rows], even_sample(training.codes))
+
+
+def even_sample(codes: Indices) -> Indices:
+    """Rows of each class equally often, or one that is large and tight would set every scale."""
+    odds = 1 / np.bincount(codes)[codes]
+    return np.random.default_rng(0).choice(len(codes), 64, p=odds / odds.sum())
 
 
 class BaseLearner(NamedTuple):

@@ -15,7 +15,7 @@ from ..learning import blocks
 from ..learning.blocks import Blocks
 from ..learning.sampling import stratified_subset
 from . import tuning
-from .folds import BaseLearner, Folds, calibrated
+from .folds import BaseLearner, Folds, even_sample
 from .ridge import DualRidge, fold_moments, primal_fits
 
 # The least number of squares of the landmarks' size that a fit holds at once.
@@ -37,12 +37,6 @@ def squared_distances(products: Floats, first: Floats, second: Floats) -> Floats
     return np.maximum(products, 0, out=products)
 
 
-def _even_sample(codes: Indices, size: int) -> Indices:
-    """Rows of each class equally often, or one that is large and tight would set the scale."""
-    odds = 1 / np.bincount(codes)[codes]
-    return np.random.default_rng(0).choice(len(codes), size, p=odds / odds.sum())
-
-
 class Kernels:
     """The distances from a view's training rows to its landmarks, and the learners on them."""
 
@@ -60,15 +54,20 @@ class Kernels:
 
         def distances(rows: Indices) -> Floats:
             if isinstance(features, Blocks):
-                whole = features if kept else features[rows]
-                return blocks.among(whole) if self.exact else blocks.divergences(whole, references)
+                own = features if kept else features[rows]
+                return blocks.among(own) if self.exact else blocks.divergences(own, references)
             products = gram().copy() if self.exact else features[rows] @ landmarks.T
             return squared_distances(products, squares_of(features)[rows], squares_of(landmarks))
 
-        self.distances = distances(np.arange(n)).__getitem__ if kept else distances
-        few = _even_sample(training.codes, 64)
+        whole = distances(np.arange(n)) if kept else np.empty(0)
+        self.distances = (
+            (lambda rows: whole if rows is self.chosen and self.exact else whole[rows])
+            if kept
+            else distances
+        )
+        few = folds.even
         table = self.distances(few)
-        sample = table[:, _even_sample(training.codes[self.chosen], 128)]
+        sample = table[:, few if self.exact else even_sample(training.codes[self.chosen])]
         # Copies, equal up to rounding, say nothing about the spread.
         apart = sample[sample > 1e-9 * sample.max() + 1e-20]
         self.unit = float(np.median(apart)) if len(apart) else 1.0
@@ -85,11 +84,11 @@ class Kernels:
                     with suppress(np.linalg.LinAlgError):
                         found.append(BaseLearner(width, ridge, *fit(ridge, lift), 0.0))
                         break
-        return calibrated(found, self.folds)
+        return found
 
     def _fitter(self, width: float) -> Callable[[float, float], tuple[Floats, Floats, Floats]]:
         """From a ridge and its lift to the coefficients, the intercept and the held-out scores."""
-        training, outside, scored, own = self.folds
+        training, outside, scored, own, _ = self.folds
 
         def kernel(rows: Indices) -> Floats:
             values = self.distances(rows) * -width

@@ -31,11 +31,17 @@ class StackedModel(Estimator):
     }
     # As for scikit-learn's group splitters, routed groups arrive without being asked for.
     __metadata_request__fit: ClassVar = {"groups": True}
+    intercept_: Floats
+    terms_: list[Term]
     _targets: Callable[[ArrayLike, ArrayLike | None, int], Targets]
     _later_targets: Callable[[ArrayLike, int], tuple[Floats, Targets]]
 
     def _blocks(self, view: str, chunk: Any) -> Floats:
         """That view's blocks of a chunk of the input."""
+        raise NotImplementedError
+
+    def _views(self, names: list[str]) -> list[View]:
+        """The views of those names, for a fit to a calibration."""
         raise NotImplementedError
 
     def _read(self, X: Any) -> tuple[Callable[[Indices], Chunks], int]:
@@ -94,11 +100,7 @@ class StackedModel(Estimator):
 
         if training.outcomes.any():
             # The old model has shown which views matter, which so few rows could not.
-            charts = {term.view: term.chart for term in self.terms_}
-            views = [
-                View(name, partial(self._blocks, name), chart.amid)
-                for name, chart in charts.items()
-            ]
+            views = self._views(list(dict.fromkeys(term.view for term in self.terms_)))
             self.terms_ = with_calibration(self.terms_, scores(), views, chunks, training)
         if responses is not None:
             self.intercept_ = np.mean(design - scores(), axis=0)

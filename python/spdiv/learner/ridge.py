@@ -10,8 +10,8 @@ from functools import reduce
 from operator import iadd
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, cholesky
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg import cholesky
+from scipy.linalg.lapack import dposv, dtrtri
 
 from .._core.arrays import Array, Floats, Indices
 from .._core.parallel import each, interruptible, slices
@@ -49,11 +49,20 @@ class DualRidge:
     def held_out(self, targets: Floats, coefficients: Floats, outside: Array) -> Floats:
         """Each row's prediction without its fold. A row of no fold gets its fitted value."""
         predictions: Floats = targets - self.slack[:, None] * coefficients
-        for rows in map(np.flatnonzero, outside):
+        for rows in filter(len, map(np.flatnonzero, outside)):
             own = self.root[:, rows]
-            block = own.T @ own - np.outer(self.sums[rows], self.shares[rows])
-            predictions[rows] = targets[rows] - np.linalg.solve(block, coefficients[rows])
+            block = own.T @ own - self.sums[rows, None] * self.shares[rows]
+            predictions[rows] = targets[rows] - _solve(block, coefficients[rows])
         return predictions
+
+
+def _solve(definite: Floats, right: Floats) -> Floats:
+    """The matrix is overwritten."""
+    solution: Floats
+    _, solution, failed = dposv(definite.T, right, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("the ridge is too small for these equations")
+    return solution
 
 
 def _inverse(lower: Floats) -> Floats:
@@ -106,8 +115,7 @@ def primal_fits(moments: Floats, penalty: Floats) -> tuple[Floats, Floats]:
         means = sums[1:, 0] / sums[0, 0]
         centred = sums[1:, 1:] - np.outer(means, sums[0, 1:])
         centred[:p] += penalty
-        factor = cho_factor(centred[:p].T, overwrite_a=True, check_finite=False)
-        coefficients = cho_solve(factor, centred[p:].T, check_finite=False)
+        coefficients = _solve(centred[:p], centred[p:].T)
         return coefficients, means[p:] - means[:p] @ coefficients
 
     fits = each(solve, moments, _MOST_WORKERS, work=len(moments) * p**3 / 3)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import log_softmax
 
 from .._core.arrays import Array, Floats, Indices
 from ..learning.calibration import rate
@@ -12,6 +11,30 @@ from ..learning.training import TrainingSet
 from . import tuning
 from .candidate import Candidate
 from .folds import Folds
+
+
+def contenders(candidates: Sequence[Candidate], folds: Folds, evidence: float) -> list[Candidate]:
+    """The few views that do best so far, and the few best of those that rely on nothing.
+
+    A view is judged by its weight, which shows what it adds to the others, and by its own loss.
+    """
+    owners = np.repeat(np.arange(len(candidates)), [len(c.learners) for c in candidates])
+    tables = np.stack([own.held_out for c in candidates for own in c.learners])
+    log_prior = -np.log(np.bincount(owners))[owners]
+    count = _count(folds, evidence)
+    found = stacking_weights(tables, log_prior, folds.training, folds.rows, count, tolerance=1e-3)
+    # Rounding lets ties stay in order.
+    weights = dict(zip(candidates, np.bincount(owners, found).round(2), strict=True))
+    by_loss = sorted(candidates, key=lambda candidate: round(candidate.least_loss(), 6))
+    by_weight = sorted(by_loss, key=lambda candidate: -weights[candidate])
+    orders = by_weight, by_loss, [c for c in by_weight if not c.view.prices]
+    kept = [c for order, size in zip(orders, tuning.CONTENDERS, strict=True) for c in order[:size]]
+    return [c for c in candidates if c in kept or c.view.family]
+
+
+def _count(folds: Folds, evidence: float) -> float:
+    n = len(folds.rows)
+    return float(min(n / 2, evidence * (n * folds.training.independent) ** 0.5))
 
 
 def choose(
@@ -26,7 +49,7 @@ def choose(
     owners = np.repeat(np.arange(len(views)), [len(c.learners) for c in candidates])
     tables = np.stack([learner.held_out for learner in learners])
     log_prior = np.concatenate([candidate.log_prior() for candidate in candidates])
-    count = min(len(rows) / 2, evidence * (len(rows) * training.independent) ** 0.5)
+    count = _count(folds, evidence)
 
     def stacked(kept: Array, column: slice = slice(None)) -> Floats:
         weights, own = np.zeros(len(learners)), training
@@ -68,11 +91,18 @@ def choose(
         table = np.column_stack([stacked(kept, np.s_[j : j + 1]) for j in range(tables.shape[2])])
     # Subtracted, not used as a threshold, so that the weights are continuous in the data.
     table = np.maximum(table - tuning.LEAST_WEIGHT * table.max(axis=0), 0)
+    totals = np.equal.outer(owners, owners) @ table / table.sum(axis=0)
+    table *= np.clip(totals / tuning.LEAST_VIEW_WEIGHT - 1, 0, 1)
     return [table[owners == i] / table.sum(axis=0) for i in range(len(views))]
 
 
 def stacking_weights(
-    tables: Floats, log_prior: Floats, training: TrainingSet, rows: Indices, count: float
+    tables: Floats,
+    log_prior: Floats,
+    training: TrainingSet,
+    rows: Indices,
+    count: float,
+    tolerance: float = 1e-8,
 ) -> Floats:
     """The w, for tables (learners, rows, targets), with the least count loss(w) + KL(w, prior).
 
@@ -110,23 +140,28 @@ def stacking_weights(
         return float(value + shares @ (logs - log_prior)), flat @ slopes.ravel(), curvature
 
     # Newton's method for log w = log prior - gradient + a constant.
-    logs: Floats = log_softmax(log_prior)
-    value, gradient, curvature = expand(logs)
+    logs: Floats = _normalised(log_prior)
+    (value, gradient, curvature), identity = expand(logs), np.eye(len(logs))
     for _ in range(100):
         shares = np.exp(logs)
-        jacobian = np.eye(len(logs)) + curvature @ (np.diag(shares) - np.outer(shares, shares))
-        step = np.linalg.lstsq(jacobian, log_prior - gradient - logs)[0]
+        jacobian = identity + (curvature - (curvature @ shares)[:, None]) * shares
+        step = np.linalg.solve(jacobian, log_prior - gradient - logs)
         step -= shares @ step
         for _ in range(40):
             # A weight that has fallen far must be able to come back.
-            moved = log_softmax(np.maximum(log_softmax(logs + step), -30))
+            moved = _normalised(np.maximum(_normalised(logs + step), -30))
             if (trial := expand(moved))[0] <= value + 1e-9:
                 break
             step /= 2
         logs, (value, gradient, curvature) = moved, trial
-        if np.abs(np.expm1(np.minimum(step, 30)) * shares).max() < 1e-8:
+        if np.abs(np.expm1(np.minimum(step, 30)) * shares).max() < tolerance:
             break
     return np.exp(logs)
+
+
+def _normalised(logs: Floats) -> Floats:
+    total: float = np.logaddexp.reduce(logs)
+    return logs - total
 
 
 def shrinkage(gain: float, n_learners: int) -> float:

@@ -51,9 +51,9 @@ class Term(state.Record):
     intercept: Floats
     weight: float = 1.0
     """Its share in the model."""
-    mean: Floats | None = None
+    mean: Any = None
     """That of v over the training rows, whatever their weights."""
-    changes: Floats | None = None
+    changes: Any = None
     """What a class, or a unit of a response, adds to that mean."""
     known: Indices | None = None
     """If it has seen only these classes, it only moves probability among them."""

@@ -88,6 +88,12 @@ SCORED_ROWS = 3000
 # A set of more rows than `FEW_LANDMARKS` is screened and tuned on a sample of this size.
 SCREENING_ROWS = 420
 
+# A view's first look is one kernel, unless it has over this many entries for each row.
+FIRST_LOOK_ENTRIES = 3
+# Of more views than the sum of these, so many go on from that look: the weightiest, those of least
+# loss, and the weightiest that rely on nothing.
+CONTENDERS = 4, 2, 2
+
 # Stacking
 
 # The n held-out rows count as n / 2, since their fits overlap, and at most as this times the root
@@ -99,6 +105,8 @@ PRICE = 2.0
 # The views that a model keeps, and the least weight that repays a learner's cost in `predict`.
 MOST_VIEWS = 4
 LEAST_WEIGHT = 0.02
+# A view fades out as its whole weight falls from twice this to this.
+LEAST_VIEW_WEIGHT = 0.05
 # The entries of all the views that keep a kernel. Distances between longer vectors are nearly all
 # alike, and would be most of a prediction's cost.
 MOST_KERNEL_ENTRIES = 1200
@@ -111,8 +119,6 @@ COSTLY_SIZE = 40
 # The scores of an old model are scaled to fit the labelled rows, but within these bounds: a few
 # rows can show it neither worthless nor perfect.
 OLD_STRENGTH = 0.25, 10.0
-# The log prior of a model of those rows alone, whose held-out scores have already made its choices.
-NEW_LOG_PRIOR = -1.0
 
 # Pictures
 

@@ -52,7 +52,7 @@ def gather(
 
     tables: list[Any] = []
     for places, results in each(run, chunks, work=work):
-        if len(places) == n:
+        if len(places) == n and (np.diff(places) > 0).all():
             return results
         tables = tables or [np.empty((n, *result.shape[1:])) for result in results]
         for table, result in zip(tables, results, strict=True):

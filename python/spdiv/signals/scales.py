@@ -25,22 +25,24 @@ _CHUNK = 1 << 18
 
 
 class Chunk:
-    """Some trials of one stack. The core scales them when a view first asks."""
+    """Some trials, as (stack, rows) for each length. The core scales them on first use."""
 
-    def __init__(self, stack: Array, rows: Indices | slice, scales: "Scales") -> None:
-        self.stack, self.rows, self.scales, self.length = stack, rows, scales, stack.shape[2]
-        self._core: native.Trials | None = None
+    def __init__(self, parts: list[tuple[Array, Indices | slice]], scales: "Scales") -> None:
+        self.parts, self.scales = parts, scales
+        self._cores: list[native.Trials] = []
 
     def __len__(self) -> int:
-        return len(self.stack[self.rows, :0])
+        return sum(len(stack[rows, :0]) for stack, rows in self.parts)
 
     def view(self, kind: str, counts: Sequence[int] = (), numbers: Floats = _GRID[:0]) -> Floats:
         """The blocks of one of the core's views."""
         with Call() as call:
-            if self._core is None:
-                signals = contiguous(self.stack[self.rows])
-                self._core = native.Trials(signals, self.scales.table, self.scales.loudest, call)
-            return self._core.view(kind, counts, numbers, call)
+            self._cores = self._cores or [
+                native.Trials(contiguous(stack[rows]), self.scales.table, self.scales.loudest, call)
+                for stack, rows in self.parts
+            ]
+            blocks = [core.view(kind, counts, numbers, call) for core in self._cores]
+        return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
 
     def power(self) -> Floats:
         return self.view("power")[:, 0]
@@ -78,7 +80,7 @@ class Motifs(state.Record):
         among = np.interp(lags, range(len(correlations)), correlations / correlations[0], right=0)
         variances = np.einsum("bifk,bkl,bifl->bf", weights, among, weights)
         weights /= np.sqrt(np.maximum(variances, 1e-12))[:, None, :, None]
-        # Every channel gets its turn. Filters that follow each other on one channel share its loads.
+        # Every channel gets its turn. Neighbouring filters on one channel share its loads.
         turns = np.resize(rng.permutation(live if len(live) else 1), (shape[0], 12, shape[1]))
         channels = np.array([own[np.lexsort(own.T)].T for own in turns])
         return cls(dilations, weights, channels, tuning.MOTIF_FLOOR)
@@ -123,15 +125,28 @@ class Scales(state.Record):
         return np.array([self.deviations, self.centres, self.mean_gains], np.float64)
 
     def chunks(
-        self, trials: Trials, rows: Indices | None = None
+        self, trials: Trials, rows: Indices | None = None, *, mixed: bool = True
     ) -> Iterator[tuple[Indices, Chunk]]:
-        """All the trials, or those sorted rows, with their places among those."""
-        some = rows is not None and len(rows) < len(trials)
+        """All the trials, or those sorted rows, with their places among those.
+
+        If they may be `mixed`, the few trials of each length share chunks.
+        """
+        found: list[Indices] = []
+        parts: list[tuple[Array, Indices | slice]] = []
+        size, rows = 0, None if rows is None or len(rows) == len(trials) else rows
         for stack, positions in zip(trials.stacks, trials.positions, strict=True):
-            own = np.flatnonzero(np.isin(positions, rows)) if some else None
-            places = positions if own is None else np.searchsorted(rows, positions[own])
-            for part in slices(len(places), stack.shape[1] * stack.shape[2], _CHUNK):
-                yield places[part], Chunk(stack, part if own is None else own[part], self)
+            own, places = None, positions
+            if rows is not None:
+                own = np.flatnonzero(np.isin(positions, rows))
+                places = np.searchsorted(rows, positions[own])
+            for part in slices(len(places), stack[0].size, _CHUNK):
+                size += stack[0].size * len(places[part])
+                if parts and (size > _CHUNK or not mixed):
+                    yield np.concatenate(found), Chunk(parts, self)
+                    found, parts, size = [], [], stack[0].size * len(places[part])
+                found.append(places[part])
+                parts.append((stack, part if own is None else own[part]))
+        yield np.concatenate(found), Chunk(parts, self)
 
     def edges(self, n_bands: int) -> Floats:
         """Those of bands with equal shares of the amplitude, as shares of half the rate."""
@@ -144,7 +159,9 @@ def usual_scales(trials: Trials, rows: Indices) -> Scales:
     d, length = trials.channels, trials.usual_length
     rough = Scales(np.ones(d), np.zeros(d), np.ones(d), _GRID)
     # Squares are first taken in units of each channel's usual peak, so that they stay in range.
-    peaks = [np.abs(c.stack[c.rows]).max(axis=2) for _, c in rough.chunks(trials, rows)]
+    peaks = [
+        np.abs(x[own]).max(axis=2) for _, c in rough.chunks(trials, rows) for x, own in c.parts
+    ]
     rough = replace(rough, deviations=typical(np.concatenate(peaks, dtype=np.float64)))
     found = [(c.power().diagonal(0, 1, 2) ** 0.5, c.means()) for _, c in rough.chunks(trials, rows)]
     deviations, levels = (
@@ -157,13 +174,13 @@ def usual_scales(trials: Trials, rows: Indices) -> Scales:
     scales = Scales(units, centres, gains, _GRID)
     # A trace of every frequency keeps the sum rising, so that it can be inverted.
     total = 1e-6 * scales.spectrum
-    for _, chunk in scales.chunks(trials, rows):
-        if chunk.length > 1:
-            cosines = chunk.view("waveform", (chunk.length - 1, False), np.array([np.inf]))[:, 0]
+    for _, chunk in scales.chunks(trials, rows, mixed=False):
+        if (samples := chunk.parts[0][0].shape[2]) > 1:
+            cosines = chunk.view("waveform", (samples - 1, False), np.array([np.inf]))[:, 0]
             amplitudes = np.sqrt(np.einsum("nck,nck->nk", cosines, cosines))
             amplitudes /= np.maximum(amplitudes.sum(axis=1, keepdims=True), 1e-300)
             below = np.append(0, np.cumsum(amplitudes.sum(axis=0)))
-            total += np.interp(_GRID, (np.arange(chunk.length) + 0.5) / chunk.length, below)
+            total += np.interp(_GRID, (np.arange(samples) + 0.5) / samples, below)
     scales = replace(scales, spectrum=total / total[-1])
     # With many channels or few samples, the spectrogram has fewer bands.
     bands = int(np.clip(min(tuning.SPECTROGRAM_ROWS // d, length // 6), 1, 8))

@@ -5,15 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import next_fast_len
 
 from .._core import native
-from .._core.arrays import Floats, Indices
+from .._core.arrays import Floats
 from ..learner import tuning
 from ..learner.charts import Chart, linear_chart, moment_chart
 from ..learner.views import View
-from .scales import Chunk, Scales
-from .trials import Trials
+from .scales import Chunk
 
 
 def _power(chunk: Chunk, _: int) -> Floats:
@@ -54,8 +52,7 @@ def _level_waveform(chunk: Chunk, k: int) -> Floats:
 
 
 def _spectrogram(chunk: Chunk, k: int) -> Floats:
-    width = min(next_fast_len(-(-chunk.length // k), real=True), chunk.length)
-    return chunk.view("spectrogram", (k, width), chunk.scales.edges(chunk.scales.spectrogram_bands))
+    return chunk.view("spectrogram", (k,), chunk.scales.edges(chunk.scales.spectrogram_bands))
 
 
 class TrialView(NamedTuple):
@@ -98,8 +95,10 @@ class TrialView(NamedTuple):
 
     def rows(self, d: int) -> int:
         """At least the rows of one of its blocks."""
-        return {_shape: d + self.size, _level: d + self.size, _delays: d * self.size}.get(
-            self.make, d
+        return (
+            d * self.size
+            if self.make is _delays
+            else d + self.size * (self.make in (_shape, _level))
         )
 
 
@@ -147,25 +146,17 @@ def names_of(views: str | Sequence[str] | None, d: int, length: int) -> list[str
     return names
 
 
-def learner_views(
-    names: Sequence[str], scales: Scales, trials: Trials, rows: Indices
-) -> list[View]:
-    """Those views, as the learner takes them. Those rows show whether to damp the power."""
-    powers = np.concatenate([chunk.power() for _, chunk in scales.chunks(trials, rows)])
-    damping, views = len(names) == 1 or _lose_directions(powers), []
-    for name in (name for name in names if damping or not VIEWS[name].damped):
-        view = VIEWS[name]
-        needs = {"offsets": view.sees_offsets, "timing": view.time_locked}
-        chart = partial(view.chart, length=trials.usual_length)
-        prices = {need: tuning.PRICE for need, has in needs.items() if has}
-        # The plain covariance is cheap, and its kernel gains the most from more trials.
-        views.append(
-            View(name, view.blocks, chart, prices=prices, family=name if name == "power" else None)
-        )
-    return views
+def learner_view(name: str, length: int) -> View:
+    """That view as the learner takes it, for trials of about that length."""
+    view = VIEWS[name]
+    needs = {"offsets": view.sees_offsets, "timing": view.time_locked}
+    prices = {need: tuning.PRICE for need, has in needs.items() if has}
+    # The plain covariance is cheap, and its kernel gains the most from more trials.
+    family = name if name == "power" else None
+    return View(name, view.blocks, partial(view.chart, length=length), prices=prices, family=family)
 
 
-def _lose_directions(powers: Floats) -> bool:
+def lose_directions(powers: Floats) -> bool:
     """Whether over a tenth of these covariances have null directions that they do not all share.
 
     So it is after an ICA for each person. The logarithms would then show little else.

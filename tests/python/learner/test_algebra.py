@@ -70,7 +70,6 @@ def test_a_large_triangle_is_inverted():
 def test_a_kernels_held_out_scores_are_those_of_separate_fits(
     folds, landmarks, matrices, monkeypatch
 ):
-    monkeypatch.setattr(kernels, "calibrated", lambda learners, _: learners)
     monkeypatch.setattr(kernels, "_KEPT", 100)
     V = np.log(X.diagonal(0, 1, 2))
     found = kernels.Kernels(blocks_of(X) if matrices else V, lambda: V @ V.T, folds, landmarks)

@@ -1,7 +1,7 @@
 """What the classifier and the regressor of raw trials share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, Self
 
@@ -19,7 +19,7 @@ from ...learner.artefacts import farthest_usual
 from ...learner.fit import fit_stack
 from ...learner.model import StackedModel
 from ...learner.term import Term
-from ...learner.views import Chunks, gather
+from ...learner.views import Chunks, View, gather
 from ...learning import novelty, state
 from ...learning.blocks import Blocks, ByBand
 from ...learning.null_space import RANGE_FIELDS, Range
@@ -36,7 +36,7 @@ from ...signals.rounding import check_finite
 from ...signals.scales import Chunk, Scales, usual_scales
 from ...signals.training import foreign, shared_range
 from ...signals.trials import Trials, as_trials, check_training_trials, located
-from ...signals.views import VIEWS, learner_views, names_of
+from ...signals.views import VIEWS, learner_view, lose_directions, names_of
 
 # The trials that show each channel's usual deviation and the usual spectrum.
 _SCALE_ROWS = 64
@@ -117,9 +117,12 @@ class TrialModel(StackedModel):
 
     def _fit(self, names: list[str], trials: Trials, training: TrainingSet) -> None:
         d, scales = trials.channels, self.scales_
-        views = learner_views(
-            names, scales, trials, stratified_subset(training.codes, tuning.CHART_ROWS)
-        )
+        sample = stratified_subset(training.codes, tuning.CHART_ROWS)
+        if len(names) > 1 and not lose_directions(
+            np.concatenate([c.power() for _, c in scales.chunks(trials, sample)])
+        ):
+            names = [name for name in names if not VIEWS[name].damped]
+        views = [learner_view(name, trials.usual_length) for name in names]
         work = _WORK * d * trials.usual_length * len(views)
         self._keep(fit_stack(views, partial(scales.chunks, trials), training, work))
         self.patterns_, self.contrasts_ = {}, {}
@@ -127,7 +130,8 @@ class TrialModel(StackedModel):
             patterns, contrasts = term.chart.sources(term.changes, term.centre + term.mean, d)
             if training.n_targets == 1 or training.n_classes == 2:
                 patterns *= np.where(contrasts[..., -1:] < 0, -1, 1)
-            own = slice(None) if len(patterns) > 1 else 0
+            strongest = np.abs(patterns[:, 0]).max(axis=1).argmax()
+            own = slice(None) if VIEWS[term.view].kind == "bands" else strongest
             self.patterns_[term.view] = patterns[own] * scales.deviations
             self.contrasts_[term.view] = contrasts[own]
         self.cover_, self.reach_ = novelty.cover(training)
@@ -153,10 +157,12 @@ class TrialModel(StackedModel):
     def _timed_share(self) -> float:
         return sum(term.weight for term in self.terms_ if VIEWS[term.view].time_locked)
 
-    def _each(self, trials: Trials, *functions: Callable[[Chunk], Floats]) -> list[Floats]:
+    def _each(
+        self, trials: Trials, *functions: Callable[[Chunk], Floats], mixed: bool = True
+    ) -> list[Floats]:
         """Each function's rows for all the trials, of which there is at least one."""
         work = _WORK * sum(stack.size for stack in trials.stacks) * len(functions)
-        return gather(self.scales_.chunks(trials), len(trials), functions, work)
+        return gather(self.scales_.chunks(trials, mixed=mixed), len(trials), functions, work)
 
     def _checked(self, X: ArrayLike) -> Trials:
         """Later trials, if they are like those of the fit."""
@@ -178,13 +184,21 @@ class TrialModel(StackedModel):
         """For each trial in X, its `_chunk_scores` and then how `outlying` its covariance is."""
 
         def answer(trials: Trials) -> Floats:
-            table, outlines = self._each(trials, self._chunk_scores, self._outline)
+            mixed = all(self._aligned(stack.shape[2]) for stack in trials.stacks)
+            table, outlines = self._each(trials, self._chunk_scores, self._outline, mixed=mixed)
             return np.column_stack([table, outlying(outlines, self.cover_, self.reach_)])
 
         with self._running(), serial_blas():
             trials = self._checked(X)
             shape = *(trials.leading or (1,)), len(self.intercept_) + len(self.terms_) + 2
             return np.reshape(trials.pooled(answer), shape) if len(trials) else np.empty(shape)
+
+    def _views(self, names: list[str]) -> list[View]:
+        # The model relies on their timing and offsets already.
+        return [
+            replace(learner_view(name, getattr(self, "most_samples_", 0)), prices={})
+            for name in names
+        ]
 
     def _read(self, X: ArrayLike) -> tuple[Callable[[Indices], Chunks], int]:
         trials = self._checked(X)
@@ -238,7 +252,7 @@ class TrialModel(StackedModel):
 
     def _chunk_scores(self, chunk: Chunk) -> Floats:
         """The scores, and then the novelty in each view and in the offsets."""
-        aligned = self._aligned(chunk.length)
+        aligned = self._aligned(chunk.parts[0][0].shape[2])
         skipped = [] if aligned else [name for name, view in VIEWS.items() if view.time_locked]
         share = 1 if aligned else max(1 - self._timed_share(), 0.5)
         table = self._sum_terms(chunk, skipped, share)
@@ -274,7 +288,7 @@ class TrialModel(StackedModel):
 
     def _check_loaded(self) -> None:
         d = self.n_features_in_
-        probe = Chunk(np.ones((2, d, 1)) * [1.0, -1.0], slice(0, 2), self.scales_)
+        probe = Chunk([(np.ones((2, d, 1)) * [1.0, -1.0], slice(0, 2))], self.scales_)
         try:
             # Shapes cannot show whether each chart is of its view's size, but a trial does.
             with np.errstate(all="raise", under="ignore"):

@@ -19,7 +19,7 @@ class TrialClassifier(ClassesMixin, TrialModel):
     Parameters
     ----------
     views : str or list of str, optional
-        The views to try, of "power", "bands", "delays", "shape", "level", "waveform" and
+        The views to try, of "power", "bands", "delays", "motifs", "shape", "level", "waveform" and
         "spectrogram". A name from `views_`, such as "bands 8", stands for that size alone. By
         default, all that suit the trials' size.
     class_weight
@@ -31,9 +31,13 @@ class TrialClassifier(ClassesMixin, TrialModel):
     views_ : dict
         The name and the share of each view in use, the greatest first. The shares sum to 1.
     patterns_ : dict
-        For each of those but the spectrogram, an array (sources, channels), with a first axis for
-        any bands. A row is how one source shows in the channels, scaled by how much it differs
-        between the classes. The first rows are the ones to plot.
+        For each of those but the spectrogram and the motifs, an array (sources, channels), with a
+        first axis for any bands. A row is how one source shows in the channels, scaled by how much
+        it differs between the classes. The first rows are the ones to plot. Of two classes, a row's
+        strongest channel is positive if the source is stronger in `classes_[1]`, and else negative.
+    contrasts_ : dict
+        For the same views, an array (sources, n_classes): how much more log power each source has
+        in each class than on average.
     n_samples_ : int or None
         The length of the training trials, if they all had one.
     channel_names_, rate_, tmin_

@@ -14,8 +14,9 @@ class TrialRegressor(ResponsesMixin, TrialModel):
 
     Attributes
     ----------
-    views_, patterns_, n_samples_, channel_names_, rate_, tmin_
-        As for `TrialClassifier`.
+    views_, patterns_, contrasts_, n_samples_, channel_names_, rate_, tmin_
+        As for `TrialClassifier`. A contrast is for one standard deviation of a target, and with one
+        target, a positive pattern is a source that grows with it.
 
     Examples
     --------

@@ -37,8 +37,8 @@ pub enum View<'a> {
     Shape(usize, bool),
     /// So many columns of `F`, over `sqrt(1 + mean variance / loud)`; with the flag, after the mean.
     Waveform(usize, bool, f64),
-    /// Each channel's power in so many evenly spread stretches of a width, in these bands.
-    Spectrogram(usize, usize, &'a [f64]),
+    /// Each channel's power in so many evenly spread stretches, in these bands.
+    Spectrogram(usize, &'a [f64]),
     /// The moments of the responses to short filters.
     Motifs(Motifs<'a>),
 }
@@ -53,7 +53,7 @@ impl View<'_> {
             Self::Leads(count, ..) => [count, d, d],
             Self::Shape(k, _) => [1, d + k, d + k],
             Self::Waveform(k, ..) => [1, d, k],
-            Self::Spectrogram(k, _, edges) => [d * k * edges.len().saturating_sub(1), 1, 1],
+            Self::Spectrogram(k, edges) => [d * k * edges.len().saturating_sub(1), 1, 1],
             Self::Motifs(motifs) => motifs.shape(),
         }
     }

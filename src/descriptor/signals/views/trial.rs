@@ -107,8 +107,11 @@ impl Trial<'_> {
                     (0..k).for_each(|j| row[j] = self.cosine(c, j, level) * gain);
                 }
             }
-            View::Spectrogram(k, width, edges) => {
-                require!(k > 1 && (1..=samples).contains(&width), "the stretches do not fit");
+            View::Spectrogram(k, edges) => {
+                require!(k > 1, "a spectrogram needs two stretches");
+                // They overlap a little, to get a width with no prime factor above 5.
+                let smooth = |width: &usize| 30_u128.pow(26).is_multiple_of(*width as u128);
+                let width = (samples.div_ceil(k)..samples).find(smooth).unwrap_or(samples);
                 let stretch =
                     |i: usize| &self.rows.row(i / k)[i % k * (samples - width) / (k - 1)..];
                 let cosines = grow(scratch, d * k * width)?;

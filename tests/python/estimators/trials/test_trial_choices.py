@@ -15,7 +15,7 @@ from tasks import raw_task
     ("make", "kinds"),
     [
         (evoked, ("shape", "waveform")),
-        (flicker, "bands"),
+        (flicker, ("bands", "motifs")),
         (leading, "delays"),
         (spoken, "spectrogram"),
     ],
@@ -38,6 +38,54 @@ def test_patterns_are_the_sources_mixing_column(view):
     found = model.patterns_[view].reshape(-1, 4, 4)[0, 0] / [1, 10, 0.1, 1]
     true = mixing[:, 1 if view.startswith(("shape", "wave")) else 3] / [1, 10, 0.1, 1]
     assert abs(found @ true) > 0.98 * np.linalg.norm(found) * np.linalg.norm(true)
+
+
+@pytest.mark.parametrize("view", ["power", "bands 3", "delays 4", "shape 6", "waveform 128"])
+@pytest.mark.parametrize("stronger", [0, 1])
+def test_patterns_say_in_which_class_a_source_is_stronger(view, stronger):
+    X, y = noise(n=200)
+    if view.startswith(("shape", "wave")):
+        X[y == stronger, 2] += np.cos(np.arange(100) / 12)
+    else:
+        X[y == stronger, 2] *= 2
+    for model in (spdiv.TrialClassifier(view), spdiv.TrialRegressor(view)):
+        first = model.fit(X, y).patterns_[view].reshape(-1, 4)[0]
+        assert np.abs(first).argmax() == 2
+        assert (first[2] > 0) == stronger
+
+
+def test_contrasts_are_each_classs_log_power():
+    X, y = noise(n=300, samples=1000, classes=3)
+    X[:, 1] *= np.array([1, 1.3, 0.8])[y, None]
+    expected = 2 * np.log([1, 1.3, 0.8])
+    found = spdiv.TrialClassifier("power").fit(X, y).contrasts_["power"][0]
+    assert_allclose(found, expected - expected.mean(), atol=0.02)
+
+
+@pytest.mark.parametrize("d", [12, 13, 40, 100])
+def test_early_against_late_power_is_learnt_at_any_number_of_channels(d):
+    X, y = noise(n=160, d=d, samples=128)
+    X[y == 1, 0, :64] *= 2
+    X[y == 0, 0, 64:] *= 2
+    assert spdiv.TrialClassifier().fit(X[:80], y[:80]).score(X[80:], y[80:]) > 0.93
+
+
+@pytest.mark.parametrize("d", [12, 13, 40])
+@pytest.mark.parametrize("lag", [2, 3])
+def test_a_lead_is_learnt_at_any_number_of_channels(d, lag):
+    X, y = noise(n=200, d=d, samples=128)
+    X[:, 1] += 0.4 * np.where(y[:, None], np.roll(X[:, 0], lag, 1), np.roll(X[:, 0], -lag, 1))
+    assert spdiv.TrialClassifier().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.93
+
+
+def test_local_shapes_with_one_spectrum_are_told_apart():
+    # A sawtooth and its mirror image, at any phase.
+    X, y = noise(n=120, d=1, samples=300)
+    phases = np.random.default_rng(1).uniform(0, 25, (120, 1, 1))
+    X = 0.2 * X + (np.where(y, 1, -1)[:, None, None] * np.arange(300) + phases) % 25 / 12
+    model = spdiv.TrialClassifier().fit(X[:60], y[:60])
+    assert model.score(X[60:], y[60:]) > 0.95
+    assert next(iter(model.views_)) == "motifs"
 
 
 def test_the_strongest_pattern_is_in_a_band_of_the_flicker():
@@ -109,6 +157,9 @@ def test_a_large_set_is_screened_on_a_sample_and_fitted_on_landmarks(monkeypatch
         ("vowels", "accuracy", 0.977),
         ("openbci", "accuracy", 0.793),
         ("effort", "r2", 0.84),
+        ("leaves", "accuracy", 0.95),
+        ("handwriting", "accuracy", 0.57),
+        ("air", "r2", 0.86),
     ],
 )
 def test_real_tasks(data, task, scorer, least):
