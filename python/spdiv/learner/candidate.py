@@ -37,6 +37,8 @@ class Candidate:
         self.gram = cache(lambda: inner_products(features))
         fits = most and view.kernels and self.kernel_entries <= tuning.MOST_KERNEL_ENTRIES
         self.most = most if fits else 0
+        if chart is not None and len(features) <= tuning.EXACT_ROWS * self.most:
+            self.most = len(features)
         if chart is None:
             # The core heeds Ctrl-C only on the calling thread, so J is taken now.
             _ = self.kernels
@@ -77,8 +79,8 @@ class Candidate:
         self.learners += calibrated(self.untried(ridges, settings), self.folds)
 
     def first_look(self) -> list[BaseLearner]:
-        """The cheapest learners that show what it is worth: one kernel, unless entries abound."""
-        if self.most and self.kernel_entries <= tuning.FIRST_LOOK_ENTRIES * len(self.features):
+        """What shows its worth most cheaply: one kernel, if rows outnumber entries."""
+        if self.most and self.kernel_entries <= len(self.features):
             return self.untried((), self.view.kernels[:1])
         return self.untried(self.view.ridges[:1], ())
 

@@ -80,7 +80,10 @@ def fit_stack(
         # 1. Place each view's chart amid a few rows.
         rows = stratified_subset(codes, tuning.CHART_ROWS)
         samples = gather(chunks(rows), len(rows), [v.blocks for v in views], len(rows) * work)
-        placed = map(lambda view, blocks: view.chart and view.chart(blocks), views, samples)
+        pairs = zip(views, samples, strict=True)
+        placed = each(
+            lambda own: own[0].chart and own[0].chart(own[1]), pairs, work=len(rows) * work
+        )
         charts = dict(zip(views, placed, strict=True))
         bar.update()
 

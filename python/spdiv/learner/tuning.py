@@ -75,6 +75,8 @@ LEAST_RIDGE = 1e-7
 # learner: the targets then have a shape that more rows could resolve.
 FEW_LANDMARKS = 500
 MANY_LANDMARKS = 2000
+# Up to this many times as many vectors, it is quicker to make them all landmarks.
+EXACT_ROWS = 1.5
 # The Stein kernel needs a landmark a class, and memory as their square: 2.5 GB for this many.
 MOST_KERNEL_CLASSES = 3000
 
@@ -88,9 +90,7 @@ SCORED_ROWS = 3000
 # A set of more rows than `FEW_LANDMARKS` is screened and tuned on a sample of this size.
 SCREENING_ROWS = 420
 
-# A view's first look is one kernel, unless it has over this many entries for each row.
-FIRST_LOOK_ENTRIES = 3
-# Of more views than the sum of these, so many go on from that look: the weightiest, those of least
+# Of more views than the sum of these, so many go on from a first look: the weightiest, those of least
 # loss, and the weightiest that rely on nothing.
 CONTENDERS = 4, 2, 2
 
