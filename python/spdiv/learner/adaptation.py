@@ -36,7 +36,12 @@ def recentred(term: Term, vectors: Floats, design: Floats | None) -> Term:
     # James and Stein's factor takes out what the error of a mean of so few rows could explain.
     error = squares.sum() / len(squares) / (len(squares) - 1)
     shift *= max(0, 1 - error / max(shift @ shift, 1e-300))
-    return replace(term, centre=term.centre + shift)
+    term = replace(term, centre=term.centre + shift)
+    if design is not None or term.usual is None:
+        return term
+    # A new person's vectors also lie further from the landmarks, which moves a kernel's scores.
+    drift = term.centred_scores(vectors - term.centre)[0].mean(axis=0) - term.usual
+    return replace(term, intercept=term.intercept - drift)
 
 
 def with_calibration(
@@ -52,8 +57,13 @@ def with_calibration(
     """
     stack, m = fit_stack(views, chunks, training, 0), scores.shape[1]
     known = np.arange(m) if training.responses is not None else training.classes
-    rows, old = stack.rows, scores[:, known]
+    rows, old, whole = stack.rows, scores[:, known], len(known) == m
     if training.responses is None:
+        if whole:
+            # Over classes that count alike, log likelihood ratios should favour none.
+            drift = np.average(old, axis=0, weights=training.weights)
+            old = old - drift
+            terms = [replace(own, intercept=own.intercept - own.weight * drift) for own in terms]
         strength = np.clip(
             1 / rate([old[rows]], training, rows)[0].temperature, *tuning.OLD_STRENGTH
         )
@@ -67,7 +77,6 @@ def with_calibration(
             rate([np.tensordot(weights, tables, 1)], training, rows)[0].temperature, 0.5, 2
         )
     # Only the old terms can tell the classes that the rows lack, so they must keep their strength.
-    whole = len(known) == m
     spread = np.eye(m)[known]
     mapped = [_mapped(term, np.eye(m) * (factors[0] if whole else 1), weights[0]) for term in terms]
     for term in stack.terms():
@@ -83,4 +92,7 @@ def _mapped(term: Term, matrix: Floats, share: float) -> Term:
     """The term with its scores times a matrix, and that share of its weight."""
     linear, duals, intercept = (own @ matrix for own in (term.linear, term.duals, term.intercept))
     weight = max(term.weight * float(share), 1e-12)
-    return replace(term, linear=linear, duals=duals, intercept=intercept, weight=weight)
+    usual = None if term.usual is None else term.usual @ matrix
+    return replace(
+        term, linear=linear, duals=duals, intercept=intercept, weight=weight, usual=usual
+    )

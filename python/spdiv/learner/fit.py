@@ -55,7 +55,11 @@ class Stack(NamedTuple):
         for candidate, weight, factors in (own for own in self.members if own.weight.any()):
             term, (mean, changes) = candidate.term(weight * factors), candidate.changes()
             term = replace(term, intercept=term.intercept + weight * (self.intercept - self.prior))
-            terms.append(replace(term, weight=float(weight.mean()), mean=mean, changes=changes))
+            usual = None
+            if len(term.widths):
+                usual = term.centred_scores(candidate.features.copy())[0].mean(axis=0)
+            term = replace(term, mean=mean, changes=changes, usual=usual)
+            terms.append(replace(term, weight=float(weight.mean())))
         return terms
 
 

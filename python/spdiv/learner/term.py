@@ -35,6 +35,7 @@ class Term(state.Record):
         "weight": state.number(positive=True),
         "mean": state.optional(state.floats("entries")),
         "changes": state.optional(state.floats("m entries")),
+        "usual": state.optional(state.floats("m")),
         "known": state.optional(state.indices("known", below="m")),
     }
     view: str
@@ -55,6 +56,8 @@ class Term(state.Record):
     """That of v over the training rows, whatever their weights."""
     changes: Any = None
     """What a class, or a unit of a response, adds to that mean."""
+    usual: Any = None
+    """The mean of its scores over the training rows, if it has kernels."""
     known: Indices | None = None
     """If it has seen only these classes, it only moves probability among them."""
 
@@ -66,6 +69,10 @@ class Term(state.Record):
         """The scores of each row of the view's blocks, and its novelty."""
         vectors = self.chart.vectors(blocks)
         vectors -= self.centre
+        return self.centred_scores(vectors)
+
+    def centred_scores(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """The same for each v, which may be overwritten."""
         squares = squares_of(vectors)
         novelty = squares / (self.reach or np.inf)
         shorten(vectors, squares, self.longest)

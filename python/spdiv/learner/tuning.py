@@ -90,9 +90,9 @@ SCORED_ROWS = 3000
 # A set of more rows than `FEW_LANDMARKS` is screened and tuned on a sample of this size.
 SCREENING_ROWS = 420
 
-# Of more views than the sum of these, so many go on from a first look: the weightiest, those of least
-# loss, and the weightiest that rely on nothing.
-CONTENDERS = 4, 2, 2
+# Of more views than the sum of these, so many go on from a first look: the weightiest, those of
+# least loss, and the weightiest that rely on nothing.
+CONTENDERS = 3, 2, 1
 
 # Stacking
 
