@@ -28,9 +28,8 @@ mod stack;
 
 pub use descriptor::{
     BandPass, Estimator, Features, Image, Region, Signals, band_pass, covariances, describe,
-    estimate_covariances, spatial_filter,
+    estimate_covariances, spatial_filter, summarise,
 };
-pub use descriptor::{Recipe, summarise};
 pub use divergence::{Metric, Prepared};
 pub use error::{Cause, Error, Result, SignalCause};
 pub use executor::{Executor, Observer, Progress, Threads};

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use numpy::prelude::*;
-use numpy::{Element, PyArray3, PyReadonlyArray2, PyReadonlyArrayDyn};
-use numpy::{PyReadwriteArray1, PyReadwriteArray3, PyReadwriteArray4};
+use numpy::{Element, PyArray1, PyArray3, PyReadonlyArray2, PyReadonlyArrayDyn};
+use numpy::{PyReadwriteArray3, PyReadwriteArray4};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{Cube, slice, slice_mut};
 use super::call::Call;
 use crate::memory::reserved;
-use crate::{BandPass, Estimator, Features, Image, Recipe, Region, Signals};
+use crate::{BandPass, Estimator, Features, Image, Region, Signals};
 
 const FEATURE_SETS: [(&str, Features); 5] = [
     ("texture", Features::Texture),
@@ -103,32 +103,29 @@ pub(super) fn describe(
     call.run(py, |executor| crate::describe(&images, features, regions.as_deref(), out, executor))
 }
 
-/// The pixels are bytes, 16-bit words or floats, with an axis for their channels.
+/// The pixels are bytes or floats, with an axis for their channels.
 #[pyfunction]
-pub(super) fn summarise(
-    pixels: &Bound<'_, PyAny>,
-    white: f64,
-    recipe: (usize, usize, Vec<[usize; 7]>, [f64; 8]),
-    mut out: PyReadwriteArray1<'_, f64>,
+pub(super) fn summarise<'py>(
+    pixels: &Bound<'py, PyAny>,
+    size: [usize; 2],
     call: Call,
-) -> PyResult<()> {
-    fn of<T: Element + Copy + Into<f64>>(
-        array: &Bound<'_, PyArray3<T>>,
-        (white, recipe, out, call): (f64, &Recipe<'_>, &mut [f64], Call),
-    ) -> PyResult<()> {
-        let array = array.try_readonly()?;
-        let (pixels, shape) = (slice(&array)?, array.as_array().dim().into());
-        call.run(array.py(), |executor| {
-            crate::summarise(pixels, shape, white, recipe, out, executor)
-        })
-    }
-    let (side, stripes, ref cells, gains) = recipe;
-    let rest = (white, &Recipe { side, stripes, cells, gains }, slice_mut(&mut out)?, call);
-    match (pixels.cast::<PyArray3<u8>>(), pixels.cast::<PyArray3<u16>>()) {
-        (Ok(bytes), _) => of(bytes, rest),
-        (_, Ok(words)) => of(words, rest),
-        _ => of(pixels.cast::<PyArray3<f64>>()?, rest),
-    }
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let summary = match pixels.cast::<PyArray3<u8>>() {
+        Ok(bytes) => summary_of(bytes, 255.0, size, call),
+        Err(_) => summary_of(pixels.cast::<PyArray3<f64>>()?, 1.0, size, call),
+    };
+    Ok(summary?.into_pyarray(pixels.py()))
+}
+
+fn summary_of<T: Element + Copy + Into<f64>>(
+    array: &Bound<'_, PyArray3<T>>,
+    white: f64,
+    size: [usize; 2],
+    call: Call,
+) -> PyResult<Vec<f64>> {
+    let array = array.try_readonly()?;
+    let (pixels, shape) = (slice(&array)?, array.as_array().dim().into());
+    call.run(array.py(), |executor| crate::summarise(pixels, shape, white, size, executor))
 }
 
 fn image<'a>(array: &'a PyReadonlyArrayDyn<'_, f64>, features: Features) -> PyResult<Image<'a>> {

@@ -18,4 +18,4 @@ pub use regions::describe;
 pub use signals::{
     BandPass, Estimator, Signals, band_pass, covariances, estimate_covariances, spatial_filter,
 };
-pub use summary::{Recipe, summarise};
+pub use summary::summarise;

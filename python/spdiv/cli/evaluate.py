@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..images.evaluation import choose, cross_validate, score_on
+from ..images.evaluation import cross_validate, score_on
 from ..images.folders import SUFFIXES, labelled_pictures
 from .models import heading, load_samples, make_classifier, summary
 from .output import print_json, print_table, printable
@@ -34,13 +34,11 @@ def run(args: Namespace) -> None:
                 f"cannot write {args.plot}: the next run would take it for one of the pictures "
                 "beside it; choose another folder"
             )
-    candidates = load_samples(paths, labels, args)
-    classifier = make_classifier(args.classifier)
-    samples = choose(candidates, classifier)
+    samples, classifier = load_samples(paths, labels, args), make_classifier(args.classifier)
     if args.test:
         report = score_on(samples, classifier, test_paths, test_labels)
     else:
-        report = cross_validate(samples, candidates, classifier, args.folds or 5, args.seed or 0)
+        report = cross_validate(samples, classifier, args.folds or 5, args.seed or 0)
     if args.plot:
         plots.draw_evaluation(args.plot, report)
     if args.json:

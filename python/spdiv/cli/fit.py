@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 
-from ..images.evaluation import choose
 from ..images.folders import SUFFIXES, labelled_pictures
 from ..storage import save
 from .models import heading, load_samples, make_classifier, summary
@@ -15,9 +14,8 @@ def run(args: Namespace) -> None:
     check_output(args.output, paths)
     if args.output.suffix.lower() in SUFFIXES:
         raise ValueError(f"cannot write {args.output}: a model is no picture; name it MODEL.npz")
-    classifier = make_classifier(args.classifier)
-    samples = choose(load_samples(paths, labels, args), classifier)
-    save(samples.fit(classifier), args.output)
+    samples = load_samples(paths, labels, args)
+    save(samples.fit(make_classifier(args.classifier)), args.output)
 
     if args.json:
         settings = summary(samples, args.classifier)

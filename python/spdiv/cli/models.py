@@ -10,7 +10,7 @@ from ..estimators.nearest_mean import NearestMeanClassifier
 from ..estimators.neighbors import KNeighborsClassifier
 from ..estimators.pictures import ImageClassifier
 from ..estimators.rdc.classifier import RDC
-from ..images.samples import Samples, candidate_descriptors, describe_pictures
+from ..images.samples import Samples, describe_pictures, descriptor_for
 from ..images.summaries import WholePictures
 from ..images.voting import descriptor_of
 from ..storage import load
@@ -29,12 +29,12 @@ def make_classifier(name: str | None) -> Any:
     }[name or "auto"]
 
 
-def load_samples(paths: list[Path], labels: list[str], args: Namespace) -> list[Samples]:
-    """Describe the pictures in each way that the training options leave open."""
+def load_samples(paths: list[Path], labels: list[str], args: Namespace) -> Samples:
+    """Describe the pictures as the training options say."""
     free = (args.features, args.size, args.classifier) == ("auto", "auto", None)
     whole = WholePictures(ImageClassifier()) if free else None
-    descriptors = candidate_descriptors(paths, labels, args.features, args.size, args.tile, whole)
-    return list(describe_pictures(descriptors, paths, labels))
+    descriptor = descriptor_for(paths, labels, args.features, args.size, args.tile, whole)
+    return describe_pictures(descriptor, paths, labels)
 
 
 def summary(samples: Samples, classifier: str | None) -> dict[str, Any]:
@@ -66,7 +66,5 @@ def load_model(args: Namespace) -> Any:
         descriptor_of(model)
     except ValueError as error:
         raise ValueError(f"{args.model}: {error}") from None
-    if "embedding" in getattr(model, "views_", ()):
-        raise ValueError(f"{args.model} needs its embedding, which only Python code can give it")
     own = [key for key in model.get_params() if key.endswith(("n_threads", "progress"))]
     return model.set_params(**dict.fromkeys(own))

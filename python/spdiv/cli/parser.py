@@ -189,7 +189,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         default="auto",
         metavar="HxW",
         help="learn from tiles of this size, as in 32, or 'none' for whole pictures "
-        "(default: tiles when the pictures are few and large, unless whole ones do better)",
+        "(default: tiles if each class has one picture)",
     )
     parser.add_argument(
         "--classifier",

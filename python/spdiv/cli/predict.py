@@ -69,7 +69,7 @@ def _pictures(names: list[str], faults: list[str]) -> Iterator[str]:
 def _readable(model: Any, paths: list[str], faults: list[str]) -> Iterator[str]:
     for path in paths:
         try:
-            descriptor_of(model).transform([path])
+            descriptor_of(model).transform_tiles([path])
         except (OSError, ValueError) as error:
             faults.append(explained(error))
         else:

@@ -1,7 +1,8 @@
 """The classifier of whole pictures."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from .._core.parallel import slices
 from .._core.runtime import progress_bar, running
 from ..images.reading import ImageLike
 from ..images.region_covariance import as_sequence
-from ..images.summaries import RECIPE, Embedding, Recipe, Summaries, summarise
+from ..images.summaries import Embedding, Summaries, summarise, view_blocks
 from ..images.views import learner_views
 from ..learner import tuning
 from ..learner.fit import fit_stack
@@ -36,15 +37,15 @@ _WORK = 3e6
 class ImageClassifier(ClassesMixin, StackedModel):
     """Classifies pictures, with no features, size or network to choose.
 
-    It measures colour, slopes and spots at four scales, and takes their covariances in four ways,
+    It measures colour, slopes and spots at four scales, and takes their covariances in a few ways,
     the *views*. It fits a kernel to each view, and adds up their log odds. Pictures may be grey or
     colour, of any depth, and of mixed sizes. One picture a class is enough.
 
     Parameters
     ----------
     views : str or list of str, optional
-        The views to use, of "grey", "stripes", "colour cells", "grey cells" and "embedding".
-        By default, all.
+        The views to use, of "grey", "stripes", "colour cells", "grey cells", "detail" and
+        "embedding". By default, all.
     embedding : callable, optional
         From a list of n pictures, as `read_image` gives them, to an array (n, k), such as a
         pretrained network's vectors. They become one more view, which photographs of objects and
@@ -58,8 +59,6 @@ class ImageClassifier(ClassesMixin, StackedModel):
     classes_ : ndarray of shape (n_classes,)
     views_ : dict
         The name and the share of each view in use, the greatest first. The shares sum to 1.
-    source_size_ : (height, width)
-        The median size of the training pictures, from which `segment` takes its scale.
 
     Examples
     --------
@@ -72,7 +71,7 @@ class ImageClassifier(ClassesMixin, StackedModel):
     """
 
     _stored: ClassVar = {
-        "recipe_": state.record(Recipe),
+        "side_": state.count(),
         "class_prior_": state.floats("m", positive=True),
         "level_": state.number(),
         "source_size_": state.pair(),
@@ -109,30 +108,27 @@ class ImageClassifier(ClassesMixin, StackedModel):
         with self._fitting():
             if not (self.embedding is None or callable(self.embedding)):
                 raise ValueError(f"embedding must be a function or None, not {self.embedding!r}")
-            views = learner_views(self.views, self.embedding is not None, self._blocks)
+            views = learner_views(self.views, self.embedding is not None)
             if len(images := _pictures(X)) == 0:
                 raise ValueError("X holds no images")
             rows, codes, weights, classes, _ = self._targets(y, sample_weight, len(images))
-            numbers = group_numbers(groups, len(images))[rows]
-            self.recipe_ = RECIPE
+            numbers, self.side_ = group_numbers(groups, len(images))[rows], tuning.PICTURE_SIDE
             table = self._summaries(images, rows, [view.name for view in views])
-            # The learner reads only the views, so the set needs no matrices of its own.
-            blank = Blocks.of(Packed(np.ones((len(rows), 1, 1))))
-            # Backwards, so that the levels are compared first.
-            firsts = first_copies(table[:, None, RECIPE.length - 1 :: -1, None])
+            levels = Blocks.of(Packed(1 + table[:, 2, None, None]))
+            # Copies are told by their blocks, since an embedding may round each batch differently.
+            firsts = first_copies(view_blocks("colour cells", table)[:, :, ::-1, ::-1])
             training, places = TrainingSet(
-                blank, codes, weights, classes, numbers, Range.whole(1)
+                levels, codes, weights, classes, numbers, Range.whole(1)
             ).with_copies_joined(merge=True, firsts=firsts)
+            if training.groups_per_class.max() == 1:  # With no folds, no view can earn its price.
+                views = [view for view in views if not view.prices] or views
             kept = np.unique(places, return_index=True)[1]
-
-            def chunks(rows: Indices) -> Chunks:
-                return _chunks(table, kept[rows])
-
-            evidence = tuning.PICTURE_EVIDENCE
+            chunks, evidence = partial(_chunks, table, kept), tuning.PICTURE_EVIDENCE
             self._keep(fit_stack(views, chunks, training, _WORK, shrink=False, evidence=evidence))
-            self.class_prior_ = training.prior
-            self.level_, *size = np.median(table[kept, :3], axis=0).tolist()
-            self.source_size_ = int(size[0]), int(size[1])
+            share = (tuning.PICTURE_REACH / tuning.LONGEST) ** 2
+            self.terms_ = [replace(t, reach=t.reach and share * t.reach) for t in self.terms_]
+            height, width, self.level_ = np.median(table[kept, :3], axis=0).tolist()
+            self.source_size_, self.class_prior_ = (int(height), int(width)), training.prior
         return self
 
     def _summaries(self, images: Any, rows: Indices, views: Iterable[str]) -> Floats:
@@ -143,32 +139,26 @@ class ImageClassifier(ClassesMixin, StackedModel):
                 "this model was fitted with an embedding, which a model file cannot hold: in "
                 "Python, give it the same function with model.set_params(embedding=...)"
             )
-        return np.asarray(
-            summarise(images, rows, self.recipe_, self.embedding if embedded else None)
-        )
+        return summarise(images, rows, self.side_, self.embedding if embedded else None)
 
     def _blocks(self, view: str, chunk: Floats) -> Floats:
-        return self.recipe_.blocks(view, chunk)
+        blocks, term = view_blocks(view, chunk), self.terms_[list(self.views_).index(view)]
+        if view == "embedding" and (k := blocks.shape[3]) != len(term.centre):
+            raise ValueError(f"embedding gave {k} numbers a picture, but {len(term.centre)} in fit")
+        return blocks
 
     def _read(self, X: Any, part: slice = slice(None)) -> tuple[Callable[[Indices], Chunks], int]:
         """The chunks of any sorted rows of X, or of that part of it, and the number of rows."""
-        self._check_fitted()
         images = _pictures(X)
         table = self._summaries(images, np.arange(len(images))[part], self.views_)
-        found = table.shape[1] - self.recipe_.length
-        for term in self.terms_:
-            if term.view == "embedding" and len(table) and found != len(term.centre):
-                raise ValueError(
-                    f"embedding returned {found} numbers a picture, but {len(term.centre)} in fit"
-                )
-        return lambda rows: _chunks(table, rows), len(table)
+        return partial(_chunks, table, np.arange(len(table))), len(table)
 
     def _answers(self, X: Any) -> tuple[Floats, Floats]:
         """Each picture's scores and its novelty. Other units are refused."""
         self._check_fitted()
         images, m = _pictures(X), len(self.classes_)
         scores, (far, levels) = np.empty((len(images), m)), np.empty((2, len(images)))
-        functions = lambda chunk: self._sum_terms(chunk, len(chunk)), lambda chunk: chunk[:, 0]
+        functions = lambda chunk: self._sum_terms(chunk, len(chunk)), lambda chunk: chunk[:, 2]
         with self._running(), serial_blas(), progress_bar(len(far), "predicting", "image") as bar:
             for part in slices(len(images), 1, _AT_ONCE):
                 with running(progress=False if len(images) > _AT_ONCE else None):
@@ -193,18 +183,16 @@ class ImageClassifier(ClassesMixin, StackedModel):
         return self._answers(X)[1]
 
     def _check_loaded(self) -> None:
-        probe = summarise([np.eye(16)], np.arange(1), self.recipe_)
-        for term in self.terms_:
-            width = len(term.centre) if term.view == "embedding" else 0
-            term.scores(self._blocks(term.view, np.pad(probe, [(0, 0), (0, width)])))
-        if list(self.views_) != [term.view for term in self.terms_] or not self.terms_:
+        probe = summarise([np.eye(16)], np.arange(1), self.side_)
+        if self.side_ < 16 or list(self.views_) != [term.view for term in self.terms_]:
             raise ValueError("its views do not fit each other")
+        self._sum_terms(probe, 1, skipped=["embedding"])
 
 
 def _pictures(X: Any) -> Any:
     return X if isinstance(X, Summaries) else as_sequence(X)
 
 
-def _chunks(table: Floats, rows: Indices) -> Chunks:
+def _chunks(table: Floats, kept: Indices, rows: Indices) -> Chunks:
     places = np.arange(len(rows))
-    return ((places[part], table[rows[part]]) for part in slices(len(rows), 1, _CHUNK))
+    return ((places[part], table[kept[rows[part]]]) for part in slices(len(rows), 1, _CHUNK))

@@ -1,6 +1,5 @@
 """Scores of a folder's pictures, by cross-validation or on a second folder."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,6 @@ from .samples import Samples, fingerprints
 from .voting import answers, classifier_of
 
 _NEVER_TESTED = -1
-_TRIAL_FOLDS = 3
-# A few pictures can all be right by luck, but hardly with this mean probability.
-_SURE = 0.9
-# A trial fit takes about this many tiles a picture, so it stays quick however large they are.
-_TRIAL_TILES_A_PICTURE = 48
 
 
 def assign_folds(
@@ -47,60 +41,8 @@ def assign_folds(
     return folds
 
 
-def choose(candidates: list[Samples], classifier: Any, pictures: Array | None = None) -> Samples:
-    """Tiles or whole pictures, whichever labels more of these pictures right when held out.
-
-    A tie goes to the tiles, which segment better, unless their vote for the right class is weak,
-    on average or more often than the whole pictures'. A weak vote is nearer to chance than to 1:
-    most tiles say nothing, and those that do are easily outvoted.
-    """
-    first = candidates[0]
-    known = np.ones(len(first.codes), dtype=bool) if pictures is None else pictures
-    folds = np.full(len(known), _NEVER_TESTED)
-    folds[known] = assign_folds(
-        first.codes[known], first.subjects[known], _TRIAL_FOLDS, 0, first.originals[known]
-    )
-    testable = folds != _NEVER_TESTED
-    if len(candidates) == 1 or not testable.any():
-        return first
-    votes = np.zeros((2, len(known), len(first.classes)))
-    for fold in np.unique(folds[testable]):
-        test, tested = folds == fold, testable & (folds <= fold)
-        for each, own in zip(candidates, votes, strict=True):
-            own[test] = _trial(each, classifier, known & ~test, test)
-        codes = first.codes[tested]
-        weights = 1 / np.bincount(codes)[codes]
-        tiles, whole = errors = (votes[:, tested].argmax(axis=2) != codes) @ weights
-        shares = np.average(votes[:, tested, codes], axis=1, weights=weights)
-        halfway = (1 + 1 / len(first.classes)) / 2
-        weak = np.count_nonzero(votes[:, tested, codes] <= halfway, axis=1)
-        clear = shares[0] > halfway and weak[0] <= weak[1]
-        best = int(not clear if np.isclose(tiles, whole) else whole < tiles)
-        # Further folds would triple the time of the usual case, in which the leader never errs.
-        if errors[best] == 0 and shares[best] > _SURE and set(codes) == set(first.codes[testable]):
-            break
-    return candidates[best]
-
-
-def _trial(samples: Samples, classifier: Any, train: Array, test: Array) -> Floats:
-    """The probabilities of the pictures `test`, from a model of some tiles of those of `train`."""
-    owners = samples.owners
-    # The same draws for each picture, so that no picture's size changes another's sample.
-    places = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    draws = np.random.default_rng(0).random(places.max() + 1)[places]
-    rows = train[owners] & (draws * np.bincount(owners)[owners] < _TRIAL_TILES_A_PICTURE)
-    with unchecked(), warnings.catch_warnings(action="ignore"):  # The user never sees this model.
-        return _answers(samples, samples.fit(clone(classifier), rows), test[owners])[1]
-
-
-def cross_validate(
-    samples: Samples, candidates: list[Samples], classifier: Any, n_folds: int, seed: int
-) -> dict[str, Any]:
-    """The figures that docs/command-line.md lists for ``spdiv evaluate --json``.
-
-    They count the rows of `samples`. Each fold chooses among `candidates` without its test
-    pictures, and where it chooses otherwise, a picture's rows get that model's answer for it.
-    """
+def cross_validate(samples: Samples, classifier: Any, n_folds: int, seed: int) -> dict[str, Any]:
+    """The figures that docs/command-line.md lists for ``spdiv evaluate --json``."""
     owners, m = samples.owners, len(samples.classes)
     codes = samples.codes[owners]
     starts = np.searchsorted(owners, np.arange(len(samples.codes)))
@@ -120,17 +62,10 @@ def cross_validate(
         for fold in used:
             test = folds == fold
             model = samples.fit(clone(classifier), ~test)
-            last, held_out = classifier_of(model), np.unique(owners[test])
-            probabilities[test] = last.predict_proba(samples.matrices[test])
-            found[test] = np.searchsorted(model.classes_, last.predict(samples.matrices[test]))
-            winners[held_out], votes[held_out] = _answers(samples, model, test)
-            known = np.isin(np.arange(len(winners)), owners[~test])
-            other = choose(candidates, classifier, known)
-            if other is not samples and not known.all():
-                rows, own = ~known[other.owners], ~known[owners]
-                model = other.fit(clone(classifier), ~rows)
-                winners[~known], votes[~known] = _answers(other, model, rows)
-                probabilities[own], found[own] = votes[owners[own]], winners[owners[own]]
+            last, own = classifier_of(model), samples.matrices[test]
+            probabilities[test], held_out = last.predict_proba(own), np.unique(owners[test])
+            found[test] = np.searchsorted(model.classes_, last.predict(own))
+            winners[held_out], votes[held_out] = answers(model, own, owners[test])[:2]
             bar.update()
 
     copies = samples.originals != np.arange(len(samples.codes))
@@ -241,11 +176,6 @@ def _figures(
         "confusion": confusion.tolist(),
         "wrong": wrong,
     }
-
-
-def _answers(samples: Samples, model: Any, rows: Array) -> tuple[Array, Floats]:
-    """The class code and the probabilities that `model` gives the pictures of these rows."""
-    return answers(model, samples.matrices[rows], samples.owners[rows])[:2]
 
 
 def _share(part: Any, whole: Any) -> float | None:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -23,8 +22,6 @@ from .voting import TilePipeline, fit_tiles
 _PAPER_TILE = 32
 _PAPER_FACE = (64, 64)
 _SMALLEST_TILE = 16
-# A class with fewer pictures than the default number of folds is too small to learn from whole.
-_FEW_PICTURES = 5
 _MOST_TILES_A_PICTURE = 1024
 _LONGEST_COMMON_SIDE = 256
 
@@ -61,24 +58,20 @@ class Samples:
         return model
 
 
-def describe_pictures(
-    descriptors: list[Any], paths: list[Path], labels: list[str]
-) -> Iterator[Samples]:
-    """Each descriptor's samples, all in one order by content: renaming files changes nothing."""
-    (classes, codes), order = np.unique(labels, return_inverse=True), None
-    for descriptor in descriptors:
-        matrices, owners = descriptor.transform_tiles(paths)
-        if order is None:
-            last_rows = matrices[:, -1] if matrices.ndim == 3 else matrices
-            order = np.lexsort((np.bincount(owners, last_rows.sum(axis=1)), codes))
-            files, marks = [paths[i] for i in order], fingerprints(matrices, owners)
-            names = np.array(subjects(paths, labels))
-            groups = _with_copies(names[order], np.char.add(labels, marks)[order])
-        owners = np.argsort(order)[owners]
-        rows = np.argsort(owners, kind="stable")
-        yield Samples(
-            descriptor, files, classes.tolist(), codes[order], *groups, matrices[rows], owners[rows]
-        )
+def describe_pictures(descriptor: Any, paths: list[Path], labels: list[str]) -> Samples:
+    """The samples, in an order by content: renaming files changes nothing."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    matrices, owners = descriptor.transform_tiles(paths)
+    last_rows = matrices[:, -1] if matrices.ndim == 3 else matrices
+    order = np.lexsort((np.bincount(owners, last_rows.sum(axis=1)), codes))
+    files, marks = [paths[i] for i in order], fingerprints(matrices, owners)
+    names = np.array(subjects(paths, labels))
+    groups = _with_copies(names[order], np.char.add(labels, marks)[order])
+    owners = np.argsort(order)[owners]
+    rows = np.argsort(owners, kind="stable")
+    return Samples(
+        descriptor, files, classes.tolist(), codes[order], *groups, matrices[rows], owners[rows]
+    )
 
 
 def fingerprints(matrices: Floats, owners: Indices) -> list[str]:
@@ -100,45 +93,34 @@ def _with_copies(names: Array, marks: Array) -> tuple[Indices, Indices]:
     return firsts[places], originals
 
 
-def candidate_descriptors(
+def descriptor_for(
     paths: list[Path],
     labels: list[str],
     features: str,
     size: Pair | Literal["auto"] | None,
     tile: Pair | Literal["auto"] | None,
-    whole: WholePictures | None = None,
-) -> list[Any]:
-    """One transformer, or one for tiles and one for whole pictures: see docs/command-line.md.
-
-    If the options leave room for it, `whole` takes the whole pictures, and tiles get octaves.
-    """
-    sizes, counts = np.empty((len(paths), 2), dtype=np.int64), Counter(labels)
-    with progress_bar(len(paths), "measuring", unit="image") as bar:
-        for index, path in enumerate(paths):
-            sizes[index] = image_size(path)
-            bar.update()
+    whole: WholePictures | None,
+) -> RegionCovariance | WholePictures:
+    """As in docs/command-line.md. `whole` is given unless the options ask for another model."""
+    # Nothing can be held out of one whole picture. But "person" and "face" describe a layout.
+    if tile == "auto" and (len(set(labels)) < len(labels) or features in ("person", "face")):
+        tile = None
+    if whole and tile is None:
+        return whole
+    sizes = np.array([image_size(path) for path in paths])
     height, width = (int(side) for side in np.median(sizes, axis=0))
-
-    # "person" and "face" describe pictures of one object, whose layout matters.
-    tiles = [None if tile == "auto" else tile]
-    if tile == "auto" and features not in ("person", "face"):
-        resized = np.array([size]) if isinstance(size, tuple) else sizes
-        tiles = _tiles_to_try(resized, list(counts.values()))
-    if features == "auto" and (any(tiles) or not whole):
+    if tile == "auto":
+        tile = _tile_for(np.array([size]) if isinstance(size, tuple) else sizes)
+    if features == "auto":
         grey, colour = ("grey-octaves", "octaves") if whole else ("texture", "person")
         features = colour if _coloured(paths, labels) else grey
     # Positions are among these features, so a picture's size would pass for its content.
     scale = min(1, _LONGEST_COMMON_SIDE / max(height, width))
     median = max(2, round(height * scale)), max(2, round(width * scale))
-    common = {"face": _PAPER_FACE, "person": median}.get(features)
-
-    def regions(tile: Pair | None) -> RegionCovariance:
-        resize = size if size != "auto" else None if tile else common
-        descriptor = RegionCovariance(features, resize, tile=tile)
-        descriptor.source_size_ = (height, width)
-        return descriptor
-
-    return [whole if whole and not each else regions(each) for each in tiles]
+    common = None if tile else {"face": _PAPER_FACE, "person": median}.get(features)
+    descriptor = RegionCovariance(features, common if size == "auto" else size, tile=tile)
+    descriptor.source_size_ = (height, width)
+    return descriptor
 
 
 def _coloured(paths: list[Path], labels: list[str]) -> bool:
@@ -153,14 +135,11 @@ def _coloured(paths: list[Path], labels: list[str]) -> bool:
     return False
 
 
-def _tiles_to_try(sizes: Array, class_counts: list[int]) -> list[Pair | None]:
+def _tile_for(sizes: Array) -> Pair | None:
     typical, shortest = np.median(sizes.min(axis=1)), sizes.min()
-    few_and_large = min(class_counts) < _FEW_PICTURES and typical >= 4 * _PAPER_TILE
-    if shortest < _SMALLEST_TILE or (not few_and_large and max(class_counts) > 1):
-        return [None]
     side = _PAPER_TILE if typical >= 4 * _PAPER_TILE else _SMALLEST_TILE
     while np.mean(sizes.prod(axis=1)) > _MOST_TILES_A_PICTURE * side**2:
         side *= 2
     while side > _SMALLEST_TILE and shortest < 2 * side:
         side //= 2
-    return [(side, side), None] if max(class_counts) > 1 else [(side, side)]
+    return (side, side) if shortest >= side else None

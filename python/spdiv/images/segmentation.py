@@ -15,6 +15,7 @@ from .novelty import tile_novelty
 from .pixels import Pair, check_image
 from .reading import ImageLike, pixels_of
 from .region_covariance import RegionCovariance
+from .summaries import shrunk
 from .voting import ballots, classifier_of, descriptor_of
 
 # A block's descriptors and probabilities hold about this many values (32 MB).
@@ -84,7 +85,8 @@ def segment(
     descriptor = descriptor_of(model)
     features = descriptor.features
     if features is None:
-        descriptor = _at_its_scale(model)
+        descriptor = RegionCovariance("octaves", shrunk(model.source_size_, model.side_))
+        descriptor.source_size_ = model.source_size_
     elif not isinstance(features, str):
         raise ValueError("segment needs named features: it cannot know how far a callable's reach")
     window = as_pair(window, "window") or _trained_window(descriptor)
@@ -102,16 +104,6 @@ def segment(
     if size is not None:
         codes = codes[np.ix_(_nearest(size[0], height), _nearest(size[1], width))]
     return Segmentation(codes, size, window, stride)
-
-
-def _at_its_scale(model: Any) -> RegionCovariance:
-    """A descriptor that resizes as an `ImageClassifier` did its training pictures."""
-    height, width = model.source_size_
-    scale = min(1, model.recipe_.side / (height * width) ** 0.5)
-    size = max(2, round(height * scale)), max(2, round(width * scale))
-    descriptor = RegionCovariance("octaves", size)
-    descriptor.source_size_ = height, width
-    return descriptor
 
 
 def _described(image: Array, features: str | None, boxes: Array) -> Any:

@@ -1,8 +1,7 @@
 """Whole pictures to the moments of their features, and to any embedding: one row a picture."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,131 +11,105 @@ from .._core import native
 from .._core.arrays import Array, Floats, Indices, as_numbers
 from .._core.parallel import QUICK_WORK, each
 from .._core.runtime import Call, progress_bar
-from ..geometry.triangles import from_half_vectors
-from ..learning import state
-from .pixels import check_image, convert, to_colour
-from .reading import ImageLike, naming, pixels_of, white
+from ..geometry.triangles import from_half_vectors, half_vectorize
+from ..learner.tuning import PICTURE_SIDE
+from .pixels import Pair, check_image, convert, to_colour, to_floats
+from .planes import region_covariances
+from .reading import ImageLike, naming, pixels_of
 from .region_covariance import MAX_READERS
 
 Embedding: TypeAlias = Callable[[list[Array]], ArrayLike]
 
+# A row holds a height, a width and a level, these views' (blocks, size), and then any embedding.
+_LAYOUT = {
+    "grey": (1, 37),
+    "stripes": (4, 43),
+    "colour cells": (1, 37),
+    "grey cells": (1, 37),
+    "detail": (1, 5),
+}
+_STARTS = np.cumsum([3, *(n * d * (d + 1) // 2 for n, d in _LAYOUT.values())])
 # An embedding gets so many pictures at a time, or as few as hold this many bytes.
 _BATCH, _BATCH_BYTES = 32, 1 << 26
 
 
 class Summaries(np.ndarray):
-    """Rows of a picture's level, height, width, blocks and any embedding. They stand in for it."""
+    """Such rows, which an `ImageClassifier` takes in place of their pictures."""
 
 
-@dataclass(frozen=True)
-class Recipe(state.Record):
-    """The constants of a summary, as the crate's `Recipe` describes them."""
+class WholePictures(NamedTuple):
+    """What stands for a `RegionCovariance` where this `ImageClassifier` does its work."""
 
-    _stored: ClassVar = {
-        "side": state.count(),
-        "stripes": state.count(),
-        "cells": state.listed(state.listed(state.count())),
-        "gains": state.listed(state.number(positive=True)),
-    }
-    side: int
-    stripes: int
-    cells: list[list[int]]
-    gains: list[float]
+    classifier: Any
+    features: None = None
+    size: None = None
+    tile: None = None
 
-    def _layout(self) -> dict[str, tuple[int, int]]:
-        """The number and the size of each view's blocks, in the order of a row."""
-        cells = dict.fromkeys(("colour cells", "grey cells"), (1, 37))
-        return {"grey": (1, 37), "stripes": (self.stripes, 43), **cells}
-
-    @property
-    def length(self) -> int:
-        """Of a row with no embedding."""
-        return 3 + sum(n * d * (d + 1) // 2 for n, d in self._layout().values())
-
-    def blocks(self, view: str, table: Floats) -> Floats:
-        """A view's blocks (n, blocks, rows, columns), from rows of summaries."""
-        table = np.asarray(table)[:, 3:]
-        for name, (n, d) in self._layout().items():
-            own, table = np.split(table, [n * d * (d + 1) // 2], axis=1)
-            if name == view:
-                return from_half_vectors(own.reshape(len(own), n, -1), d)
-        return table[:, None, None]
-
-    def row(self, pixels: Array) -> Floats:
-        check_image(pixels)
-        if pixels.dtype not in (np.uint8, np.uint16, np.float64) or pixels.shape[2:] == (4,):
-            pixels = convert(pixels, to_colour, None)
-        out, own = np.empty(self.length), (self.side, self.stripes, self.cells, self.gains)
-        with Call() as call:
-            native.summarise(
-                np.require(np.atleast_3d(pixels), None, "CA"), white(pixels), own, out[2:], call
-            )
-        out[:3] = out[2], *pixels.shape[:2]
-        return out
+    def transform_tiles(self, X: Sequence[ImageLike]) -> tuple[Floats, Indices]:
+        return summarise(X, rows := np.arange(len(X))).view(Summaries), rows
 
 
-# Colour cells hold the colours and the finest slopes. Grey cells hold the grey level, and the next
-# octave's slopes and spots. The gains set what is too faint to count, in a picture of level 1.
-RECIPE = Recipe(
-    side=112,
-    stripes=4,
-    cells=[[0, 37, 38, 1, 2, 3, 4], [0, 17, 18, 10, 11, 12, 13]],
-    gains=[16.0] * 3 + [32.0] * 4 + [16.0],
-)
+def view_blocks(view: str, table: Floats) -> Floats:
+    """A view's blocks (n, blocks, rows, columns), from rows of summaries."""
+    own = np.split(table, _STARTS, axis=1)[[*_LAYOUT, "embedding"].index(view) + 1][:, None]
+    if view == "embedding":
+        return own[:, None]
+    return from_half_vectors(own.reshape(len(own), _LAYOUT[view][0], -1), _LAYOUT[view][1])
+
+
+def shrunk(shape: Sequence[int], side: int) -> Pair:
+    """The size of about side² pixels at most, with no side under 16, at which a picture is seen."""
+    scale = min(1, side / (shape[0] * shape[1]) ** 0.5)
+    height, width = (min(max(round(old * scale), 16), side**2 // 16) for old in shape[:2])
+    return height, width
+
+
+def _summary(pixels: Array, side: int) -> Floats:
+    check_image(pixels)
+    pixels, size = np.atleast_3d(pixels), shrunk(pixels.shape, side)
+    if pixels.shape[2] == 4:
+        pixels = convert(pixels, to_colour, None)
+    # The detail is in the green of the middle million pixels.
+    top, left = (max(0, old // 2 - 512) for old in pixels.shape[:2])
+    green = to_floats(pixels[top : top + 1024, left : left + 1024, pixels.shape[2] // 2])
+    own = pixels if pixels.dtype == np.uint8 else convert(pixels, to_floats, size)
+    with Call() as call:
+        moments = native.summarise(np.require(own, None, "CA"), size, call)
+    detail = half_vectorize(region_covariances([green], "texture")[0, 0])
+    return np.concatenate([pixels.shape[:2], moments, detail])
 
 
 def summarise(
     images: Sequence[ImageLike],
     rows: Indices,
-    recipe: Recipe = RECIPE,
+    side: int = PICTURE_SIDE,
     embedding: Embedding | None = None,
-) -> Summaries:
+) -> Floats:
     """Those of the images at these rows. Each is read once, and its pixels are soon dropped."""
-    table, vectors, waiting = np.empty((len(rows), recipe.length)), [], []
+    table, vectors, waiting = np.empty((len(rows), _STARTS[-1])), list[Floats](), list[Array]()
 
-    def read(place: int) -> Array | None:
+    def read(place: int) -> Array:
         with pixels_of(images[rows[place]], f"image {rows[place]}") as pixels:
-            table[place] = recipe.row(pixels)
-            return None if embedding is None else pixels
+            table[place] = _summary(pixels, side)
+            return pixels
 
     # A Pillow image that has not been decoded yet is unsafe to share between threads.
     most = 1 if any(isinstance(images[row], Image.Image) for row in rows) else MAX_READERS
     found = each(read, range(len(rows)), most, work=QUICK_WORK * (len(rows) - 1))
     with progress_bar(len(rows), "describing", unit="image") as bar:
         for done, pixels in enumerate(found, 1):
+            waiting += [] if embedding is None else [pixels]
+            full = len(waiting) == _BATCH or sum(p.nbytes for p in waiting) >= _BATCH_BYTES
+            if embedding is not None and (full or done == len(rows)):
+                own, waiting = as_numbers(embedding(waiting), "the result of embedding"), []
+                if own.ndim != 2 or len(own) != done - len(vectors) or not own.size:
+                    raise ValueError(f"embedding must return one vector a picture, not {own.shape}")
+                vectors += list(own.copy())
             bar.update()
-            if embedding is not None and pixels is not None:
-                waiting.append(pixels)
-                full = len(waiting) == _BATCH or sum(p.nbytes for p in waiting) >= _BATCH_BYTES
-                if full or done == len(rows):
-                    vectors += list(_embedded(embedding, waiting))
-                    waiting = []
     for row, vector in zip(rows, vectors, strict=False):
         with naming(images[row], f"image {row}"):
-            if vector.shape != vectors[0].shape or not np.isfinite(vector).all():
-                raise ValueError(f"its embedding is not {len(vectors[0])} finite numbers")
-    return (np.hstack([table, vectors]) if vectors else table).view(Summaries)
-
-
-@dataclass
-class WholePictures:
-    """What takes the place of a `RegionCovariance` where this `ImageClassifier` does its work."""
-
-    classifier: Any
-    features = size = tile = None
-
-    def transform(self, X: Sequence[ImageLike]) -> Summaries:
-        return summarise(X, np.arange(len(X)))
-
-    def transform_tiles(self, X: Sequence[ImageLike]) -> tuple[Floats, Indices]:
-        return self.transform(X), np.arange(len(X))
-
-
-def _embedded(embedding: Embedding, pictures: list[Array]) -> Floats:
-    n, vectors = len(pictures), as_numbers(embedding(pictures), "the result of embedding")
-    if vectors.ndim != 2 or len(vectors) != n or not vectors.size or vectors.dtype.kind == "c":
-        raise ValueError(
-            f"embedding must return real vectors of shape ({n}, k) for {n} pictures, not "
-            f"{vectors.dtype} of shape {vectors.shape}"
-        )
-    return vectors.astype(np.float64)
+            if len(vector) != len(vectors[0]) or not np.all(
+                np.isfinite(vector) & np.isreal(vector)
+            ):
+                raise ValueError(f"its embedding is not {len(vectors[0])} finite real numbers")
+    return np.hstack([table, np.real(vectors)]) if vectors else table

@@ -1,8 +1,9 @@
 """The views of a picture, for the learner."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from .._core.arrays import Floats
 from ..learner import tuning
 from ..learner.charts import Chart, moment_chart
 from ..learner.views import View
+from .summaries import view_blocks
 
 
 def _covariance_chart(blocks: Floats, variances: Floats | None = None) -> Chart:
@@ -32,37 +34,30 @@ def _vector_chart(blocks: Floats) -> Chart:
     return Chart(None, np.full((1, 1, 1), 1 / unit), np.ones(blocks.shape[3]))
 
 
-CHARTS = {
+_CHARTS: dict[str, Any] = {
     "grey": _covariance_chart,
     "stripes": _covariance_chart,
     "colour cells": _gaussian_chart,
     "grey cells": _gaussian_chart,
+    "detail": partial(moment_chart, loading=tuning.PICTURE_LOADING),
     "embedding": _vector_chart,
 }
 
 
-def learner_views(
-    names: str | Sequence[str] | None, embedded: bool, blocks: Callable[[str, Floats], Floats]
-) -> list[View]:
-    """The views of those names, or all that there are. "embedding" needs a function."""
-    known = list(CHARTS)[: None if embedded else -1]
+def learner_views(names: str | Sequence[str] | None, embedded: bool) -> list[View]:
+    """The views of those names, or all that there are."""
+    known = list(_CHARTS)[: None if embedded else -1]
     chosen = known if names is None else [names] if isinstance(names, str) else names
     if not (np.iterable(chosen) and len(chosen) and all(name in known for name in chosen)):
-        extra = "" if embedded else "; 'embedding' needs the parameter of that name"
-        raise ValueError(f"views must be one or more of {known}, not {names!r}{extra}")
+        raise ValueError(f"views must be of {known}, or 'embedding' if that is set, not {names!r}")
     # None is dropped for want of room, and as a family of its own none is screened out.
+    view = partial(View, ridges=(), kernels=tuning.PICTURE_KERNELS, places=0, kernel_entries=1)
+    own: dict[str, Any] = {
+        "detail": {"prices": {"resolution": tuning.PRICE}},
+        "embedding": {"votes": tuning.EMBEDDING_VOTES},
+    }
     return [
-        View(
-            name,
-            partial(blocks, name),
-            CHARTS[name],
-            ridges=(),
-            kernels=tuning.PICTURE_KERNELS,
-            places=0,
-            family=name,
-            kernel_entries=1,
-            votes=tuning.EMBEDDING_VOTES if name == "embedding" else 1,
-        )
+        view(name, partial(view_blocks, name), _CHARTS[name], family=name, **own.get(name, {}))
         for name in known
         if name in chosen
     ]

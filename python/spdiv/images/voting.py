@@ -108,7 +108,7 @@ class TilePipeline(Pipeline):
 
 def descriptor_of(model: Any) -> Any:
     """The first step of a model that labels pictures, or `WholePictures` if it has no steps."""
-    if hasattr(model, "recipe_"):
+    if hasattr(model, "side_"):
         return WholePictures(model)
     first = model[0] if isinstance(model, Pipeline) else None
     if not (isinstance(first, RegionCovariance) and hasattr(model[-1], "predict_proba")):

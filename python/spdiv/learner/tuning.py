@@ -98,6 +98,8 @@ COSTLY_SIZE = 40
 
 # Pictures
 
+# A picture is shrunk to the square of this many pixels. More cost time, and gain nothing.
+PICTURE_SIDE = 112
 # As `LOADING`. The usual variance of each feature is first raised by `PICTURE_FLOOR` of their mean,
 # so that one which never varied, as colour in grey pictures, cannot rule a later picture's vector.
 PICTURE_LOADING = 0.005
@@ -109,3 +111,5 @@ PICTURE_KERNELS = ((0.25, 0.003),)
 PICTURE_EVIDENCE = 0.25
 # The other views share their features, and so many of their errors.
 EMBEDDING_VOTES = 2.0
+# As `LONGEST`, for novelty alone. Long vectors differ little in length, even if they are strange.
+PICTURE_REACH = 1.5
