@@ -152,6 +152,13 @@ def pictures(rng: np.random.Generator, blurs: list[tuple[float, float]]) -> Any:
     return np.array([gaussian_filter(rng.integers(0, 256, (32, 48), np.uint8), b) for b in blurs])
 
 
+def picture_model(rng: np.random.Generator) -> tuple[Any, Any]:
+    """An ImageClassifier, and coloured queries that it must shrink."""
+    grey = pictures(rng, [(0, 0.6), (0.6, 0)] * 9)
+    X = np.tile(grey.reshape(3, 6, 32, 48).transpose(1, 2, 3, 0), (1, 4, 3, 1))
+    return spdiv.ImageClassifier().fit(X[:4], [0, 1, 0, 1]), X[4:]
+
+
 def command(*words: object) -> str:
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         if main([str(word) for word in words]):
@@ -175,6 +182,7 @@ def record(folder: Path, scratch: Path) -> None:
     regions = spdiv.RegionCovariance(size=24, tile=12)
     cases = [*matrix_models(rng), *trial_models(rng), *raw_models(rng)]
     cases.append(("regions", regions, images))
+    cases.append(("pictures", *picture_model(rng)))
     for name, model, _ in cases:
         spdiv.save(model, folder / f"{name}.npz")
     for name, options in COMMANDS.items():

@@ -11,6 +11,7 @@ from report import markdown, processor, replace_block
 from spdiv._core.runtime import simd_level
 
 from .matrices import prototype_tables, task_tables
+from .pictures import picture_cost_tables, picture_tables
 from .raw import raw_tables
 from .raw_cost import raw_cost_tables
 from .scaling import large_tables, tuning_tables
@@ -28,6 +29,7 @@ def main() -> None:
     parts = {"tasks": task_tables, "prototypes": prototype_tables, "large": large_tables}
     parts |= {"trials": trial_tables, "tuning": tuning_tables}
     parts |= {"raw": raw_tables, "raw-cost": raw_cost_tables}
+    parts |= {"pictures": picture_tables, "picture-cost": picture_cost_tables}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, help="only these tables")
     chosen = parser.parse_args().part

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def vector(name: str, picture: Array) -> Array:
     return _network(name)((pixels / 255 - _MEAN) / _DEVIATION)
 
 
-def embedding(name: str) -> Callable[[list[Array]], Array]:
+def embedding(name: str) -> Callable[[Iterable[Array]], Array]:
     """The network as `ImageClassifier` takes it. It computes each picture's vector once."""
     folder = Path(os.environ.get("SPDIV_CACHE", "target/cache"), name)
     folder.mkdir(parents=True, exist_ok=True)

@@ -44,14 +44,15 @@ def _commands(folder: Path) -> Iterator[Job]:
         paths[-1].parent.mkdir(parents=True, exist_ok=True)
         noise = rng.integers(0, 256, (160, 160), np.uint8)
         Image.fromarray(gaussian_filter(noise, 0.6 + 0.1 * (index % 3))).save(paths[-1])
-    size, peer = "18 pictures of 160 x 160", "Pillow, NumPy and `TSClassifier`"
+    options = "--features", "texture", "--tile", 32
+    size, peer = "the tiles of 18 pictures of 160 x 160", "Pillow, NumPy and `TSClassifier`"
     theirs = TSClassifier().fit(*_tiles(paths))
-    ours = partial(_command, "fit", folder / "pictures", "-o", model)
+    ours = partial(_command, "fit", folder / "pictures", *options, "-o", model)
     ours()
     yield "spdiv fit", size, ours, peer, lambda: theirs.fit(*_tiles(paths))
     ours = partial(_command, "predict", model, folder / "pictures")
     yield "spdiv predict", size, ours, peer, lambda: theirs.predict_proba(_tiles(paths)[0])
-    ours = partial(_command, "evaluate", folder / "pictures")
+    ours = partial(_command, "evaluate", folder / "pictures", *options)
     yield "spdiv evaluate", size, ours, peer, lambda: cross_val_predict(theirs, *_tiles(paths))
 
     def windows() -> Array:
@@ -68,6 +69,37 @@ def _commands(folder: Path) -> Iterator[Job]:
     yield "save", "that model", calls[0], "joblib", calls[1]
     calls[1]()
     yield "load", "that model", partial(spdiv.load, model), "joblib", partial(joblib.load, dump)
+
+
+def _classifier(paths: list[Path], size: str) -> Iterator[Job]:
+    """The peer has one descriptor of 17 features a picture, and is far less accurate."""
+    y, peer = [path.parent.name for path in paths], "Pillow, NumPy and `TSClassifier`"
+
+    def described() -> Array:
+        images = (Image.open(path).convert("RGB").resize((112, 112)) for path in paths)
+        return np.array([peers.person(np.asarray(x) / 255) + 1e-9 * np.eye(17) for x in images])
+
+    ours, theirs = spdiv.ImageClassifier().fit(paths, y), TSClassifier().fit(described(), y)
+    fits = partial(ours.fit, paths, y), lambda: theirs.fit(described(), y)
+    answers = partial(ours.predict, paths), lambda: theirs.predict(described())
+    yield "ImageClassifier.fit", size, fits[0], peer, fits[1]
+    yield "ImageClassifier.predict", size, answers[0], peer, answers[1]
+    folder, model = paths[0].parents[1], paths[0].parents[2] / "whole.npz"
+    _command("fit", folder, "-o", model)
+    yield "spdiv fit", size, partial(_command, "fit", folder, "-o", model), peer, fits[1]
+    yield "spdiv predict", size, partial(_command, "predict", model, folder), peer, answers[1]
+    command = partial(_command, "evaluate", folder)
+    yield "spdiv evaluate", size, command, peer, lambda: cross_val_predict(theirs, described(), y)
+
+
+def _photographs(folder: Path, count: int, side: int) -> list[Path]:
+    rng, paths = np.random.default_rng(0), []
+    for index in range(count):
+        paths.append(folder / f"class{index % 3}" / f"{index}.jpg")
+        paths[-1].parent.mkdir(parents=True, exist_ok=True)
+        noise, blur = rng.integers(0, 256, (side, side, 3), np.uint8), 1 + index % 3
+        Image.fromarray(gaussian_filter(noise, (blur, 1, 0))).save(paths[-1])
+    return paths
 
 
 def jobs() -> Iterator[Job]:
@@ -89,3 +121,6 @@ def jobs() -> Iterator[Job]:
             ours = partial(spdiv.describe, grey, "face")
             yield "describe, face", size, ours, "NumPy", partial(peers.face, grey)
         yield from _commands(Path(name))
+        for count, side in (15, 48), (300, 200), (15, 1500):
+            paths = _photographs(Path(name, str(side)), count, side)
+            yield from _classifier(paths, f"{count} pictures of {side} x {side}")

@@ -175,6 +175,17 @@ fn descriptors(
     })
 }
 
+/// One colour picture of that side, as `ImageClassifier` sees it.
+fn summary(side: usize) -> Workload {
+    workload("summary", side.to_string(), 1, move || {
+        let pixels: Vec<_> = noise(3 * side * side, 1).iter().map(|x| (x * 255.0) as u8).collect();
+        move || {
+            spdiv::summarise(&pixels, [side, side, 3], 255.0, [112; 2], &Executor::serial())
+                .unwrap();
+        }
+    })
+}
+
 /// One pair, with its validation.
 fn single(metric: Metric, d: usize) -> Workload {
     workload("single", format!("{}/{d}", metric.name()), 1, move || {
@@ -321,6 +332,8 @@ pub fn all() -> Vec<Workload> {
         descriptors(Features::Texture, [256, 256], 32, 32),
         descriptors(Features::Person, [64, 32], 32, 32),
         descriptors(Features::Face, [64, 64], 64, 64),
+        descriptors(Features::Octaves, [128, 128], 32, 32),
+        summary(200),
         descriptors(Features::Texture, [128, 128], 16, 1),
         descriptors(Features::Texture, [176, 176], 64, 1),
     ]);

@@ -18,11 +18,13 @@ pub(super) const GREY: usize = 1 + 9 * OCTAVES;
 pub(super) const PLANES: usize = GREY + 2 + OCTAVES;
 pub(super) const REACH: usize = (1 << OCTAVES) - 1;
 
-/// Hands `sink` each row of each plane of a window, as (plane, row, values).
+/// Hands `sink` each row of each plane of a window, as (plane, row, values). If `thin`, the
+/// octaves after the first, which are smooth, repeat each even row in place of the next.
 pub(super) fn rows<V: Lanes>(
     zero: V,
     image: &Image<'_>,
     window: Region,
+    thin: bool,
     scratch: &mut Vec<f64>,
     mut sink: impl FnMut(usize, usize, &[f64]),
 ) -> Result<()> {
@@ -54,7 +56,8 @@ pub(super) fn rows<V: Lanes>(
             // Each smoothing has moved the image up and to the left by its spacing.
             let (step, margin) = (1 << octave, REACH + 1 - (1 << octave));
             for y in 0..window.height {
-                for x in (0..len).step_by(V::WIDTH) {
+                let repeated = thin && octave > 0 && y % 2 == 1;
+                for x in (0..if repeated { 0 } else { len }).step_by(V::WIDTH) {
                     let at = (y + margin) * width + margin + x;
                     let values = features(zero, [grey, red, yellow], at, step, step * width);
                     for k in 0..10 {

@@ -176,7 +176,7 @@ impl Planes {
                 gabor::write(zero, image, window, &mut self.margined, rest)?;
             }
             Features::Octaves | Features::GreyOctaves => {
-                octaves::rows(zero, image, window, &mut self.margined, |plane, y, row| {
+                octaves::rows(zero, image, window, false, &mut self.margined, |plane, y, row| {
                     if plane < features.size() {
                         values[plane * stride + y * row.len()..][..row.len()].copy_from_slice(row)
                     }

@@ -115,7 +115,7 @@ fn blocks<V: Lanes>(zero: V, image: &Image<'_>) -> Result<Vec<f64>> {
     let (height, width) = (image.height / 2, image.width / 2);
     let mut blocks = filled(0.0, PLANES * height * width)?;
     let window = Region { height: 2 * height, ..image.whole() };
-    octaves::rows(zero, image, window, &mut Vec::new(), |plane, y, values| {
+    octaves::rows(zero, image, window, true, &mut Vec::new(), |plane, y, values| {
         let sums = &mut blocks[(plane * height + y / 2) * width..][..width];
         let pairs = sums.iter_mut().zip(values.as_chunks().0);
         vectorized!(zero, pairs.for_each(|(sum, [a, b])| *sum += (a + b) / 4.0))

@@ -271,3 +271,33 @@ fn spatial_filters_are_matrix_products() {
         }
     }
 }
+
+/// The Python tests check the values against NumPy's.
+#[test]
+fn octaves_and_summaries_are_the_same_with_every_instruction_set() {
+    let pixels: Vec<f64> = noise(3).take(41 * 75 * 3).collect();
+    let found = every_level().map(|executor| {
+        let (images, mut out) =
+            ([Image { pixels: &pixels, height: 41, width: 75 }], vec![0.0; 43 * 43]);
+        spdiv::describe(&images, Features::Octaves, None, &mut out, &executor).unwrap();
+        out.extend(spdiv::summarise(&pixels, [41, 75, 3], 1.0, [35, 50], &executor).unwrap());
+        out
+    });
+    for pair in found.collect::<Vec<_>>().windows(2) {
+        assert!(pair[0].iter().zip(&pair[1]).all(|(a, b)| (a - b).abs() < 1e-10));
+    }
+}
+
+#[test]
+fn a_summary_refuses_what_is_no_picture() {
+    for (pixels, shape, size) in [
+        (&[0.5; 6][..], [2, 2, 1], [16, 16]),
+        (&[0.5; 8], [2, 2, 2], [16, 16]),
+        (&[], [0, 2, 1], [16, 16]),
+        (&[0.5; 4], [2, 2, 1], [15, 16]),
+        (&[0.5, 0.5, f64::NAN, 0.5], [2, 2, 1], [16, 16]),
+    ] {
+        let result = spdiv::summarise(pixels, shape, 1.0, size, &Executor::serial());
+        assert!(matches!(result, Err(Error::Argument(_))));
+    }
+}

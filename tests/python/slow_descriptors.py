@@ -1,6 +1,7 @@
 """The descriptors' formulas, evaluated directly: the oracle for `describe`."""
 
 import numpy as np
+from scipy.ndimage import correlate1d
 from scipy.signal import convolve2d
 
 
@@ -44,7 +45,29 @@ def face(image):
     return np.array(planes)
 
 
-PLANES = {"texture": texture, "person": person, "face": face}
+def octaves(image):
+    r, g, b = np.moveaxis(image, 2, 0)
+    colours = smooth = np.array([grey(image), (r - g) / 2, (r + g - 2 * b) / 4])
+    sizes, chromas = [], []
+    for step in (1, 2, 4, 8):
+
+        def filtered(taps, axis, planes, step=step):
+            spaced = np.kron(taps, np.eye(step)[0])[: 2 * step + 1]
+            padded = np.pad(planes, [(0, 0), (step, step), (step, step)], "symmetric")
+            return correlate1d(padded, spaced, axis)[:, step:-step, step:-step]
+
+        y, x = (filtered([-0.5, 0, 0.5], axis, smooth) for axis in (1, 2))
+        yy, xx = (filtered([1, -2, 1], axis, smooth)[0] for axis in (1, 2))
+        xy, blob = 2 * filtered([-0.5, 0, 0.5], 1, x)[0], (xx + yy) / 2
+        sizes += [x[0], y[0], (x[0] + y[0]) / 2**0.5, (x[0] - y[0]) / 2**0.5, xx, yy, xy]
+        sizes += [np.maximum(blob, 0), np.minimum(blob, 0)]
+        chromas.append(np.linalg.norm([*x[1:], *y[1:]], axis=0))
+        smooth = filtered([1, 2, 1], 1, filtered([1, 2, 1], 2, smooth)) / 16
+    return np.array([colours[0], *np.sqrt(np.abs(sizes)), *colours[1:], *np.sqrt(chromas)])
+
+
+PLANES = {"texture": texture, "person": person, "face": face, "octaves": octaves}
+PLANES["grey-octaves"] = lambda image: octaves(image)[:37]
 
 
 def covariances(planes, regions):

@@ -50,6 +50,15 @@ class TestEvaluate:
         assert report["balanced_accuracy"] == pytest.approx((2 + 5 / 6) / 3)
         assert "down 6 83.3%" in " ".join(run("evaluate", folder, "--classifier", "mean").split())
 
+    @pytest.mark.parametrize("tile", ["auto", 16])
+    def test_mistakes_are_named_and_drawn(self, run, folder, tmp_path, tile):
+        stray = write(folder / "down" / "$stray$.png", texture("across", (32, 32), 99))
+        (row,) = run("evaluate", folder, "--tile", tile, "--json")["wrong"]
+        assert (row["path"], row["class"], row["label"]) == (str(stray), "down", "across")
+        text = run("evaluate", folder, "--tile", tile, "--plot", tmp_path / "plot.svg")
+        assert f"{stray} is taken for across ({row['probability']:.0%})" in text
+        assert stray.name in (tmp_path / "plot.svg").read_text("utf-8")
+
     @pytest.mark.usefixtures("symlinks")
     def test_clutter_and_names_change_nothing(self, run, tmp_path):
         # Classes that cannot be told apart, so that other folds would give other figures.
@@ -68,7 +77,10 @@ class TestEvaluate:
             (place / "empty.png").mkdir()
             (place / "loop").symlink_to(messy)
         write(messy / "overview.png", pixels)
-        assert run("evaluate", messy, "--json") == run("evaluate", clean, "--json")
+        reports = [run("evaluate", place, "--json") for place in (messy, clean)]
+        for row in reports[0]["wrong"] + reports[1]["wrong"]:
+            row["path"] = spdiv.read_image(row["path"]).tobytes()
+        assert reports[0] == reports[1]
 
     def test_tiles_of_a_picture_do_not_leak(self, run, tmp_path):
         # Each picture repeats its own tile and the labels mean nothing: a leak would score 100%.
@@ -132,16 +144,19 @@ class TestDefaults:
         report = run("evaluate", tmp_path / "train", "--json")
         assert (report["tile"], report["accuracy"]) == (None, 1)
 
-    def test_a_few_large_textures_are_tiled(self, run, tmp_path):
+    def test_a_few_large_textures(self, run, tmp_path):
         report = run("evaluate", make_folder(tmp_path, 3, (128, 128)), "--json")
-        assert (report["tile"], report["picture_accuracy"]) == ([32, 32], 1)
+        assert (report["classifier"], report["picture_accuracy"]) == ("image", 1)
+        report = run("evaluate", tmp_path, "--tile", 32, "--json")
+        assert (report["features"], report["picture_accuracy"]) == ("grey-octaves", 1)
 
     def test_colour_is_used_and_size_is_not(self, run, tmp_path):
         for index in range(12):
             channels = [texture("fine", (20 + 4 * index, 30), [index, c]) for c in range(3)]
             channels[2 * (index % 2)] //= 4
             write(tmp_path / "ab"[index % 2] / f"{index}.png", np.dstack(channels))
-        report = run("evaluate", tmp_path, "--json")
+        assert run("evaluate", tmp_path, "--json")["accuracy"] == 1
+        report = run("evaluate", tmp_path, "--classifier", "auto", "--json")
         assert (report["features"], report["size"], report["accuracy"]) == ("person", [42, 30], 1)
 
     def test_options_win(self, run, folder, tmp_path):
@@ -166,8 +181,8 @@ class TestPredict:
     def test_agrees_with_the_loaded_pipeline(self, run, model, tmp_path):
         paths = [write(tmp_path / f"{name}.png", texture(name, (50, 41), 7)) for name in BLURS]
         pipeline = spdiv.load(model)
-        assert isinstance(pipeline[-1], spdiv.AutoClassifier)
-        novelty = pipeline[-1].novelty(pipeline[0].transform(paths))
+        assert isinstance(pipeline, spdiv.ImageClassifier)
+        novelty = pipeline.novelty(paths)
         expected = zip(paths, BLURS, pipeline.predict_proba(paths).max(1), novelty, strict=True)
         rows = ["{},{},{:.4f},{:.4f}".format(*row) for row in expected]
         header = "path,label,probability,novelty"
@@ -262,6 +277,13 @@ class TestSegment:
         report = run("segment", model, image, "-o", out, *options)
         assert report["error"] == np.mean((numbers != truth)[truth != 2])
 
+    def test_whole_pictures_that_were_shrunk(self, run, tmp_path):
+        run("fit", make_folder(tmp_path / "f", 3, (224, 224)), "-o", tmp_path / "m.npz")
+        scene = np.hstack([texture(name, (240, 300), 9) for name in BLURS])
+        result = spdiv.segment(spdiv.load(tmp_path / "m.npz"), scene)
+        assert (result.size, result.window) == ((120, 450), (64, 64))
+        assert result.codes[120, [100, 450, 800]].tolist() == [0, 1, 2]
+
     def test_picture_is_scaled_as_in_training(self, run, mosaic, tmp_path):
         def doubled(path):
             return write(path, np.kron(spdiv.read_image(path), np.ones((2, 2), np.uint8)))
@@ -280,7 +302,7 @@ class TestSegment:
         files = [randen / "mosaic16.png", "--truth", randen / "mosaic16_labels.png"]
         files += ["--truth-classes", "16,6,9,7,12,2,14,10,11,4,13,5,15,8,3,1"]
         report = run("segment", tmp_path / "m.npz", *files, "-o", tmp_path / "map.png", "--json")
-        assert report["error"] < 0.32
+        assert report["error"] < 0.12
 
 
 class TestErrors:
@@ -317,7 +339,7 @@ class TestErrors:
     def test_bad_models(self, fail, folder, model):
         picture = folder / "fine" / "0.png"
         assert str(picture) in fail("predict", picture, picture)
-        spdiv.save(spdiv.load(model)[-1], model)
+        spdiv.save(spdiv.MDM().fit([np.eye(2), 2 * np.eye(2)], [0, 1]), model)
         assert "does not label pictures" in fail("predict", model, picture)
         model.write_bytes(model.read_bytes()[:500])
         assert str(model) in fail("predict", model, picture)

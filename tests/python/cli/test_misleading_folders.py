@@ -53,6 +53,8 @@ def test_one_red_mark_chooses_no_features(run, tmp_path):
     for name in ("!", "0a", "1a", "5a"):
         path = path.rename(path.with_stem(name))
         reports.append(run("evaluate", tmp_path, *QUICK))
+        for row in reports[-1]["wrong"]:
+            row["path"] = row["path"].replace(str(path), "marked")
     assert reports == reports[:1] * 4
     assert reports[0]["features"] == "texture"
     write(tmp_path / "marked" / "0.png", marked)
@@ -98,12 +100,22 @@ def test_a_new_backdrop(run, warned, tmp_path):
 
 
 def test_a_model_without_novelty(run, model, folder):
+    run("fit", folder, "--classifier", "auto", "-o", model)
     pipeline = spdiv.load(model)
     for name in ("cover_", "reach_", "class_prior_"):
         delattr(pipeline[-1], name)
     spdiv.save(pipeline, model)
     assert {row["novelty"] for row in run("predict", model, folder, "--json")} == {None}
     assert run("predict", model, folder).endswith(",\n")
+
+
+def test_a_default_model_holds_copies_out_together(run, tmp_path):
+    # The labels mean nothing, so a leak would score 100%.
+    for index, name in np.ndindex(24, 2):
+        write(tmp_path / "ab"[index % 2] / f"{index} {name}.png", texture("fine", (32, 32), index))
+    report = run("evaluate", tmp_path, "--json")
+    assert (report["classifier"], len(report["copies"])) == ("image", 24)
+    assert report["accuracy"] < 0.8
 
 
 def test_a_copied_folder_of_tissue(run, data, tmp_path):

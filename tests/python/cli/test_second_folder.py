@@ -32,8 +32,11 @@ def test_it_scores_what_fit_and_predict_give(run, folder, other, tmp_path, tile)
     truth = np.array([Path(row["path"]).parent.name for row in rows])
     assert report["picture_accuracy"] == np.mean(truth == [row["label"] for row in rows]) == 5 / 6
     model = spdiv.load(tmp_path / "m.npz")
-    tiles, owners = model[0].transform_tiles([row["path"] for row in rows])
-    expected = confusion_matrix(truth[owners], model[-1].predict(tiles))
+    tiles, owners = [row["path"] for row in rows], slice(None)
+    assert [row["path"] for row in report["wrong"]] == [str(other / "down" / "1.png")]
+    if tile != "none":
+        (tiles, owners), model = model[0].transform_tiles(tiles), model[-1]
+    expected = confusion_matrix(truth[owners], model.predict(tiles))
     assert report["confusion"] == expected.tolist()
     assert report["accuracy"] == report["cmc"][0] == expected.trace() / len(tiles)
     assert (report["pictures"], report["folds"], report["copies"]) == (15, None, [])

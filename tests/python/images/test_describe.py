@@ -28,7 +28,7 @@ def assert_valid(matrices):
     assert np.isfinite(spdiv.pairwise(stack, stack[:1])).all()
 
 
-@pytest.fixture(scope="module", params=[*NAMED, own_planes])
+@pytest.fixture(scope="module", params=[*PLANES, own_planes])
 def case(request):
     image = gaussian_filter(random_image(29, 37, 3), (0.7, 1.2, 0))
     return request.param, image, PLANES.get(request.param, own_planes)(image)
@@ -59,14 +59,14 @@ class TestFormula:
         assert_same(result, covariances(planes, boxes))
         assert np.array_equal(result, spdiv.describe(image, features, regions=boxes, n_threads=3))
 
-    @pytest.mark.parametrize("features", NAMED)
+    @pytest.mark.parametrize("features", PLANES)
     @pytest.mark.parametrize("shape", [(3, 4), (4, 131), (131, 3), (17, 16)])
     def test_thin_images_and_images_longer_than_the_filters(self, features, shape):
         image = random_image(*shape, 3)
         expected = covariances(PLANES[features](image), [(0, 0, *shape)])[0]
         assert_same(spdiv.describe(image, features), expected)
 
-    @pytest.mark.parametrize("features", ["texture", "person"])
+    @pytest.mark.parametrize("features", ["texture", "person", "octaves"])
     def test_large_image(self, features):
         image = np.random.default_rng(0).integers(0, 256, (610, 530, 3), dtype=np.uint8)
         planes = PLANES[features](image / 255)
