@@ -14,6 +14,7 @@ nav:
       - examples/regression.md
       - examples/connectomes.md
       - examples/radar.md
+      - examples/pictures.md
       - examples/textures.md
       - examples/accelerate.md
       - examples/distance.md

@@ -3,6 +3,8 @@
 //! The picture is resized and divided by its level, so that neither its resolution nor its exposure
 //! matters. Its features are averaged over blocks of 2 x 2 pixels, and a *cell* is 4 x 4 blocks.
 
+use nalgebra::DVectorView;
+
 use super::image::{Image, Region};
 use super::moments::Accumulator;
 use super::octaves::{self, GREY, PLANES};
@@ -19,6 +21,9 @@ const CELLS: [[usize; 7]; 2] = [[0, GREY, GREY + 1, 1, 2, 3, 4], [0, 17, 18, 10,
 /// The factors of those eight. They set what is too faint to count.
 const GAINS: [f64; 8] = [16.0, 16.0, 16.0, 32.0, 32.0, 32.0, 32.0, 16.0];
 const LOGS: usize = triangle(8);
+/// A picture of more blocks has samples to spare: its rows are thinned, and its logarithms are taken
+/// of cells that do not overlap.
+const FEW_BLOCKS: usize = 32 * 32;
 
 /// Summarises a picture of 1 or 3 channels, at a `size` of at least 16 x 16.
 ///
@@ -48,7 +53,7 @@ pub fn summarise<T: Copy + Into<f64>>(
     require!(size.iter().all(|side| (16..=4096).contains(side)), "a side must be 16 to 4096");
     dispatch!(vectors executor.level(), |zero| {
         let mut pixels = resized(zero, pixels, shape, size)?;
-        let level = (pixels.iter().map(|x| x * x).sum::<f64>() / pixels.len() as f64).sqrt();
+        let level = DVectorView::from(&pixels[..]).norm() / (pixels.len() as f64).sqrt();
         require!(level.is_finite(), "the image has a NaN, infinite or huge pixel");
         let unit = if level > 0.0 { level } else { white };
         pixels.iter_mut().for_each(|pixel| *pixel *= unit.recip());
@@ -115,26 +120,33 @@ fn blocks<V: Lanes>(zero: V, image: &Image<'_>) -> Result<Vec<f64>> {
     let (height, width) = (image.height / 2, image.width / 2);
     let mut blocks = filled(0.0, PLANES * height * width)?;
     let window = Region { height: 2 * height, ..image.whole() };
-    octaves::rows(zero, image, window, true, &mut Vec::new(), |plane, y, values| {
-        let sums = &mut blocks[(plane * height + y / 2) * width..][..width];
-        let pairs = sums.iter_mut().zip(values.as_chunks().0);
-        vectorized!(zero, pairs.for_each(|(sum, [a, b])| *sum += (a + b) / 4.0))
-    })?;
+    octaves::rows(
+        zero,
+        image,
+        window,
+        height * width > FEW_BLOCKS,
+        &mut Vec::new(),
+        |plane, y, values| {
+            let sums = &mut blocks[(plane * height + y / 2) * width..][..width];
+            let pairs = sums.iter_mut().zip(values.as_chunks().0);
+            vectorized!(zero, pairs.for_each(|(sum, [a, b])| *sum += (a + b) / 4.0))
+        },
+    )?;
     Ok(blocks)
 }
 
 /// The means of cells that are two blocks apart, from planes of blocks of that size.
 fn cell_means<V: Lanes>(zero: V, blocks: &[f64], height: usize, width: usize) -> Result<Vec<f64>> {
     let (rows, columns) = (height / 2 - 1, width / 2 - 1);
-    let (mut means, mut sums) = (filled(0.0, PLANES * rows * columns)?, filled(0.0, width)?);
+    let mut means = filled(0.0, PLANES * rows * columns)?;
     vectorized!(zero, {
         for (index, means) in means.chunks_exact_mut(columns).enumerate() {
             let top = index / rows * height + index % rows * 2;
-            let [a, b, c, d] = [0, 1, 2, 3].map(|y| &blocks[(top + y) * width..][..width]);
-            (0..width).for_each(|x| sums[x] = (a[x] + b[x]) + (c[x] + d[x]));
-            let (pairs, _) = sums.as_chunks();
-            for (mean, ([a, b], [c, d])) in means.iter_mut().zip(pairs.iter().zip(&pairs[1..])) {
-                *mean = ((a + b) + (c + d)) / 16.0;
+            for row in blocks[top * width..].chunks(width).take(4) {
+                let pairs = row.as_chunks().0.iter().zip(row[2..].as_chunks().0);
+                for (mean, ([a, b], [c, d])) in means.iter_mut().zip(pairs) {
+                    *mean += ((a + b) + (c + d)) / 16.0;
+                }
             }
         }
         Ok(means)
@@ -148,8 +160,7 @@ fn cell_logs<V: Lanes>(
     width: usize,
     executor: &Executor<'_>,
 ) -> Result<Vec<f64>> {
-    // Logarithms are costly, so cells overlap only where they would be few.
-    let hop = if planes[0].len() <= 32 * 32 { 2 } else { 4 };
+    let hop = if planes[0].len() <= FEW_BLOCKS { 2 } else { 4 };
     let [rows, columns] = [planes[0].len() / width, width].map(|blocks| (blocks - 4) / hop + 1);
     let mut matrices = filled([[0.0; 8]; 8], rows * columns)?;
     let matrices = vectorized!(zero, {

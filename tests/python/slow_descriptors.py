@@ -71,12 +71,16 @@ PLANES["grey-octaves"] = lambda image: octaves(image)[:37]
 
 
 def covariances(planes, regions):
-    return np.array(
+    found = np.array(
         [
             np.atleast_2d(np.cov(planes[:, y : y + h, x : x + w].reshape(len(planes), -1)))
             for y, x, h, w in regions
         ]
     )
+    # A small region may have no spot of one sign, and that plane then gets the floor.
+    variances = np.einsum("nii->ni", found)
+    variances[variances == 0] = 1e-12
+    return found
 
 
 def assert_same(actual, expected, tolerance=1e-8):

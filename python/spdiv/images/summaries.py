@@ -74,7 +74,7 @@ def _summary(pixels: Array, side: int) -> Floats:
     green = to_floats(pixels[top : top + 1024, left : left + 1024, pixels.shape[2] // 2])
     own = pixels if pixels.dtype == np.uint8 else convert(pixels, to_floats, size)
     with Call() as call:
-        moments = native.summarise(np.require(own, None, "CA"), size, call)
+        moments = native.summarise(np.require(own, None, ["C", "A"]), size, call)
     detail = half_vectorize(region_covariances([green], "texture")[0, 0])
     return np.concatenate([pixels.shape[:2], moments, detail])
 

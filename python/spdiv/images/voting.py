@@ -199,7 +199,7 @@ def label_images(model: Any, X: Iterable[ImageLike]) -> tuple[Indices, Floats, F
     """The `answers` for images, from one reading of each."""
     descriptor = descriptor_of(model)
     if not isinstance(model, TilePipeline):
-        matrices = descriptor.transform(X) if isinstance(model, Pipeline) else X
+        matrices: Any = descriptor.transform(X) if isinstance(model, Pipeline) else X
         return answers(model, matrices, np.arange(len(matrices)))
     parts = [(np.empty(0, np.intp), np.empty((0, len(model.classes_))), np.empty(0))]
     parts += [answers(model, *part) for part in descriptor.iter_tiles(X)]

@@ -138,10 +138,11 @@ class TestDefaults:
             write(
                 tmp_path / part / str(code) / f"{index}.png", on_backdrop(code, index, backdrop, 32)
             )
-        assert run("fit", tmp_path / "train", "-o", tmp_path / "m.npz", "--json")["tile"] is None
+        options = "--classifier", "auto", "--json"
+        assert run("fit", tmp_path / "train", "-o", tmp_path / "m.npz", *options)["tile"] is None
         rows = run("predict", tmp_path / "m.npz", tmp_path / "new", "--json")
         assert [row["label"] for row in rows] == sorted("0123" * 5)
-        report = run("evaluate", tmp_path / "train", "--json")
+        report = run("evaluate", tmp_path / "train", *options)
         assert (report["tile"], report["accuracy"]) == (None, 1)
 
     def test_a_few_large_textures(self, run, tmp_path):
@@ -280,7 +281,9 @@ class TestSegment:
     def test_whole_pictures_that_were_shrunk(self, run, tmp_path):
         run("fit", make_folder(tmp_path / "f", 3, (224, 224)), "-o", tmp_path / "m.npz")
         scene = np.hstack([texture(name, (240, 300), 9) for name in BLURS])
-        result = spdiv.segment(spdiv.load(tmp_path / "m.npz"), scene)
+        # A window that straddles a border is like no training picture.
+        with pytest.warns(UserWarning, match="windows"):
+            result = spdiv.segment(spdiv.load(tmp_path / "m.npz"), scene)
         assert (result.size, result.window) == ((120, 450), (64, 64))
         assert result.codes[120, [100, 450, 800]].tolist() == [0, 1, 2]
 

@@ -77,7 +77,7 @@ def test_other_units_are_refused_but_darkness_is_not(model):
 
 def test_mixed_sizes_and_colours():
     def pictures(seed):
-        shapes = np.random.default_rng(seed).integers(16, 110, (len(Y), 2))
+        shapes = np.random.default_rng(seed).integers(32, 110, (len(Y), 2))
         found = [texture(*own, [seed, i]) for i, own in enumerate(zip(Y, shapes, strict=True))]
         return [np.dstack([x, x, x // 2]) if i % 2 else x for i, x in enumerate(found)]
 

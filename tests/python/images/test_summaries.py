@@ -28,7 +28,8 @@ def views(image):
     level, (h, w) = np.sqrt(np.mean(image**2)), np.array(image.shape[:2]) // 2
     planes = octaves(image / level)[:, : 2 * h, : 2 * w]
     coarse = np.r_[10:37, 40:43]
-    planes[coarse, 1::2] = planes[coarse, ::2]
+    if h * w > 1024:
+        planes[coarse, 1::2] = planes[coarse, ::2]
     blocks = planes.reshape(43, h, 2, w, 2).mean(axis=(2, 4))
     cells = sliding_window_view(blocks, (4, 4), (1, 2))[:, ::2, ::2]
     means, n = cells.mean(axis=(3, 4)), cells.shape[1]
