@@ -181,7 +181,7 @@ def picture_task(data: Path, name: str) -> tuple[Array, Array, dict[str, list[La
     """The paths, their labels, and for each protocol the training and test rows of its splits."""
     with open(data / "pictures" / f"{name}.csv", newline="") as file:
         head, *rows = csv.reader(file)
-    paths, labels, *columns = np.array(rows).T
+    paths, labels, *columns = np.array([row for row in rows if set(row[2:]) != {"0"}]).T
     protocols: dict[str, list[Labelled]] = {}
     for title, marks in zip(head[2:], columns, strict=True):
         own = np.flatnonzero(marks == "1"), np.flatnonzero(marks == "2")

@@ -101,6 +101,8 @@ def picture_cost_tables(data: Path) -> dict[str, Table]:
             paths = [Path(folder, f"{index}.jpg") for index in range(n)]
             for row, path in zip(rows, paths, strict=True):
                 box = (*rng.uniform(0, 20, 2), *rng.uniform(180, 200, 2))
-                Image.open(sources[row]).resize(size, box=box).save(path, quality=85)
+                Image.open(sources[row]).resize((200, 200)).resize(size, box=box).save(
+                    path, quality=85
+                )
             table.append([f"{n:,} of {size[0]} x {size[1]}", *_cost(paths, y[rows])])
     return {"picture-cost": table}

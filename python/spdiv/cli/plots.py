@@ -53,7 +53,8 @@ def draw_evaluation(path: Path, report: dict[str, Any]) -> None:
     m, confusion = len(classes), np.array(report["confusion"])
     side = float(np.clip(2.5 + 0.25 * m, 4.5, 9))
     figure = Figure(figsize=(side + 5.5, side + 2.5 * bool(wrong)), layout="constrained")
-    top, bottom = np.ravel(figure.subfigures(2, height_ratios=[side, 2.5 * bool(wrong) + 0.01]))
+    grid = figure.add_gridspec(2, height_ratios=[side, 2.5 if wrong else 0.01])
+    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     left, right = top.subplots(1, 2, width_ratios=[side, 4.5])
     for place, row in enumerate(wrong, 1):
         _draw_mistake(bottom.add_subplot(1, _SHOWN, place), row)
