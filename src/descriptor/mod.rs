@@ -19,5 +19,4 @@ pub use signals::{
     BandPass, Estimator, Signals, band_pass, covariances, estimate_covariances, spatial_filter,
 };
 pub use signals::{Motifs, Trials, View};
-
-pub use summary::{Recipe, summarise};
+pub use summary::summarise;

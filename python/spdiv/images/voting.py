@@ -108,7 +108,7 @@ class TilePipeline(Pipeline):
 
 def descriptor_of(model: Any) -> Any:
     """The first step of a model that labels pictures, or `WholePictures` if it has no steps."""
-    if hasattr(model, "recipe_"):
+    if hasattr(model, "side_"):
         return WholePictures(model)
     first = model[0] if isinstance(model, Pipeline) else None
     if not (isinstance(first, RegionCovariance) and hasattr(model[-1], "predict_proba")):
@@ -199,7 +199,7 @@ def label_images(model: Any, X: Iterable[ImageLike]) -> tuple[Indices, Floats, F
     """The `answers` for images, from one reading of each."""
     descriptor = descriptor_of(model)
     if not isinstance(model, TilePipeline):
-        matrices = descriptor.transform(X) if isinstance(model, Pipeline) else X
+        matrices: Any = descriptor.transform(X) if isinstance(model, Pipeline) else X
         return answers(model, matrices, np.arange(len(matrices)))
     parts = [(np.empty(0, np.intp), np.empty((0, len(model.classes_))), np.empty(0))]
     parts += [answers(model, *part) for part in descriptor.iter_tiles(X)]
