@@ -118,7 +118,7 @@ def test_weights_copies_and_groups(model):
     assert_allclose(weighted.decision_function(NEW), copied.decision_function(NEW))
 
     # Near copies with meaningless labels look easy, unless they are held out together.
-    groups = np.arange(36) // 3
+    groups = np.arange(120) // 3
     views = [texture("fine", (34, 34), g)[i % 3 :][:32] for i, g in enumerate(groups)]
     fits = [ImageClassifier().fit(views, groups % 2, groups=own) for own in (None, groups)]
     leaky, honest = (np.abs(fit.decision_function(NEW[12:])).mean() for fit in fits)
