@@ -4,7 +4,7 @@ use super::workspace::add_to_diagonal;
 use super::{Cost, Driver, Form, Sink, Source, Spectral, matrix};
 use crate::error::{Result, require};
 use crate::executor::Executor;
-use crate::kernel::{Lanes, MAX_WIDTH, dispatch, vectorized};
+use crate::kernel::{Lanes, MAX_WIDTH, Shape, dispatch, vectorized};
 use crate::stack::Stack;
 
 /// A block `X` becomes the [vector](super::tangent_vectors) of `log(W (X + S) W')`, times gains.
@@ -69,7 +69,9 @@ impl Chart<'_> {
                     let w = matrix!(work, (d, d), |i, j| {
                         zero.gather(|lane| self.whiteners[(own[lane] * d + j) * d + i])
                     })?;
-                    let mut white = work.congruence(&x, &w)?;
+                    // Unlike `W X W'`, the square of a whitened factor stays semidefinite in rounding.
+                    let factor = work.product(&w, &*work.cholesky(&x)?, Shape::Lower)?;
+                    let mut white = work.gram(&*work.transposed(&factor)?)?;
                     let trace = white.trace();
                     let valid = trace.lanes().iter().all(|&sum| sum > 0.0 && sum.is_finite());
                     require!(valid, "a block is not finite and semidefinite");

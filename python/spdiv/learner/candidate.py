@@ -85,7 +85,8 @@ class Candidate:
         return self.untried(self.view.ridges[:1], ())
 
     def drop_kernels(self) -> None:
-        self.kernels, self.learners = None, self.of_kind(kernels=False) or self.learners
+        if linear := self.of_kind(kernels=False):
+            self.kernels, self.learners = None, linear
 
     def tune(self) -> None:
         """Add the learners that screening left out, then more kernels while they clearly help."""

@@ -130,6 +130,7 @@ def test_weights_copies_and_groups(model):
 def test_more_pictures_than_landmarks(monkeypatch):
     for name, value in {"FEW_LANDMARKS": 9, "SCREENING_ROWS": 9, "MANY_LANDMARKS": 12}.items():
         monkeypatch.setattr(tuning, name, value)
+    monkeypatch.setattr(tuning, "EXACT_ROWS", 1)
     fitted = ImageClassifier().fit(X, Y)
     assert {len(term.landmarks) for term in fitted.terms_} == {12}
     assert fitted.score(NEW, Y) == 1

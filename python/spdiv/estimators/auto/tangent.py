@@ -108,7 +108,7 @@ def set_tangent_model(model: Any, fitted: Fitted, training: TrainingSet) -> Floa
     whiteners = np.stack([term.chart.whitener for term in terms])
     model.offsets_ = stored(np.stack([term.chart.offset for term in terms]), training.n_bands, 1)
     model.whiteners_ = stored(whiteners, training.n_bands, 1)
-    model.coef_ = np.stack([term.linear.T * term.chart.gains for term in terms])
+    model.coef_ = np.array([term.linear.T * term.chart.gains for term in terms], order="C")
 
     plain = next(m.candidate for m in fitted.tangents if m.candidate.view.name == "plain")
     chart: Any = plain.chart
