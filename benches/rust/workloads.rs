@@ -282,7 +282,8 @@ pub fn all() -> Vec<Workload> {
         (16, 128),
     ];
     let mut all = Vec::from(sizes.map(|(n, d)| pairs("pairs", Metric::Stein, n, d)));
-    all.extend([(64, 8), (32, 22), (16, 64)].map(|(n, d)| pairs("riemann", Metric::Riemann, n, d)));
+    let sizes = [(128, 3), (128, 4), (128, 5), (64, 8), (32, 22), (16, 64)];
+    all.extend(sizes.map(|(n, d)| pairs("riemann", Metric::Riemann, n, d)));
     all.extend([
         pairs("logeuclid", Metric::LogEuclid, 256, 22),
         pairs("kullback", Metric::Kullback, 256, 22),

@@ -96,7 +96,7 @@ const RIEMANN: Properties = Properties {
     cache: Some(Cache::Factors),
     geometry: Some(Geometry::Riemann),
     radius: Some(|distance, error| distance + error),
-    cost: eigenvalue_cost,
+    cost: tridiagonal_cost,
     worst_cost: eigenvalue_cost,
     ..LOGDET
 };
@@ -107,6 +107,7 @@ const THOMPSON: Properties = Properties {
     has_mean: false,
     geometry: None,
     radius: None,
+    cost: eigenvalue_cost,
     ..RIEMANN
 };
 const KULLBACK_SYM: Properties = Properties {
@@ -168,6 +169,10 @@ fn sum_cost(d: f64) -> f64 {
 
 fn determinant_cost(d: f64) -> f64 {
     1.0 + d * d * (0.05 + 0.008 * d)
+}
+
+fn tridiagonal_cost(d: f64) -> f64 {
+    d * (18.0 + d * (1.0 + 0.05 * d))
 }
 
 fn eigenvalue_cost(d: f64) -> f64 {

@@ -13,6 +13,7 @@ mod prepared;
 mod recompute;
 mod riemann;
 mod spectrum;
+mod squared_logs;
 mod stein;
 mod wasserstein;
 

@@ -1,18 +1,23 @@
 //! The affine-invariant and Thompson distances, from the eigenvalues of `B'B`, where
 //! `B = Lx^-1 Ly` comes from the cached Cholesky factors. Their logarithms are `t`.
+//!
+//! The affine-invariant distance needs only the sum of `t²`, which [determinants](SquaredLogs) give
+//! sooner than QR sweeps do. Their error in that sum is absolute, so near pairs keep the sweeps.
 
 use super::metric::Metric;
 use super::pairs::{Pairs, Selection};
 use super::prepared::Batch;
 use super::spectrum::recompute_from_spectrum;
+use super::squared_logs::{LEAST_SHARE, SquaredLogs};
 use crate::error::Result;
 use crate::kernel::tridiagonal::{Row, Tridiagonaliser, diagonalise};
 use crate::kernel::{Lanes, Layout, Matrices, Shape, Twice, vectorized};
 use crate::memory::filled;
 
-/// Eigenvalues have an error of a few roundings of their sum. One under this share of the sum
-/// would keep fewer than seven digits, and its pair is recomputed.
-const LEAST_SHARE: f64 = 1e-8;
+/// From this mean of `t²` on, determinants leave a distance twelve digits.
+const FAR: f64 = 1e-3;
+/// Up to this size, the sweeps are as fast as the determinants (`cargo bench -- riemann`).
+const SMALL: usize = 4;
 /// However ill-conditioned the matrices, recomputing gains nothing once some `|t|` is over this.
 const MAX_CUTOFF: f64 = 0.25;
 
@@ -25,7 +30,7 @@ pub(super) fn compute<V: Lanes>(
     let thompson = pairs.metric() == Metric::Thompson;
     let mut solver = Solver::new(zero, pairs.layout(), thompson)?;
     selection.for_each_batch(zero, pairs, |x, y, at| {
-        solver.push(x, y, at);
+        solver.push(x, y, at, out);
         if solver.waiting.len() == 2 {
             solver.finish(out);
         }
@@ -41,12 +46,16 @@ pub(super) fn compute<V: Lanes>(
 }
 
 /// The fast formula. Its QR sweeps are chains of divisions, so they take two batches at once.
-struct Solver<V> {
+struct Solver<V: Lanes> {
     /// Where a packed factor's entries go in a matrix's upper triangle, and in its lower one.
     upper: Vec<u32>,
     lower: Vec<u32>,
     /// Whether the value is the largest `|t|`, and not the sum of `t²`.
     thompson: bool,
+    /// The rule of the determinants, if they are of use.
+    rule: Option<SquaredLogs>,
+    /// The latest tridiagonal matrix over its mean eigenvalue, less the identity.
+    centred: Vec<Row<V>>,
     factor: Matrices<V>,
     whitened: Matrices<V>,
     product: Matrices<V>,
@@ -58,13 +67,17 @@ struct Solver<V> {
 }
 
 #[derive(Clone, Copy)]
-struct Waiting<V> {
+struct Waiting<V: Lanes> {
     /// The place of the values in the output.
     at: usize,
     /// The matrix was divided by 2 to this power. It is NaN if the matrix was out of range.
     exponent: V,
     /// The pair is too close for this formula if no `|t|` exceeds this.
     cutoff: V,
+    /// The values that the determinants gave, and NaN in the other lanes.
+    known: V,
+    /// The lanes that keep what is known.
+    settled: V::Mask,
 }
 
 impl<V: Lanes> Solver<V> {
@@ -75,6 +88,8 @@ impl<V: Lanes> Solver<V> {
             upper: factor.places(layout.cells().map(|(i, j)| (j, i)))?,
             lower: factor.places(layout.cells())?,
             thompson,
+            rule: (!thompson && d > SMALL).then(|| SquaredLogs::new(d)),
+            centred: filled([zero; 2], d)?,
             factor,
             whitened: Matrices::new(zero, d)?,
             product: Matrices::new(zero, d)?,
@@ -85,8 +100,8 @@ impl<V: Lanes> Solver<V> {
         })
     }
 
-    /// Brings `B'B` to tridiagonal form, and leaves it waiting.
-    fn push(&mut self, x: Batch<'_, V>, y: Batch<'_, V>, at: usize) {
+    /// Brings `B'B` to tridiagonal form, and leaves it waiting unless that settles every lane.
+    fn push(&mut self, x: Batch<'_, V>, y: Batch<'_, V>, at: usize, out: &mut [f64]) {
         vectorized!(x.record[0], {
             let zero = x.record[0].splat(0.0);
             if !x.repeated {
@@ -104,12 +119,34 @@ impl<V: Lanes> Solver<V> {
             self.householder.tridiagonalise(&self.product, scale, rows);
             let cutoff =
                 x.summary().cutoff(y.summary(), self.both.len()).min(zero.splat(MAX_CUTOFF));
-            self.waiting.push(Waiting { at, exponent, cutoff });
+            let (known, settled) = self.without_sweeps(trace * scale, exponent, cutoff);
+            match V::any(!settled) {
+                true => self.waiting.push(Waiting { at, exponent, cutoff, known, settled }),
+                false => known.store(&mut out[at..]),
+            }
             if V::any(!in_range) {
                 // An overflow leaves NaN where later pairs count on zeros.
                 self.whitened.clear();
             }
         })
+    }
+
+    /// The values of the latest batch's far pairs, and the lanes to which sweeps could add nothing.
+    #[inline(always)]
+    fn without_sweeps(&mut self, trace: V, exponent: V, cutoff: V) -> (V, V::Mask) {
+        let (zero, nan) = (trace.splat(0.0), trace.splat(f64::NAN));
+        let Some(rule) = &self.rule else { return (nan, zero.lt(zero)) };
+        let (rows, d) = (&self.reduced[self.waiting.len()], zero.splat(self.both.len() as f64));
+        let (scale, offset) = (d / trace, (trace / d).ln_scaled(exponent));
+        // The sum of t², to first order in the eigenvalues' spread about their mean.
+        let mut estimate = d * offset * offset;
+        for (row, &[diagonal, square]) in self.centred.iter_mut().zip(rows) {
+            *row = [diagonal.mul_add(scale, zero.splat(-1.0)), square * (scale * scale)];
+            estimate = estimate + row[0].mul_add(row[0], row[1] + row[1]);
+        }
+        let far = (d * zero.splat(FAR).max(cutoff * cutoff)).lt(estimate);
+        let values = if V::any(far) { rule.sum(&self.centred, offset) } else { nan };
+        (V::select(far, values, nan), far | estimate.lt(cutoff * cutoff))
     }
 
     /// Writes the values of the batches that wait, or NaN where they cannot be trusted.
@@ -129,9 +166,11 @@ impl<V: Lanes> Solver<V> {
                 (squares, most) = (log.mul_add(log, squares), most.max(log.abs()));
                 trusted = trusted & zero.splat(LEAST_SHARE).lt(eigenvalue);
             }
-            trusted = trusted & Twice(low.cutoff, high.cutoff).lt(most);
+            trusted = trusted
+                & Twice(low.cutoff, high.cutoff).lt(most)
+                & !Twice(low.settled, high.settled);
             let value = if self.thompson { most } else { squares };
-            let values = Twice::select(trusted, value, zero.splat(f64::NAN));
+            let values = Twice::select(trusted, value, Twice(low.known, high.known));
             values.0.store(&mut out[low.at..]);
             values.1.store(&mut out[high.at..]);
 

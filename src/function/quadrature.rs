@@ -27,13 +27,13 @@ const DIGITS: f64 = 38.0;
 
 /// `(x^p - 1)/p` is the sum of `weight (1/(1 + shift) - 1/(x + shift))`.
 #[derive(Clone, Copy)]
-pub(super) struct Node {
+pub(crate) struct Node {
     pub shift: f64,
     pub weight: f64,
 }
 
 /// The rules for one exponent, each made when it is first needed.
-pub(super) struct Quadrature {
+pub(crate) struct Quadrature {
     pub exponent: f64,
     rules: [OnceLock<Vec<Node>>; MOST_BLOCKS],
 }
@@ -60,7 +60,7 @@ impl Quadrature {
 }
 
 /// The blocks that cover a condition number, given its logarithm, unless no rule does.
-pub(super) fn blocks_needed(log_condition: f64) -> Option<usize> {
+pub(crate) fn blocks_needed(log_condition: f64) -> Option<usize> {
     let blocks = (log_condition + 16f64.ln()) * (DIGITS / (2.0 * PI * PI * BLOCK as f64));
     (blocks > 0.0 && blocks < MOST_BLOCKS as f64).then_some(blocks as usize + 1)
 }

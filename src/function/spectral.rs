@@ -20,7 +20,7 @@ const CONDITION: f64 = 1e11;
 /// Forming `B B'` costs as many digits as its condition number has. Up to here ten are left.
 const PRODUCT_CONDITION: f64 = 1e6;
 
-static LOG: Quadrature = Quadrature::new(0.0);
+pub(crate) static LOG: Quadrature = Quadrature::new(0.0);
 static ROOT: Quadrature = Quadrature::new(0.5);
 static INVERSE_ROOT: Quadrature = Quadrature::new(-0.5);
 

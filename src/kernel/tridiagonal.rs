@@ -4,7 +4,7 @@
 use super::dense::householder::Householder;
 use super::lanes::{floats_mut, is_dense};
 use super::ldl::eliminate;
-use super::{Lanes, Matrices, triangle, vectorized};
+use super::{Determinant, Lanes, Matrices, triangle, vectorized};
 use crate::error::Result;
 use crate::interrupt;
 use crate::memory::filled;
@@ -252,6 +252,31 @@ fn sweep<V: Lanes>(matrix: &mut [V], columns: &mut [Column<V>]) {
         }
         (own[0].p, own[1].p) = (top_sum, bottom_sum);
     }
+}
+
+/// `det(I + aE)` for each factor `a`, by the recurrence of the leading minors. The eigenvalues of
+/// `I + aE` must lie between 1e-9 and 1e9; if some are smaller, only `definite` has a meaning.
+#[inline(always)]
+pub(crate) fn determinants<V: Lanes>(rows: &[Row<V>], factors: [f64; 2]) -> [Determinant<V>; 2] {
+    /// The product of this many such eigenvalues is a normal float.
+    const STEPS: usize = 32;
+    let (zero, one) = (rows[0][0].splat(0.0), rows[0][0].splat(1.0));
+    let (mut minors, mut couplings) = ([Determinant::one(zero); 2], [zero; 2]);
+    for rows in rows.chunks(STEPS) {
+        for &[diagonal, square] in rows {
+            for k in 0..2 {
+                let (a, minor) = (zero.splat(factors[k]), minors[k].mantissa);
+                let next = diagonal.mul_add(a, one).mul_add(minor, couplings[k]);
+                (minors[k].mantissa, couplings[k]) = (next, square * -(a * a) * minor);
+                minors[k].require_positive(next);
+            }
+        }
+        for k in 0..2 {
+            couplings[k] = couplings[k] * (-minors[k].mantissa.frexp().1).round_exp2();
+            minors[k].normalise();
+        }
+    }
+    minors
 }
 
 /// Leaves the eigenvalues on the diagonal, in no order; NaN in a lane that did not converge.

@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 
 import spdiv
-from oracle import AFFINE, DEGREES, METRICS, conditioned, exact, nearby, random_stack
+from oracle import AFFINE, DEGREES, METRICS, adjoint, conditioned, exact, nearby, random_stack
 
 RELATIVE = [*AFFINE, *DEGREES]
 
@@ -43,6 +43,34 @@ def test_unrelated_ill_conditioned_pairs(condition):
     for d in [3, 8]:
         A, B = conditioned(d, condition, rng), conditioned(d, condition, rng)
         assert values(A, B, METRICS) == pytest.approx(exact(A, B, METRICS), rel=1e-15 * condition)
+
+
+SPECTRA = {
+    "even": lambda d: np.linspace(-1, 1, d),
+    "two clusters": lambda d: np.where(np.arange(d) < d // 2, -1.0, 1),
+    "one large": lambda d: np.where(np.arange(d) == 0, 1.0, -1),
+    "one small": lambda d: np.where(np.arange(d) == 0, -1.0, 1),
+}
+
+
+@pytest.mark.parametrize("spectrum", SPECTRA)
+@pytest.mark.parametrize("complex_", [False, True])
+@pytest.mark.parametrize("d", [5, 32, 33, 70, 170])
+def test_riemannian_distances_of_known_spectra_alone_and_together(d, complex_, spectrum):
+    """The widths run from close pairs, through near and far ones, to ill-conditioned ones."""
+    widths = np.repeat([1e-3, 0.02, 0.04, 0.3, 2, 5, 7, 9, 11], 3)
+    centres = np.tile([0, 0.5, -200], 9)
+    logs = centres[:, None] + widths[:, None] * SPECTRA[spectrum](d)
+    A = random_stack(1, d, complex_=complex_)
+    basis = np.linalg.cholesky(A) @ np.linalg.qr(random_stack(1, d, 1, complex_))[0]
+    B = basis * np.exp(logs)[:, None] @ adjoint(basis)
+    B = (B + adjoint(B)) / 2
+    found = spdiv.pairwise(A, B, "riemann")[0]
+    # Rounding B moves its least eigenvalue by a rounding of its largest.
+    tolerance = 2e-12 + 1e-15 * np.exp(2 * widths)
+    np.testing.assert_array_less(abs(found / np.linalg.norm(logs, axis=1) - 1), tolerance)
+    for k in range(0, len(B), 4):
+        assert spdiv.pairwise(A, B[[k, k, k]], "riemann")[0, 0] == found[k]
 
 
 UNITS = {
