@@ -16,7 +16,7 @@ use crate::memory::filled;
 
 /// From this mean of `t²` on, determinants leave a distance twelve digits.
 const FAR: f64 = 1e-3;
-/// Up to this size, the sweeps are as fast as the determinants (`cargo bench -- riemann`).
+/// Up to this many channels, the sweeps are about as fast (`cargo bench -- riemann`).
 const SMALL: usize = 4;
 /// However ill-conditioned the matrices, recomputing gains nothing once some `|t|` is over this.
 const MAX_CUTOFF: f64 = 0.25;
@@ -83,12 +83,13 @@ struct Waiting<V: Lanes> {
 impl<V: Lanes> Solver<V> {
     fn new(zero: V, layout: &Layout, thompson: bool) -> Result<Self> {
         let d = layout.d();
+        let channels = if layout.is_complex() { d / 2 } else { d };
         let factor = Matrices::new(zero, d)?;
         Ok(Self {
             upper: factor.places(layout.cells().map(|(i, j)| (j, i)))?,
             lower: factor.places(layout.cells())?,
             thompson,
-            rule: (!thompson && d > SMALL).then(|| SquaredLogs::new(d)),
+            rule: (!thompson && channels > SMALL).then(|| SquaredLogs::new(d)),
             centred: filled([zero; 2], d)?,
             factor,
             whitened: Matrices::new(zero, d)?,
