@@ -46,7 +46,7 @@ pub(super) fn compute<V: Lanes>(
 }
 
 /// The fast formula. Its QR sweeps are chains of divisions, so they take two batches at once.
-struct Solver<V: Lanes> {
+struct Solver<V> {
     /// Where a packed factor's entries go in a matrix's upper triangle, and in its lower one.
     upper: Vec<u32>,
     lower: Vec<u32>,
@@ -67,17 +67,13 @@ struct Solver<V: Lanes> {
 }
 
 #[derive(Clone, Copy)]
-struct Waiting<V: Lanes> {
+struct Waiting<V> {
     /// The place of the values in the output.
     at: usize,
-    /// The matrix was divided by 2 to this power. It is NaN if the matrix was out of range.
+    /// The matrix was divided by 2 to this power. It is NaN in a lane whose output is final.
     exponent: V,
     /// The pair is too close for this formula if no `|t|` exceeds this.
     cutoff: V,
-    /// The values that the determinants gave, and NaN in the other lanes.
-    known: V,
-    /// The lanes that keep what is known.
-    settled: V::Mask,
 }
 
 impl<V: Lanes> Solver<V> {
@@ -114,16 +110,16 @@ impl<V: Lanes> Solver<V> {
             self.product.set_upper_product(&self.whitened, &self.whitened, Shape::Lower);
             let trace = self.product.trace();
             let in_range = zero.splat(1e-280).lt(trace) & trace.lt(zero.splat(1e280));
-            let exponent = V::select(in_range, trace.frexp().1, zero.splat(f64::NAN));
+            let exponent = trace.frexp().1;
             let scale = V::select(in_range, (-exponent).round_exp2(), zero);
             let rows = &mut self.reduced[self.waiting.len()];
             self.householder.tridiagonalise(&self.product, scale, rows);
             let cutoff =
                 x.summary().cutoff(y.summary(), self.both.len()).min(zero.splat(MAX_CUTOFF));
-            let (known, settled) = self.without_sweeps(trace * scale, exponent, cutoff);
-            match V::any(!settled) {
-                true => self.waiting.push(Waiting { at, exponent, cutoff, known, settled }),
-                false => known.store(&mut out[at..]),
+            let open = in_range & !self.settle(trace * scale, exponent, cutoff, &mut out[at..]);
+            if V::any(open) {
+                let exponent = V::select(open, exponent, zero.splat(f64::NAN));
+                self.waiting.push(Waiting { at, exponent, cutoff });
             }
             if V::any(!in_range) {
                 // An overflow leaves NaN where later pairs count on zeros.
@@ -132,11 +128,12 @@ impl<V: Lanes> Solver<V> {
         })
     }
 
-    /// The values of the latest batch's far pairs, and the lanes to which sweeps could add nothing.
+    /// Writes the latest batch's far pairs, and NaN for the rest. Says which lanes need no sweeps.
     #[inline(always)]
-    fn without_sweeps(&mut self, trace: V, exponent: V, cutoff: V) -> (V, V::Mask) {
+    fn settle(&mut self, trace: V, exponent: V, cutoff: V, out: &mut [f64]) -> V::Mask {
         let (zero, nan) = (trace.splat(0.0), trace.splat(f64::NAN));
-        let Some(rule) = &self.rule else { return (nan, zero.lt(zero)) };
+        nan.store(out);
+        let Some(rule) = &self.rule else { return zero.lt(zero) };
         let (rows, d) = (&self.reduced[self.waiting.len()], zero.splat(self.both.len() as f64));
         let (scale, offset) = (d / trace, (trace / d).ln_scaled(exponent));
         // The sum of t², to first order in the eigenvalues' spread about their mean.
@@ -145,12 +142,14 @@ impl<V: Lanes> Solver<V> {
             *row = [diagonal.mul_add(scale, zero.splat(-1.0)), square * (scale * scale)];
             estimate = estimate + row[0].mul_add(row[0], row[1] + row[1]);
         }
-        let far = (d * zero.splat(FAR).max(cutoff * cutoff)).lt(estimate);
-        let values = if V::any(far) { rule.sum(&self.centred, offset) } else { nan };
-        (V::select(far, values, nan), far | estimate.lt(cutoff * cutoff))
+        let far = zero.lt(trace) & (d * zero.splat(FAR).max(cutoff * cutoff)).lt(estimate);
+        if V::any(far) {
+            V::select(far, rule.sum(&self.centred, offset), nan).store(out);
+        }
+        far | estimate.lt(cutoff * cutoff)
     }
 
-    /// Writes the values of the batches that wait, or NaN where they cannot be trusted.
+    /// Writes the values of the batches that wait, where they can be trusted.
     fn finish(&mut self, out: &mut [f64]) {
         let (Some(&low), Some(&high)) = (self.waiting.first(), self.waiting.last()) else { return };
         vectorized!(low.cutoff, {
@@ -167,14 +166,10 @@ impl<V: Lanes> Solver<V> {
                 (squares, most) = (log.mul_add(log, squares), most.max(log.abs()));
                 trusted = trusted & zero.splat(LEAST_SHARE).lt(eigenvalue);
             }
-            trusted = trusted
-                & Twice(low.cutoff, high.cutoff).lt(most)
-                & !Twice(low.settled, high.settled);
+            trusted = trusted & Twice(low.cutoff, high.cutoff).lt(most);
             let value = if self.thompson { most } else { squares };
-            let values = Twice::select(trusted, value, Twice(low.known, high.known));
-            values.0.store(&mut out[low.at..]);
-            values.1.store(&mut out[high.at..]);
-
+            V::select(trusted.0, value.0, zero.0.load(&out[low.at..])).store(&mut out[low.at..]);
+            V::select(trusted.1, value.1, zero.0.load(&out[high.at..])).store(&mut out[high.at..]);
             self.waiting.clear();
         })
     }
