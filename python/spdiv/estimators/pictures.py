@@ -157,7 +157,7 @@ class ImageClassifier(ClassesMixin, StackedModel):
         self._check_fitted()
         images, m = _pictures(X), len(self.classes_)
         scores, (far, levels) = np.empty((len(images), m)), np.empty((2, len(images)))
-        functions = self._sum_terms, lambda chunk: chunk[:, 2]
+        functions = self._sum_terms, _levels
         with self._running(), serial_blas(), progress_bar(len(far), "predicting", "image") as bar:
             for part in slices(len(images), 1, _AT_ONCE):
                 with running(progress=False if len(images) > _AT_ONCE else None):
@@ -165,12 +165,18 @@ class ImageClassifier(ClassesMixin, StackedModel):
                 table, levels[part] = gather(chunks(np.arange(n)), n, functions, n * _WORK)
                 scores[part], far[part] = table[:, :m], table[:, m:].max(axis=1)
                 bar.update(n)
+        self._check_unit(levels)
+        return scores, far
+
+    def _adapted(self, chunks: Callable[[Indices], Chunks], n: int) -> None:
+        self._check_unit(*gather(chunks(np.arange(n)), n, [_levels], 0))
+
+    def _check_unit(self, levels: Floats) -> None:
         level = np.median(levels) if len(levels) else 0
         low, high = sorted([level, self.level_])
         # A dark picture is ordinary, but one that is brighter than white is in another unit.
         if low > 0 and high > max(1, low * novelty.UNIT_FACTOR / 2):
             novelty.refuse_unit(level / self.level_)
-        return scores, far
 
     def _scores(self, X: Any) -> Floats:
         scores, far = self._answers(X)
@@ -190,6 +196,10 @@ class ImageClassifier(ClassesMixin, StackedModel):
 
 def _pictures(X: Any) -> Any:
     return X if isinstance(X, Summaries) else as_sequence(X)
+
+
+def _levels(chunk: Floats) -> Floats:
+    return chunk[:, 2]
 
 
 def _chunks(table: Floats, kept: Indices, rows: Indices) -> Chunks:

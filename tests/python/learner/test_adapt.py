@@ -120,14 +120,17 @@ def test_a_regressor():
         assert model.adapt(*calibration).score(trials, effort) > 0.8
 
 
-def test_pictures_from_a_new_camera():
+def test_pictures_from_a_new_camera(tmp_path):
     rng, labels = np.random.default_rng(0), np.arange(120) % 3
     sharp = [gaussian_filter(rng.random((48, 48)), (0.8, 0.6 + 0.2 * c)) for c in labels]
     dull = [0.6 * gaussian_filter(picture, 0.5) for picture in sharp[60:]]
     model = spdiv.ImageClassifier().fit(sharp[:60], labels[:60])
     plain = model.score(dull[18:], labels[78:])
     for given in (None, labels[60:78]):
-        assert model.adapt(dull[:18], given).score(dull[18:], labels[78:]) > plain + 0.15
+        spdiv.save(model.adapt(dull[:18], given), tmp_path / "model.npz")
+        assert spdiv.load(tmp_path / "model.npz").score(dull[18:], labels[78:]) > plain + 0.15
+    with pytest.raises(ValueError, match="other units"):
+        model.adapt([255 * picture for picture in dull])
 
 
 def test_real_people_with_an_armband(data):
@@ -138,4 +141,4 @@ def test_real_people_with_an_armband(data):
         [m.score(p.X_test, p.y_test) for m in own] for own, p in zip(models, people, strict=True)
     ]
     plain, unlabelled, labelled = np.mean(scores, axis=0)
-    assert plain + 0.02 < unlabelled < 0.95 < labelled
+    assert plain + 0.04 < unlabelled < 0.95 < labelled
