@@ -158,9 +158,7 @@ pub(super) fn sweep<V: Lanes>(zero: V, features: Features, band: Band<'_>) -> Re
                 features.write_floored(&accumulator.moments, out);
                 free.push(slot_of[index]);
             }
-            if interrupt::requested() {
-                return Err(Error::Cancelled);
-            }
+            interrupt::check()?;
         }
     }
     Ok(())
@@ -295,50 +293,5 @@ impl<V: Lanes> Sweep<V> {
             out.count = count;
             trusted
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::kernel::{Level, dispatch};
-
-    /// `describe` sweeps only where it expects that to be quicker, so this calls the sweep itself.
-    #[test]
-    fn a_sweep_agrees_with_two_passes_over_each_region() {
-        let (height, width) = (23, 17);
-        let region = |at: usize| Region {
-            top: at % 13,
-            left: at % 7,
-            height: 2 + at % 9,
-            width: 1 + at % 10,
-        };
-        let regions: Vec<_> = (0..60).map(region).collect();
-        for (d, level) in
-            [1, 4, 9].into_iter().flat_map(|d| Level::available().map(move |l| (d, l)))
-        {
-            // An offset that would cost plain running sums twelve digits.
-            let pixel = |at: usize| 1e6 + (at as f64).powi(2).sin();
-            let pixels: Vec<f64> = (0..d * height * width).map(pixel).collect();
-            let image = Image { pixels: &pixels, height, width };
-            let mut out = vec![f64::NAN; regions.len() * d * d];
-            let members = regions.iter().copied().zip(out.chunks_exact_mut(d * d)).collect();
-            for band in bands(&image, members).unwrap() {
-                dispatch!(vectors level, |zero| sweep(zero, Features::Planes(d), band)).unwrap();
-            }
-            for (found, region) in out.chunks_exact(d * d).zip(&regions) {
-                let mut samples = nalgebra::DMatrix::from_fn(d, region.area(), |plane, at| {
-                    let (y, x) = (region.top + at / region.width, region.left + at % region.width);
-                    pixels[(plane * height + y) * width + x] - 1e6
-                });
-                let mean = samples.column_mean();
-                samples.column_iter_mut().for_each(|mut sample| sample -= &mean);
-                let mut expected = &samples * samples.transpose() / (region.area() - 1) as f64;
-                expected.set_diagonal(&(expected.diagonal() * (1.0 + 1e-9)));
-                for (found, expected) in found.iter().zip(&expected) {
-                    assert!((found - expected).abs() < 1e-13, "{region:?}, d = {d}, {level:?}");
-                }
-            }
-        }
     }
 }

@@ -148,7 +148,10 @@ fn descriptors_match_their_formulas_summed_directly_or_by_running_sums() {
     let many: Vec<_> = (0..36).cycle().take(400).map(window).collect();
     for features in [Features::Texture, Features::Person, Features::Face, Features::Planes(9)] {
         let d = features.size();
-        let pixels: Vec<f64> = noise(0).take(height * width * features.depth()).collect();
+        // An offset that would cost plain running sums twelve digits.
+        let offset = if features == Features::Planes(9) { 1e6 } else { 0.0 };
+        let count = height * width * features.depth();
+        let pixels: Vec<f64> = noise(0).take(count).map(|pixel| offset + pixel).collect();
         let image = Image { pixels: &pixels, height, width };
         let all: Vec<_> = (0..height * width)
             .map(|at| features_at(features, &image, at / width, at % width))

@@ -29,8 +29,9 @@ fn varied(n: usize, d: usize) -> Vec<Matrix> {
 
 #[test]
 fn functions_match_jacobi_at_every_size_and_level() {
-    for d in (1..=13).chain([24, 41]) {
-        let x = varied(11, d);
+    let in_lanes = (1..=13).chain([24, 41]).map(|d| (11, d));
+    for (n, d) in in_lanes.chain(DENSE_SIZES.map(|d| (2, d))) {
+        let x = varied(n, d);
         let logs: Vec<Matrix> = x.iter().map(|x| by_jacobi(x, f64::ln)).collect();
         let power =
             |p| (Function::Power(p), &x, x.iter().map(|x| by_jacobi(x, |v| v.powf(p))).collect());
@@ -38,7 +39,7 @@ fn functions_match_jacobi_at_every_size_and_level() {
         cases.extend([(Function::Log, &x, logs.clone()), (Function::Exp, &logs, x.clone())]);
         for (function, input, expected) in cases {
             for executor in every_level() {
-                let (entries, mut out) = (flat(input), vec![f64::NAN; 11 * d * d]);
+                let (entries, mut out) = (flat(input), vec![f64::NAN; n * d * d]);
                 let stack = Stack::real(&entries[..], d).unwrap();
                 spdiv::apply(function, stack, &mut out, &executor).unwrap();
                 assert_matrices_close(

@@ -1,9 +1,14 @@
 use std::fmt::Debug;
+use std::ops::Range;
 
 use nalgebra::DMatrix;
 use spdiv::{Executor, Level, Metric, Prepared, Stack};
 
 pub type Matrix = DMatrix<f64>;
+
+/// At these sizes a call on one or two matrices takes the kernels for large ones. They leave every
+/// remainder of a panel, and of a run of panels.
+pub const DENSE_SIZES: Range<usize> = 32..57;
 
 /// Seeded numbers in [-1, 1).
 pub fn noise(seed: u64) -> impl Iterator<Item = f64> {

@@ -75,6 +75,25 @@ fn complex_matrices_match_nalgebra_in_both_precisions() {
 }
 
 #[test]
+fn a_lone_pair_matches_nalgebra_at_every_remainder_of_a_panel() {
+    for (d, metric) in DENSE_SIZES.flat_map(|d| Metric::ALL.map(|metric| (d, metric))) {
+        let (real, complex) = (matrices(2, d, 1), hermitian(2, d, 2));
+        let wanted =
+            [by_nalgebra(metric, &real[0], &real[1]), expected(metric, &complex[0], &complex[1])];
+        let entries = [0, 1].map(|k| (flat(&real[k..=k]), floats(&complex[k..=k])));
+        let real = entries.each_ref().map(|own| Stack::real(&own.0[..], d).unwrap());
+        let complex = entries.each_ref().map(|own| Stack::complex(&own.1[..], d).unwrap());
+        for executor in every_level() {
+            let mut found = [f64::NAN; 2];
+            for ([x, y], out) in [real, complex].into_iter().zip(found.chunks_mut(1)) {
+                spdiv::paired_stacks(x, y, metric, out, &executor).unwrap();
+            }
+            assert_close(&found, &wanted, 1e-9, &(executor.level(), metric, d));
+        }
+    }
+}
+
+#[test]
 fn single_precision_gives_the_values_of_the_same_numbers_in_double() {
     for d in [1, 3, 8, 9, 22] {
         let single = [3, 11].map(|n| narrow(&flat(&matrices(n, d, n as u64))));
