@@ -9,44 +9,6 @@ _Cube: TypeAlias = NDArray[Any]
 _Floats: TypeAlias = NDArray[np.float64]
 _Sizes: TypeAlias = NDArray[np.uintp]
 
-__all__ = [
-    "ESTIMATORS",
-    "FEATURES",
-    "GEOMETRIES",
-    "MAX_SIZE",
-    "METRICS",
-    "SINGULAR_F32",
-    "SINGULAR_F64",
-    "SQUARES",
-    "SYMMETRIC",
-    "WITH_UNITS",
-    "Packed",
-    "Set",
-    "Trials",
-    "__version__",
-    "apply",
-    "band_pass",
-    "chart_vectors",
-    "check",
-    "congruence",
-    "covariances",
-    "default_threads",
-    "describe",
-    "eigh",
-    "from_tangent_vectors",
-    "geodesic",
-    "is_spd",
-    "leave_one_out_means",
-    "limit_threads",
-    "log_vectors",
-    "paired_stacks",
-    "simd_level",
-    "single",
-    "spatial_filter",
-    "summarise",
-    "tangent_vectors",
-]
-
 __version__: str
 ESTIMATORS: list[str]
 # The size of each set of features, and how many pixels away it can look.

@@ -52,6 +52,8 @@ mod _spdiv_core {
         module.add("SYMMETRIC", names(Metric::is_symmetric))?;
         module.add("SQUARES", names(Metric::is_square))?;
         module.add("WITH_UNITS", names(Metric::depends_on_units))?;
-        module.add("GEOMETRIES", names(|metric| metric.geometry().is_some()))
+        module.add("GEOMETRIES", names(|metric| metric.geometry().is_some()))?;
+        // Nothing reads the list that pyo3 keeps, and the stub would have to repeat it.
+        module.delattr("__all__")
     }
 }

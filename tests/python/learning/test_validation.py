@@ -44,7 +44,7 @@ def passes(monkeypatch):
 
         return call
 
-    for name in native.__all__:
+    for name in dir(native):
         if callable(function := getattr(native, name)):
             monkeypatch.setattr(native, name, watched(function))
 
