@@ -87,9 +87,8 @@ pub fn distance_matrix<T: Entry, R: Dim, C: Dim>(
     let (of_x, of_y) = (row_by_row(x, d)?, row_by_row(y, d)?);
     let mut values = filled(0.0, n.saturating_mul(m))?;
     let prepare = |floats: &[T::Float], before: usize| {
-        let floats = T::floats(floats);
-        let stack = if T::COMPLEX { Stack::complex(floats, d) } else { Stack::real(floats, d) };
-        Prepared::new(stack?, metric, &executor).map_err(|error| match error {
+        let stack = Stack::new(T::floats(floats), d, T::COMPLEX)?;
+        Prepared::new(stack, metric, &executor).map_err(|error| match error {
             Error::Matrix { index, cause } => Error::Matrix { index: before + index, cause },
             other => other,
         })

@@ -3,8 +3,7 @@
 use numpy::ndarray::Dimension;
 use numpy::prelude::*;
 use numpy::{
-    Element, PyArray2, PyArray3, PyReadonlyArray, PyReadonlyArray2, PyReadonlyArray3,
-    PyReadwriteArray,
+    Element, PyArray2, PyReadonlyArray, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray,
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -37,21 +36,10 @@ pub(super) fn plain_matrix<'py>(object: &Bound<'py, PyAny>) -> Option<PyReadonly
 }
 
 /// Three axes of floats.
+#[derive(FromPyObject)]
 pub(super) enum Cube<'py> {
     F64(PyReadonlyArray3<'py, f64>),
     F32(PyReadonlyArray3<'py, f32>),
-}
-
-// Deriving this would build an exception for each variant that does not match, on every call.
-impl<'py> FromPyObject<'_, 'py> for Cube<'py> {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        Ok(match object.cast::<PyArray3<f64>>() {
-            Ok(array) => Self::F64(array.try_readonly()?),
-            Err(_) => Self::F32(object.cast::<PyArray3<f32>>()?.try_readonly()?),
-        })
-    }
 }
 
 impl Cube<'_> {

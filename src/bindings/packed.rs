@@ -18,7 +18,7 @@ pub(super) enum Matrices<'py> {
     Packed(Bound<'py, Packed>),
 }
 
-// Not derived, for the same reason as `Cube`.
+// Deriving this would build an exception for each variant that does not match, on every call.
 impl<'py> FromPyObject<'_, 'py> for Matrices<'py> {
     type Error = PyErr;
 

@@ -4,7 +4,7 @@
 use super::image::{Image, Region};
 use super::moments::{Accumulator, CHUNK, Moments};
 use super::{derivatives, gabor, octaves};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::interrupt;
 use crate::kernel::Lanes;
 use crate::memory::grow;
@@ -93,9 +93,7 @@ impl Features {
         for window in region.pieces(height, width) {
             let (values, stride) = planes.compute(accumulator.zero, self, image, window)?;
             accumulator.add(values, stride, window.area(), &[]);
-            if interrupt::requested() {
-                return Err(Error::Cancelled);
-            }
+            interrupt::check()?;
         }
         Ok(())
     }

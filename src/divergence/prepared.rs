@@ -54,13 +54,6 @@ impl<V: Lanes> Batch<'_, V> {
     }
 }
 
-impl Metric {
-    /// Nanoseconds to fill one batch's cache, if the metric has one.
-    pub(crate) fn cache_cost(self, set: &SpdSet) -> Option<f64> {
-        self.properties().cache.map(|cache| cache.cost(set.layout().d()))
-    }
-}
-
 impl Prepared {
     /// Prepares a [`Stack`](crate::Stack), which it validates, or an [`SpdSet`], which it shares.
     ///
@@ -90,11 +83,12 @@ impl Prepared {
         };
         let mut prepared = Self::unfilled(set, metric, only_queries)?;
         let Self { set, cache, cache_len, .. } = &mut prepared;
-        if let Some(each) = metric.cache_cost(set).filter(|_| *cache_len > 0) {
+        if let Some(kind) = metric.properties().cache.filter(|_| *cache_len > 0) {
+            let each = kind.cost(set.layout().d());
             let (job, per_task) = Job::split("factorising", set.batch_count(), each);
             let tasks = cache.chunks_mut(per_task * *cache_len * set.level().width()).enumerate();
             executor.run(job, tasks, |(task, out)| {
-                dispatch!(set.level(), |zero| fill(zero, metric, set, task * per_task, out))
+                dispatch!(set.level(), |zero| kind.fill(zero, set, task * per_task, out))
             })?;
         }
         Ok(prepared)
@@ -118,10 +112,8 @@ impl Prepared {
     ) -> Result<()> {
         self.set.refill(zero, packer, range)?;
         let len = self.set.batch_count() * self.cache_len * V::WIDTH;
-        if len == 0 {
-            return Ok(());
-        }
-        fill(zero, self.metric, &self.set, 0, &mut self.cache[..len])
+        let kind = self.metric.properties().cache.filter(|_| len > 0);
+        kind.map_or(Ok(()), |kind| kind.fill(zero, &self.set, 0, &mut self.cache[..len]))
     }
 
     /// Replaces the matrices by some of another set's, no more than there is room for.
@@ -171,16 +163,6 @@ impl Prepared {
         let record = self.set.batch(zero, batch);
         Batch { record, cache: self.cache(zero, batch), repeated: false }
     }
-}
-
-fn fill<V: Lanes>(
-    zero: V,
-    metric: Metric,
-    set: &SpdSet,
-    first: usize,
-    out: &mut [f64],
-) -> Result<()> {
-    metric.properties().cache.map_or(Ok(()), |cache| cache.fill(zero, set, first, out))
 }
 
 impl fmt::Debug for Prepared {

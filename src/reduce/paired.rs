@@ -32,7 +32,8 @@ pub fn paired_stacks(
     let n = out.len();
     require!(x.len() == n && y.len() == n, "both stacks must hold a matrix for each of {n} values");
     let (rows, columns) = (SpdSet::empty(&x, n, executor)?, SpdSet::empty(&y, n, executor)?);
-    let preparing = packing_cost(x.size()) + metric.cache_cost(&rows).unwrap_or(0.0);
+    let caching = metric.properties().cache.map_or(0.0, |cache| cache.cost(x.size()));
+    let preparing = packing_cost(x.size()) + caching;
     let (rows, columns) =
         (Prepared::unfilled(rows, metric, true)?, Prepared::unfilled(columns, metric, false)?);
     let pairs = Pairs::new(&rows, &columns)?;

@@ -128,14 +128,6 @@ class References:
         return values, indices
 
 
-def stein_among(X: Packed) -> Floats:
-    """J between all pairs of a set, without the copy of its matrices that `References` keeps."""
-    out = allocate((len(X), len(X)), PAIRWISE_REMEDY)
-    with Call() as call:
-        native.Set(X.core, "stein", "X", call).pairwise(None, out, call)
-    return out
-
-
 def leave_one_out_means(sums: Floats, codes: Indices, weights: Floats | None = None) -> Floats:
     """Class means from each matrix's weighted sums by class, as `class_divergences` defines them.
 

@@ -172,7 +172,7 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
     def _principal(self, centre: Array, factor: Array) -> tuple[Floats, Array]:
         """The whole mean's positive eigenvalues, largest first, and their rows of a whitener."""
         values, vectors = eigh(factor @ centre @ factor.conj().T)
-        rows = _adjoint(vectors / np.sqrt(values)[..., None, :])
+        rows = (vectors / np.sqrt(values)[..., None, :]).conj().mT
         return values[..., ::-1], rows[..., ::-1, :] @ factor
 
     @property
@@ -180,8 +180,8 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
         self._check_fitted()
         if self.range_factor_ is not None and self.rank_ < self.n_features_in_:
             # Of all the filters that act alike on the range, eigenvectors lie within it.
-            return _adjoint(self.whitener_ @ np.linalg.pinv(Range.of(self).spanning(), rtol=0))
-        return _adjoint(self.whitener_ @ np.eye(self.n_features_in_)[self.channels_])
+            return (self.whitener_ @ np.linalg.pinv(Range.of(self).spanning(), rtol=0)).conj().mT
+        return (self.whitener_ @ np.eye(self.n_features_in_)[self.channels_]).conj().mT
 
     @property
     def inv_filters_(self) -> Array:
@@ -211,7 +211,7 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
     @in_context
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Whitened matrices back in every channel, less what `dim_red` removed."""
-        patterns, matrices = _adjoint(self.inv_filters_), as_matrices(X, "X")
+        patterns, matrices = self.inv_filters_.conj().mT, as_matrices(X, "X")
         k, bands = self.n_components_, patterns.shape[:-2]
         if matrices.shape[-patterns.ndim :] != (*bands, k, k):
             raise ValueError(
@@ -226,10 +226,6 @@ class Whitening(NamesakeMixin, StackTransformerMixin, CentredEstimator):
     def _n_channels_out(self) -> int:
         self._check_fitted()
         return self.n_bands_ or self.n_components_
-
-
-def _adjoint(matrices: Array) -> Array:
-    return matrices.conj().swapaxes(-1, -2)
 
 
 def _n_kept(dim_red: object, variances: Floats) -> int:

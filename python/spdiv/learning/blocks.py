@@ -14,7 +14,7 @@ import numpy as np
 from .._core.arrays import Array, Floats, Indices
 from .._core.packed import Packed
 from .._core.parallel import slices
-from .._core.references import References, stein_among
+from .._core.references import References
 from ..geometry.means import harmonic_mean, mean_of
 from ..geometry.tangent import log_vectors, vector_length
 
@@ -110,7 +110,7 @@ def divergences(queries: Blocks, references: Sequence[References]) -> Floats:
 
 def among(X: Blocks) -> Floats:
     """J between all pairs of rows."""
-    return reduce(iadd, map(stein_among, X.parts))
+    return reduce(iadd, map(References.pairwise, X.references()))
 
 
 def paired(queries: Blocks, references: Sequence[References], step: int = 1) -> Floats:

@@ -138,7 +138,8 @@ def rescale(scores: Floats, training: TrainingSet, rows: Indices) -> Calibration
     explained = np.maximum(slopes * (share @ (scores * targets)), 1e-100)
     luck = 2 * (share @ targets**2 / explained - 1) / (len(rows) * training.independent)
     slopes = np.clip(slopes * np.clip(1 - luck, 0.25, 1), 1e-12, MOST_STRETCH)
-    losses = gaussian_loss(scores * slopes - targets, share)
+    # Each column's mean negative log likelihood, less a constant.
+    losses = np.log(share @ (scores * slopes - targets) ** 2 + 1e-20) / 2
     # A constant response must not dilute the leads that the others show.
     varying = targets.any(axis=0)
     loss = losses[varying].mean() if varying.any() else 0.0
@@ -152,12 +153,6 @@ def rate(
     if training.responses is None:
         return calibrate_each(tables, training, rows)
     return [rescale(scores, training, rows) for scores in tables]
-
-
-def gaussian_loss(errors: Floats, share: Floats) -> Floats:
-    """Each column's mean negative log likelihood, less a constant: log(mean error²) / 2."""
-    losses: Floats = np.log(share @ errors**2 + 1e-20) / 2
-    return losses
 
 
 class _LogLoss(NamedTuple):

@@ -202,7 +202,7 @@ class XdawnCovariances(CovarianceTransformer):
 
     def _matrices(self, trials: Array, units: Indices | None) -> Array:
         if self.applyfilters:
-            return _under_prototypes(self, trials, units, self.Xd_._filtered)
+            return _under_prototypes(self, trials, units, self.Xd_._transform)
         self.Xd_._check_null_space(trials)
         return _under_prototypes(self, trials, units, self.Xd_._exact)
 

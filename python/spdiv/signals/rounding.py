@@ -22,11 +22,6 @@ def check_finite(trials: Array) -> None:
             raise SignalError(block.start + index, "not finite", channel, sample)
 
 
-def in_double(trials: Array) -> Array:
-    """The trials as float64 or complex128, copied only if they are not."""
-    return trials.astype(np.result_type(trials, np.float64), copy=False)
-
-
 def may_hold_rounding(trials: Array) -> bool:
     """Whether `without_rounding` may change these trials of single precision.
 

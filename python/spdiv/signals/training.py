@@ -8,7 +8,6 @@ from .._core.parallel import interruptible, slices
 from ..geometry.validity import is_spd
 from ..learning.null_space import SINGLE_NULL, Range, null_directions
 from .estimators import estimate
-from .rounding import in_double
 from .spatial import spatial_filter
 from .trials import Trials, located
 
@@ -78,7 +77,8 @@ def outside(trials: Array, found: Range) -> Array:
         # nearly every trial without its matrix.
         with located(rows), np.errstate(all="ignore"):
             squares = (abs(_centred(spatial_filter(null.conj(), part))) ** 2).sum(axis=2)
-            steps = abs(in_double(part[..., 0]) - part[..., samples // 2]) ** 2
+            first = part[..., 0].astype(np.result_type(part, np.float64), copy=False)
+            steps = abs(first - part[..., samples // 2]) ** 2
             rows = rows[~(2 * squares < np.einsum("nd,dk->nk", steps, allowed)).all(axis=1)]
         if rows.size:
             with located(rows), serial_blas():

@@ -138,9 +138,6 @@ class Xdawn(TrialTransformer):
     def _n_channels_out(self) -> int:
         return len(self.filters_)
 
-    def _transform(self, trials: Array, recording: Recording) -> Array:
-        return self._filtered(trials)
-
-    def _filtered(self, trials: Array) -> Array:
+    def _transform(self, trials: Array, recording: Recording | None = None) -> Array:
         self._check_null_space(trials)
         return spatial_filter(self.filters_, trials)

@@ -208,7 +208,7 @@ impl<V: Lanes> Batch<'_, V> {
             }
             Some(_) => state.run(filter, input.iter().rev().copied().zip(output)),
         }
-        if interrupt::requested() { Err(Error::Cancelled) } else { Ok(()) }
+        interrupt::check()
     }
 
     /// A stretch of the input. Rows that fit the window are transposed only once.

@@ -44,9 +44,7 @@ pub fn spatial_filter(
                         finite &= filter_window(zero, &window, weights, d, out);
                     })
                 })?;
-                if interrupt::requested() {
-                    return Err(Error::Cancelled);
-                }
+                interrupt::check()?;
             }
             if !finite {
                 (0..signals.channels)

@@ -76,9 +76,7 @@ pub(super) fn estimate<V: Lanes>(
     changes.fill(0.0);
     let mut steps = Steps { changes, spread: f64::INFINITY, rate: 0.0 };
     for step in 0.. {
-        if interrupt::requested() {
-            return Err(Error::Cancelled);
-        }
+        interrupt::check()?;
         if step == MOST_STEPS || !pivoted.refactor(zero, matrix) {
             return Err(no_estimate(index));
         }

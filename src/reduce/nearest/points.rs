@@ -153,8 +153,5 @@ impl Whitener {
 
 /// Entries as matrices of the set's size and kind.
 fn like<'a>(set: &SpdSet, entries: &'a [f64]) -> Result<Stack<'a>> {
-    match set.is_complex() {
-        true => Stack::complex(entries, set.channels()),
-        false => Stack::real(entries, set.channels()),
-    }
+    Stack::new(entries.into(), set.channels(), set.is_complex())
 }
