@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import Floats, Indices
-from .._core.parallel import each
+from .._core.parallel import each, slices
 from .._core.runtime import progress_bar
 from ..learning.calibration import rate
 from ..learning.sampling import stratified_subset
@@ -57,7 +57,9 @@ class Stack(NamedTuple):
             term = replace(term, intercept=term.intercept + weight * (self.intercept - self.prior))
             usual = None
             if len(term.widths):
-                usual = term.centred_scores(candidate.features.copy())[0].mean(axis=0)
+                n, width = len(candidate.features), len(term.centre) + len(term.landmarks)
+                parts = (candidate.features[part].copy() for part in slices(n, width))
+                usual = sum(term.centred_scores(part)[0].sum(axis=0) for part in parts) / n
             term = replace(term, mean=mean, changes=changes, usual=usual)
             terms.append(replace(term, weight=float(weight.mean())))
         return terms
