@@ -217,7 +217,7 @@ fn summary(side: usize) -> Workload {
     workload("summary", side.to_string(), 1, move || {
         let pixels: Vec<_> = noise(3 * side * side, 1).iter().map(|x| (x * 255.0) as u8).collect();
         move || {
-            spdiv::summarise(&pixels, [side, side, 3], 255.0, [112; 2], &Executor::serial())
+            spdiv::summarise(&pixels, [side, side, 3], 255.0, [80; 2], &Executor::serial())
                 .unwrap();
         }
     })

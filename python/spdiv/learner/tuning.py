@@ -122,8 +122,9 @@ OLD_STRENGTH = 0.25, 10.0
 
 # Pictures
 
-# A picture is shrunk to the square of this many pixels. More cost time, and gain nothing.
-PICTURE_SIDE = 112
+# A picture is shrunk to the square of this many pixels. With 112, the sets of the benchmark gain a
+# point, but a label takes a third longer.
+PICTURE_SIDE = 80
 # As `LOADING`. The usual variance of each feature is first raised by `PICTURE_FLOOR` of their mean,
 # so that one which never varied, as colour in grey pictures, cannot rule a later picture's vector.
 PICTURE_LOADING = 0.005
