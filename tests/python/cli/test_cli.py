@@ -279,13 +279,13 @@ class TestSegment:
         assert report["error"] == np.mean((numbers != truth)[truth != 2])
 
     def test_whole_pictures_that_were_shrunk(self, run, tmp_path):
-        run("fit", make_folder(tmp_path / "f", 3, (224, 224)), "-o", tmp_path / "m.npz")
+        run("fit", make_folder(tmp_path / "f", 3, (160, 160)), "-o", tmp_path / "m.npz")
         scene = np.hstack([texture(name, (240, 300), 9) for name in BLURS])
-        # A window that straddles a border is like no training picture.
-        with pytest.warns(UserWarning, match="windows"):
-            result = spdiv.segment(spdiv.load(tmp_path / "m.npz"), scene)
+        result = spdiv.segment(model := spdiv.load(tmp_path / "m.npz"), scene)
         assert (result.size, result.window) == ((120, 450), (64, 64))
         assert result.codes[120, [100, 450, 800]].tolist() == [0, 1, 2]
+        with pytest.warns(UserWarning, match="windows"):
+            spdiv.segment(model, np.indices((240, 300)).sum(axis=0) // 8 % 2 * 1.0)
 
     def test_picture_is_scaled_as_in_training(self, run, mosaic, tmp_path):
         def doubled(path):

@@ -48,7 +48,7 @@ def test_blocks_match_their_formulas(shape):
     size, bands = shrunk(shape, 112), np.float32(pixels / 255).transpose(2, 0, 1)
     resized = [Image.fromarray(band).resize(size[::-1], Image.BILINEAR) for band in bands]
     image = pixels / 255 if size == shape else np.dstack(resized).astype(float)
-    table = summarise([pixels], np.arange(1))
+    table = summarise([pixels], np.arange(1), 112)
     # Pillow resizes in single precision, and a square root magnifies an error near 0.
     tolerance = 1e-7 if size == shape else 1e-4
     for name, expected in views(image).items():
