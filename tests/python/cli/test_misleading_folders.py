@@ -119,7 +119,9 @@ def test_a_default_model_holds_copies_out_together(run, tmp_path):
 
 
 def test_a_copied_folder_of_tissue(run, data, tmp_path):
-    folder = shutil.copytree(data / "pictures" / "crc", tmp_path / "crc")
+    folder = shutil.copytree(
+        data / "pictures" / "crc", tmp_path / "crc", copy_function=shutil.copyfile
+    )
     once = run("evaluate", folder, *QUICK)
     for path in list(folder.glob("*/*")):
         shutil.copy(path, path.with_stem(f"copy of {path.stem}"))
