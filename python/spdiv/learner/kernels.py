@@ -60,11 +60,11 @@ class Kernels:
             return squared_distances(products, squares_of(features)[rows], squares_of(landmarks))
 
         whole = distances(np.arange(n)) if kept else np.empty(0)
-        self.distances = (
-            (lambda rows: whole if rows is self.chosen and self.exact else whole[rows])
-            if kept
-            else distances
-        )
+
+        def looked_up(rows: Indices) -> Floats:
+            return whole if self.exact and rows is self.chosen else whole[rows]
+
+        self.distances = looked_up if kept else distances
         few = folds.even
         table = self.distances(few)
         sample = table[:, few if self.exact else even_sample(training.codes[self.chosen])]
