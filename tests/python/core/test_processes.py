@@ -116,15 +116,17 @@ def test_a_forked_child_can_use_threads():
     "call",
     [
         "spdiv.class_divergences(X, np.arange(len(X)) % 2, n_threads=1)",
-        "spdiv.kneighbors(X, X, 1, 'riemann', n_threads=2)",
+        "spdiv.kneighbors(X, X, 20, 'riemann', n_threads=2)",
         "spdiv.pairwise(big, metric='logeuclid')",
         "spdiv.geodesic(big[0], 2 * big[0], np.linspace(0, 1, 24))",
     ],
 )
-def test_ctrl_c_stops_a_call_that_would_take_many_minutes(call):
+def test_ctrl_c_stops_a_long_call(call):
+    """The signal comes after so much work, not so much time, so no number of cores outruns it."""
     code = f"""
-        X, big = stack(400_000, 8), np.broadcast_to(stack(1, 1000), (24, 1000, 1000))
-        threading.Timer(0.7, os.kill, (os.getpid(), signal.SIGINT)).start()
+        X, big = stack(100_000, 16), np.broadcast_to(stack(1, 1500), (16, 1500, 1500))
+        signal.signal(signal.SIGPROF, lambda *_: signal.raise_signal(signal.SIGINT))
+        signal.setitimer(signal.ITIMER_PROF, 0.5)
         try:
             {call}
         except KeyboardInterrupt:
