@@ -19,6 +19,8 @@ mod executor;
 mod function;
 mod interrupt;
 mod kernel;
+#[cfg(feature = "python")]
+mod learner;
 mod matrices;
 mod mean;
 mod memory;

@@ -5,6 +5,7 @@ mod arrays;
 mod call;
 mod descriptors;
 mod functions;
+mod learner;
 mod packed;
 mod refusal;
 mod sets;
@@ -26,6 +27,8 @@ mod _spdiv_core {
     use super::functions::{
         apply, congruence, eigh, from_tangent_vectors, geodesic, log_vectors, tangent_vectors,
     };
+    #[pymodule_export]
+    use super::learner::{calibrate, dual_ridge, primal_ridge, radial};
     #[pymodule_export]
     use super::packed::Packed;
     #[pymodule_export]

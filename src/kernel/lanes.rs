@@ -206,7 +206,7 @@ macro_rules! vectorized {
 pub(crate) use vectorized;
 
 /// Adding this rounds a small number to a whole one, and leaves it in the sum's lowest bits.
-pub(super) const ROUND: f64 = (3u64 << 51) as f64;
+pub(crate) const ROUND: f64 = (3u64 << 51) as f64;
 pub(super) const FRACTION_BITS: u32 = 52;
 pub(super) const BIAS: u64 = 1023;
 /// Added to a float's bits, this carries into the exponent just where the mantissa reaches √2.

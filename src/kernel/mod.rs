@@ -30,6 +30,8 @@ mod twice;
 pub(crate) use balance::{Balance, cholesky_factors, in_range};
 pub(crate) use determinants::{Batches, Determinants};
 pub(crate) use eigenvectors::align;
+#[cfg(feature = "python")]
+pub(crate) use lanes::ROUND;
 pub(crate) use lanes::{Lanes, vectorized};
 pub(crate) use layout::Layout;
 pub(crate) use ldl::{Determinant, by_size};

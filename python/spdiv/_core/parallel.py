@@ -5,8 +5,9 @@ So BLAS gets one thread, work is cut into pieces whose size does not depend on `
 pieces run on worker threads while the calling thread waits, where signals reach it.
 """
 
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Protocol, Self, TypeVar
 
@@ -21,8 +22,8 @@ T = TypeVar("T")
 
 # Values in one block of temporaries: 2 MB of float64, which stays in cache between passes.
 BLOCK = 1 << 18
-# The one rule of cost: a job of fewer operations than this, a few milliseconds, needs no worker.
-QUICK_WORK = 1e8
+# The one rule of cost: a job of fewer operations than this, about a millisecond, needs no worker.
+QUICK_WORK = 5e7
 
 
 class Rows(Protocol):
@@ -43,15 +44,14 @@ def slices(n: int, width: int, values: int = BLOCK) -> list[slice]:
 
 
 def in_threads(
-    function: Callable[[S], T], items: Iterable[S], most: int | None = None
+    function: Callable[[S], T], items: Iterable[S], most: int | None = None, ahead: int = 1
 ) -> Iterator[T]:
     """Yield `function(item)` in order, from at most `most` workers, which share the threads.
 
-    There is never more than one result in hand beyond one for each worker.
+    There are never more results in hand than one for each worker, and so many `ahead`.
     """
     threads = thread_count()
     workers = min(threads, most or threads)
-    pool = ThreadPoolExecutor(workers)
     pending: deque[Future[T]] = deque()
 
     def run(item: S) -> T:
@@ -64,10 +64,14 @@ def in_threads(
             wait([pending[0]], timeout=0.1)
         return pending.popleft().result()
 
+    if workers == 1 and threading.current_thread() is not threading.main_thread():
+        yield from map(run, items)  # No signal reaches this thread anyway.
+        return
+    pool = ThreadPoolExecutor(workers)
     try:
         for item in items:
             pending.append(pool.submit(run, item))
-            if len(pending) > workers:
+            if len(pending) >= workers + ahead:
                 yield oldest()
         while pending:
             yield oldest()
@@ -80,6 +84,12 @@ def each(
 ) -> Iterator[T]:
     """Yield `function(item)` in order: on workers, unless their `work` in all is little."""
     return map(function, items) if work < QUICK_WORK else in_threads(function, items, most)
+
+
+def for_all(function: Callable[[S], T], items: Sequence[S], *, work: float) -> list[T]:
+    """As `each`, but no worker waits for a slow item's turn to pass."""
+    quick = work < QUICK_WORK
+    return list(map(function, items) if quick else in_threads(function, items, *[len(items)] * 2))
 
 
 def interruptible(function: Callable[[], T], size: int) -> T:

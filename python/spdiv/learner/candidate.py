@@ -1,7 +1,7 @@
 """A view in the running: its features for some training rows, and its base learners."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -39,13 +39,17 @@ class Candidate:
         self.most = most if fits else 0
         if chart is not None and len(features) <= tuning.EXACT_ROWS * self.most:
             self.most = len(features)
+        self._kernels: Kernels | None = None
         if chart is None:
             # The core heeds Ctrl-C only on the calling thread, so J is taken now.
             _ = self.kernels
 
-    @cached_property
+    @property
     def kernels(self) -> Kernels | None:
-        return Kernels(self.features, self.gram, self.folds, self.most) if self.most else None
+        # Before Python 3.12, `cached_property` would let only one thread at a time make these.
+        if self._kernels is None and self.most:
+            self._kernels = Kernels(self.features, self.gram, self.folds, self.most)
+        return self._kernels
 
     def _centre(self, vectors: Floats) -> None:
         training, (n, self.kernel_entries) = self.folds.training, vectors.shape
@@ -86,7 +90,7 @@ class Candidate:
 
     def drop_kernels(self) -> None:
         if linear := self.of_kind(kernels=False):
-            self.kernels, self.learners = None, linear
+            self._kernels, self.most, self.learners = None, 0, linear
 
     def tune(self) -> None:
         """Add the learners that screening left out, then more kernels while they clearly help."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import Floats, Indices
-from .._core.parallel import each, slices
+from .._core.parallel import for_all, slices
 from .._core.runtime import progress_bar
 from ..learning.calibration import rate
 from ..learning.sampling import stratified_subset
@@ -86,8 +86,8 @@ def fit_stack(
         # 1. Place each view's chart amid a few rows.
         rows = stratified_subset(codes, tuning.CHART_ROWS)
         samples = gather(chunks(rows), len(rows), [v.blocks for v in views], len(rows) * work)
-        pairs = zip(views, samples, strict=True)
-        placed = each(
+        pairs = list(zip(views, samples, strict=True))
+        placed = for_all(
             lambda own: own[0].chart and own[0].chart(own[1]), pairs, work=len(rows) * work
         )
         charts = dict(zip(views, placed, strict=True))
@@ -103,7 +103,7 @@ def fit_stack(
         bar.update()
 
         # 3. Give those that earned a weight the rest of their base learners.
-        list(each(Candidate.tune, final, work=effort))
+        for_all(Candidate.tune, final, work=effort)
         bar.update()
 
         # 4. Fit them again if there are more rows, or room for more landmarks.
@@ -143,12 +143,12 @@ def _screen(
 ) -> list[Candidate]:
     """Those that earn a weight, or are the best of a family. Kernels that earn none are dropped."""
     if len(candidates) > sum(tuning.CONTENDERS):
-        looks = list(each(Candidate.first_look, candidates, work=work))
+        looks = for_all(Candidate.first_look, candidates, work=work)
         rated = iter(calibrated([learner for look in looks for learner in look], folds))
         for candidate, look in zip(candidates, looks, strict=True):
             candidate.learners = [next(rated) for _ in look]
         candidates = contenders(candidates, folds, evidence)
-    list(each(lambda c: c.fit(c.view.ridges[:1], c.view.kernels[:2]), candidates, work=work))
+    for_all(lambda c: c.fit(c.view.ridges[:1], c.view.kernels[:2]), candidates, work=work)
     chosen = dict(zip(candidates, choose(candidates, folds, evidence), strict=True))
     ranked = sorted(candidates, key=lambda c: (-chosen[c].sum().round(6), c.least_loss()))
     best_of = {candidate.view.family: candidate for candidate in reversed(ranked)}

@@ -17,6 +17,8 @@ class Folds(NamedTuple):
     training: TrainingSet
     outside: Array
     """Marks the rows of each fold (folds, n). The last has none, and is the fit that is kept."""
+    numbers: Indices
+    """Each row's fold, or the last if it has none."""
     rows: Indices
     """Those that are scored. One that its class cannot spare is judged by its fitted score."""
     own: Indices
@@ -32,7 +34,7 @@ class Folds(NamedTuple):
         own = np.where(folds == NEVER, len(numbers), np.searchsorted(numbers, folds))
         outside = (own == np.arange(len(numbers) + 1)[:, None]) & (folds != NEVER)
         rows = calibration_rows(training, tuning.SCORED_ROWS, alone=True)
-        return cls(training, outside, rows, own[rows], even_sample(training.codes))
+        return cls(training, outside, own, rows, own[rows], even_sample(training.codes))
 
 
 def even_sample(codes: Indices) -> Indices:
@@ -63,15 +65,22 @@ def calibrated(learners: list[BaseLearner], folds: Folds) -> list[BaseLearner]:
     A factor's error is about 1 / sqrt(n) of the scores' spread, so it is never put lower than that:
     a learner that did badly on a few rows is more likely weak than worthless.
     """
-    found, n = [], len(folds.rows)
-    fits = rate([learner.held_out for learner in learners], folds.training, folds.rows)
-    for (width, ridge, *arrays, log_prior, _), fit in zip(learners, fits, strict=True):
-        squares = np.mean(arrays[-1] ** 2, axis=0)
-        if folds.training.responses is None:
-            squares[:] = squares.mean()
-        floors = np.divide(1 / n, squares, out=np.zeros_like(squares), where=squares > 1e-18)
-        factors = np.sqrt((floors > 0) / fit.temperature**2 + floors)
-        coefficients, intercept, held_out = (array * factors for array in arrays)
+    if not learners:
+        return []
+    found, n, tables = [], len(folds.rows), np.array([learner.held_out for learner in learners])
+    fits, squares = (
+        rate(tables, folds.training, folds.rows),
+        np.einsum("lnk,lnk->lk", tables, tables),
+    )
+    if folds.training.responses is None:
+        squares = squares.mean(axis=1, keepdims=True)
+    floors = 1 / np.where(squares > 1e-18 * n, squares, np.inf)
+    temperatures = np.reshape([fit.temperature for fit in fits], floors.shape)
+    factors = np.sqrt((floors > 0) / temperatures**2 + floors)
+    for (width, ridge, *arrays, log_prior, _), fit, own in zip(
+        learners, fits, factors, strict=True
+    ):
+        coefficients, intercept, held_out = (array * own for array in arrays)
         found.append(
             BaseLearner(width, ridge, coefficients, intercept, held_out, log_prior, n * fit.loss)
         )

@@ -5,18 +5,22 @@ The distance of two vectors is their squared difference, and that of two matrice
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .._core import native
 from .._core.arrays import Floats, Indices
+from .._core.parallel import for_all
 from .._core.results import allocate
+from .._core.runtime import Call
 from ..learning import blocks
 from ..learning.blocks import Blocks
 from ..learning.sampling import stratified_subset
 from . import tuning
 from .folds import BaseLearner, Folds, even_sample
-from .ridge import DualRidge, fold_moments, primal_fits
+from .ridge import dual_fits, fold_moments, primal_fits
 
 # The least number of squares of the landmarks' size that a fit holds at once.
 _SQUARES = 8
@@ -29,12 +33,12 @@ def squares_of(vectors: Floats) -> Floats:
     return squares
 
 
-def squared_distances(products: Floats, first: Floats, second: Floats) -> Floats:
-    """From two sets' inner products, which are overwritten, and the squared lengths in each."""
-    products *= -2
-    products += first[:, None]
-    products += second
-    return np.maximum(products, 0, out=products)
+def radial(table: Floats, width: float, squares: Sequence[Floats] | None = None) -> Floats:
+    """exp(-width distance), from distances; or from two sets' inner products and `squares`."""
+    values = np.empty(table.shape)
+    with Call() as call:
+        native.radial(table, squares, width, values, call)
+    return values
 
 
 class Kernels:
@@ -52,21 +56,19 @@ class Kernels:
         )
         kept = self.exact or n * size <= _KEPT
 
-        def distances(rows: Indices) -> Floats:
+        self.squares = None if isinstance(features, Blocks) else squares_of(features)
+
+        def table_of(rows: Indices | slice) -> Floats:
+            """J to the landmarks, or the inner products with them."""
             if isinstance(features, Blocks):
                 own = features if kept else features[rows]
                 return blocks.among(own) if self.exact else blocks.divergences(own, references)
-            products = gram().copy() if self.exact else features[rows] @ landmarks.T
-            return squared_distances(products, squares_of(features)[rows], squares_of(landmarks))
+            return gram() if self.exact else features[rows] @ landmarks.T
 
-        whole = distances(np.arange(n)) if kept else np.empty(0)
-
-        def looked_up(rows: Indices) -> Floats:
-            return whole if self.exact and rows is self.chosen else whole[rows]
-
-        self.distances = looked_up if kept else distances
-        few = folds.even
-        table = self.distances(few)
+        self.table = table_of(slice(None)).__getitem__ if kept else table_of
+        table = self.table(few := folds.even)
+        if self.squares is not None:
+            table = np.maximum(self.squares[few, None] + self.squares[self.chosen] - 2 * table, 0)
         sample = table[:, few if self.exact else even_sample(training.codes[self.chosen])]
         # Copies, equal up to rounding, say nothing about the spread.
         apart = sample[sample > 1e-9 * sample.max() + 1e-20]
@@ -76,45 +78,48 @@ class Kernels:
 
     def learners(self, settings: Sequence[tuple[float, float]]) -> list[BaseLearner]:
         """One for each (width, ridge). exp(-width J) can be indefinite, and is then lifted."""
-        found = []
-        for width in dict.fromkeys(width for width, _ in settings):
-            fit = self._fitter(width / self.unit)
-            for ridge in (ridge for own, ridge in settings if own == width):
-                for lift in 10.0 ** np.arange(16):
-                    with suppress(np.linalg.LinAlgError):
-                        found.append(BaseLearner(width, ridge, *fit(ridge, lift), 0.0))
-                        break
-        return found
+        fitters = {own: self._fitter(own / self.unit) for own in {width for width, _ in settings}}
+
+        def learner(setting: tuple[float, float]) -> list[BaseLearner]:
+            for lift in 10.0 ** np.arange(16):
+                with suppress(np.linalg.LinAlgError):
+                    return [BaseLearner(*setting, *fitters[setting[0]](setting[1], lift), 0.0)]
+            return []
+
+        work = len(settings) * len(self.chosen) ** 3 * self.exact
+        return [found for own in for_all(learner, settings, work=work) for found in own]
+
+    def _kernel(self, width: float, rows: Indices | slice) -> Floats:
+        squares = None if self.squares is None else (self.squares[rows], self.squares[self.chosen])
+        return radial(self.table(rows), width, squares)
 
     def _fitter(self, width: float) -> Callable[[float, float], tuple[Floats, Floats, Floats]]:
         """From a ridge and its lift to the coefficients, the intercept and the held-out scores."""
-        training, outside, scored, own, _ = self.folds
-
-        def kernel(rows: Indices) -> Floats:
-            values = self.distances(rows) * -width
-            return np.exp(values, out=values)
-
-        among, size = kernel(self.chosen), len(self.chosen)
+        folds, kernel, size = self.folds, partial(self._kernel, width), len(self.chosen)
+        weights, own = folds.training.weights, folds.own
 
         def exactly(ridge: float, lift: float) -> tuple[Floats, Floats, Floats]:
-            fit = DualRidge(among, training.weights, ridge * lift)
-            coefficients, intercept = fit.solve(targets := training.targets(self.chosen))
-            return coefficients, intercept, fit.held_out(targets, coefficients, outside)[scored]
+            slack, targets = ridge * lift / weights, folds.training.targets(self.chosen)
+            (coefficients,), intercept, held_out = dual_fits(
+                kernel(np.s_[:]), slack, targets, folds
+            )
+            return coefficients.T, intercept, held_out[folds.rows]
 
         if self.exact:
             return exactly
-        origin, unseen = among.mean(axis=0), kernel(scored)
-        moments = fold_moments(lambda r: kernel(r) - origin, size, self.folds, training.weights)
+        among, unseen = kernel(self.chosen), kernel(folds.rows)
+        origin = among.mean(axis=0)
+        moments = fold_moments(lambda rows: kernel(rows) - origin, size, folds, weights)
 
         def on_landmarks(ridge: float, lift: float) -> tuple[Floats, Floats, Floats]:
             # |f|² is c' K c. The rest of the penalty outweighs the rounding of the moments.
             floor = 1e-4 * ridge * min(width * self.unit, 1) + 1e-13 * np.trace(moments[-1])
-            fits, intercepts = primal_fits(moments, ridge * among + lift * floor * np.eye(size))
-            intercepts -= origin @ fits
+            fits, intercepts = primal_fits(moments, lift * floor, ridge, among)
+            intercepts = intercepts - fits @ origin
             held_out = intercepts[own]
             for fold, coefficients in enumerate(fits):
-                held_out[own == fold] += unseen[own == fold] @ coefficients
-            return fits[-1], intercepts[-1], held_out
+                held_out[own == fold] += unseen[own == fold] @ coefficients.T
+            return fits[-1].T, intercepts[-1], held_out
 
         return on_landmarks
 

@@ -10,7 +10,7 @@ from .._core.parallel import slices
 from . import tuning
 from .artefacts import usual_levels
 from .folds import BaseLearner, Folds
-from .ridge import DualRidge, fold_moments, inner_products, primal_fits
+from .ridge import dual_fits, fold_moments, inner_products, primal_fits
 
 # Folds are taken together, up to this many values in their weights and scores.
 _AT_ONCE = 1 << 16
@@ -71,22 +71,19 @@ def _weights(
     if p <= tuning.MOST_UNKNOWNS and (count > 1 or 3 * p <= 2 * n):
         moments = fold_moments(vectors.__getitem__, p, folds, weights)
         for ridge in ridges:
-            yield primal_fits(moments, ridge * np.eye(p))[0][..., training.distinct].swapaxes(1, 2)
+            yield primal_fits(moments, ridge)[0][:, training.distinct]
         return
     # Every part has its share of each fold and of each target.
-    order = np.lexsort((training.outcomes, folds.outside.argmax(axis=0)))
+    order = np.lexsort((training.outcomes, folds.numbers))
     parts = [np.sort(order[i::count]) for i in range(count)]
     grams = [inner_products(vectors, rows) if count > 1 else gram() for rows in parts]
     targets = training.targets(np.arange(n))[:, training.distinct]
     for ridge in ridges:
         duals = np.empty((len(folds.outside), targets.shape[1], n))
         for rows, own in zip(parts, grams, strict=True):
-            fit, outside = DualRidge(own, weights[rows], ridge / count), folds.outside[:, rows]
-            held_out = fit.held_out(targets[rows], fit.solve(targets[rows])[0], outside)
-            moved = np.where(outside.T[..., None], held_out[:, None], targets[rows, None])
-            found = fit.solve(moved.reshape(len(rows), -1))[0] / count
-            duals[..., rows] = found.T.reshape(*duals.shape[:2], -1)
-        yield (duals.reshape(-1, n) @ vectors).reshape(*duals.shape[:2], p)
+            slack = ridge / count / weights[rows]
+            duals[..., rows] = dual_fits(own, slack, targets[rows], folds, rows, every_fold=True)[0]
+        yield (duals.reshape(-1, n) / count @ vectors).reshape(*duals.shape[:2], p)
 
 
 def regress(scores: Floats, responses: Floats, shares: Floats) -> tuple[Floats, Floats]:

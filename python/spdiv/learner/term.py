@@ -9,7 +9,7 @@ import numpy as np
 from .._core.arrays import Floats, Indices
 from ..learning import state
 from .charts import Chart
-from .kernels import squared_distances, squares_of
+from .kernels import radial, squares_of
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,9 @@ class Term(state.Record):
         shorten(vectors, squares, self.longest)
         scores: Floats = vectors @ self.linear + self.intercept
         if len(self.widths):
-            distances = squared_distances(vectors @ self.landmarks.T, squares, self.squares)
+            products = vectors @ self.landmarks.T
             for width, duals in zip(self.widths, self.duals, strict=True):
-                scores += np.exp(-width * distances) @ duals
+                scores += radial(products, width, (squares, self.squares)) @ duals
         return scores, novelty
 
 

@@ -7,18 +7,14 @@ import numpy as np
 
 from .._core import native
 from .._core.arrays import Floats, Indices
-from .._core.parallel import slices
+from .._core.runtime import Call
 from .sampling import stratified_subset
 from .training import TrainingSet
 
-# The temperature stays within this factor of the typical gap between the two best scores.
-BOUND = 1e3
 # Predictions may be shrunk at will but only stretched this much, or chance would be magnified.
 MOST_STRETCH = 2.0
 # Two numbers need no more scores than this, and each step of the search passes over them all.
 MAX_SCORES = 500_000
-# Small tables are calibrated together, up to this many scores, which stay in cache.
-_SCORES_AT_ONCE = 1 << 15
 
 
 T_co = TypeVar("T_co", bound=float | Floats, covariant=True)
@@ -82,52 +78,29 @@ def calibrate(scores: Floats, training: TrainingSet, rows: Indices) -> Calibrati
 
 
 def calibrate_each(
-    tables: Sequence[Floats], training: TrainingSet, rows: Indices
+    tables: Sequence[Floats] | Floats, training: TrainingSet, rows: Indices
 ) -> list[Calibration[float]]:
     """The odds of least weighted log loss, for each table of held-out scores (rows, n_classes).
 
     The offsets are log(prior) + g log(size), for one fitted number g. A rule such as nearest
     neighbour favours a class for its number of rows alone, and g takes that out again.
-
-    Scores without an error would drive the temperature to 0. So a share 1 / (2 n + 2), Jeffreys'
-    estimate of the error rate after n successes, of each target goes to the best wrong class.
     """
     m, log_prior = training.n_classes, np.log(training.prior / training.prior.max())
     blind = Calibration(1.0, log_prior, -float(training.prior @ np.log(training.prior)))
-    found = [blind] * len(tables)
     if m < 2 or len(rows) == 0:
-        return found
+        return [blind] * len(tables)
     sample = stratified_subset(training.codes[rows], max(MAX_SCORES // m, 100))
     n, codes = len(sample), training.codes[rows[sample]]
     sizes, share = np.bincount(training.codes), training.weights_of(rows[sample]) / n
     # Nothing is known of how the rule treats classes smaller than those that were scored.
     log_sizes = np.log(np.maximum(sizes, sizes[codes].min()) / sizes.max())
-    for chunk in slices(len(tables), n * m, _SCORES_AT_ONCE):
-        # Classes run down the columns, since NumPy is slow to reduce along a short last axis.
-        gaps = np.array([table[sample].T for table in tables[chunk]], order="C")
-        gaps -= gaps.max(axis=1, keepdims=True)
-        own, wrong = gaps[:, codes, np.arange(n)], gaps.copy()
-        wrong[:, codes, np.arange(n)] = -np.inf
-        leads = own - wrong.max(axis=1)
-        scales = _typical_sizes(leads)
-        gaps /= scales[:, None, None]
-        # The lead is capped, or a few very easy rows would make all the others timid.
-        smoothed = (own - np.minimum(leads, scales[:, None]) / (2 * n + 2)) / scales[:, None]
-        targets = np.column_stack([smoothed @ share, np.full(len(own), log_sizes[codes] @ share)])
-        points, losses = _minimise(_LogLoss(gaps, targets, log_prior, log_sizes, share))
-        losses -= log_prior[codes] @ share
-        for i in np.flatnonzero(leads.any(axis=1)):
-            temperature, offsets = scales[i] / points[i, 0], log_prior + points[i, 1] * log_sizes
-            found[chunk.start + i] = Calibration(float(temperature), offsets, float(losses[i]))
-    return found
-
-
-def _typical_sizes(values: Floats) -> Floats:
-    """For each line, the median size of its values that are not 0; or 1 if there are none."""
-    sizes, counts = np.sort(np.abs(values), axis=1), np.count_nonzero(values, axis=1)
-    lines, last = np.arange(len(values)), values.shape[1] - 1
-    middle = sizes[lines, last - counts // 2] + sizes[lines, last - np.maximum(counts - 1, 0) // 2]
-    return np.where(counts > 0, middle / 2, 1.0)
+    scores, arrays = np.take(tables, sample, axis=1), (share, log_prior, log_sizes)
+    with Call() as call:
+        fits = native.calibrate(scores, codes.astype(np.uintp), arrays, call)
+    return [
+        Calibration(temperature, log_prior + g * log_sizes, loss) if temperature > 0 else blind
+        for temperature, g, loss in fits
+    ]
 
 
 def rescale(scores: Floats, training: TrainingSet, rows: Indices) -> Calibration[Floats]:
@@ -147,74 +120,9 @@ def rescale(scores: Floats, training: TrainingSet, rows: Indices) -> Calibration
 
 
 def rate(
-    tables: Sequence[Floats], training: TrainingSet, rows: Indices
+    tables: Sequence[Floats] | Floats, training: TrainingSet, rows: Indices
 ) -> Sequence[Calibration[float | Floats]]:
     """Calibrate each table of held-out scores of classes, or rescale each of responses."""
     if training.responses is None:
         return calibrate_each(tables, training, rows)
     return [rescale(scores, training, rows) for scores in tables]
-
-
-class _LogLoss(NamedTuple):
-    """Each table's loss at a point (a, g), for the log odds a gaps + log_prior + g log_sizes."""
-
-    gaps: Floats
-    """(tables, n_classes, n)."""
-    targets: Floats
-    """The mean of the gaps and of `log_sizes` over the rows' own classes, (tables, 2)."""
-    log_prior: Floats
-    log_sizes: Floats
-    share: Floats
-
-    def expand(self, points: Floats) -> Floats:
-        """Rows of the loss, its gradient and its Hessian's triangle. g has a unit prior."""
-        gaps, targets, log_prior, log_sizes, share = self
-        (a, g), n = points.T, len(share)
-        odds = a[:, None, None] * gaps
-        odds += (log_prior + g[:, None] * log_sizes)[..., None]
-        peak = odds.max(axis=1)
-        odds -= peak[:, None]
-        np.exp(odds, out=odds)
-        # One product gives the sums over the classes, weighted by 1, log_sizes and its square.
-        powers = log_sizes ** np.arange(3)[:, None]
-        total, size, size2 = (powers @ odds).swapaxes(0, 1)
-        odds *= gaps
-        gap, cross = (powers[:2] @ odds).swapaxes(0, 1)
-        gap2 = np.einsum("tij,tij->tj", odds, gaps)
-        gap, size, gap2, cross, size2 = np.array([gap, size, gap2, cross, size2]) / total
-        terms = (
-            np.log(total) + peak,
-            gap,
-            size,
-            gap2 - gap**2,
-            cross - gap * size,
-            size2 - size**2,
-        )
-        found: Floats = np.array(terms) @ share
-        found[0] += g**2 / (2 * n) - (points * targets).sum(axis=1)
-        found[1:3] -= targets.T
-        found[2] += g / n
-        found[5] += 1 / n
-        return found
-
-
-def _minimise(loss: _LogLoss) -> tuple[Floats, Floats]:
-    """Newton's method for every table at once, with a within `BOUND` of 1. The loss is convex."""
-    points, damping = np.tile([1.0, 0.0], (len(loss.gaps), 1)), np.ones(len(loss.gaps))
-    found = loss.expand(points)
-    for _ in range(200):
-        value, da, dg, aa, ag, gg = found
-        step = (ag * dg - gg * da) / np.maximum(aa * gg - ag * ag, 1e-12 * gg)
-        # Where the odds saturate the curvature vanishes, so a step spans one decade at most.
-        a = points[:, 0]
-        step = np.clip(a + step, np.maximum(a / 10, 1 / BOUND), np.minimum(a * 10, BOUND)) - a
-        moves = np.column_stack([step, -(dg + ag * step) / gg])
-        going = -damping * (da * moves[:, 0] + dg * moves[:, 1]) >= 1e-12
-        if not going.any():
-            return points + moves * (np.abs(moves) < 1e-3), value
-        trials = points + moves * damping[:, None]
-        tried = loss.expand(trials)
-        better = going & (tried[0] <= value)
-        points[better], found[:, better] = trials[better], tried[:, better]
-        damping = np.where(better, 1.0, damping / 2)
-    return points, found[0]

@@ -49,20 +49,42 @@ def test_the_primal_and_the_dual_are_scikit_learns_ridge(folds, p, monkeypatch):
         refitted(V, folds, 0.7),
         ridge.fold_moments(V.__getitem__, p, folds, WEIGHTS),
     )
-    coefficients, intercepts = ridge.primal_fits(moments, 0.7 * np.eye(p))
-    assert_allclose(V @ coefficients + intercepts[:, None], expected, atol=1e-9)
-    dual = ridge.DualRidge(gram := ridge.inner_products(V), WEIGHTS, 0.7)
-    coefficients, intercept = dual.solve(targets)
-    assert_allclose(gram @ coefficients + intercept, expected[-1], atol=1e-9)
-    held_out = dual.held_out(targets, coefficients, folds.outside[1:])
-    assert_allclose(held_out, expected[np.where(folds.own, folds.own, -1), ROWS], atol=1e-9)
+    for penalty in [(0.7,), (0.2, 0.25, 2 * np.eye(p))]:
+        coefficients, intercepts = ridge.primal_fits(moments, *penalty)
+        assert_allclose(V @ coefficients.mT + intercepts[:, None], expected, atol=1e-9)
+    # The rows of the first fold are left in none.
+    own = np.where(folds.own, folds.own, len(expected) - 1)
+    gram, fewer = ridge.inner_products(V), folds._replace(numbers=own)
+    (coefficients,), intercept, held_out = ridge.dual_fits(gram, 0.7 / WEIGHTS, targets, fewer)
+    assert_allclose(gram @ coefficients.T + intercept, expected[-1], atol=1e-9)
+    assert_allclose(held_out, expected[own, ROWS], atol=1e-9)
     (weights,) = linear._weights(V, lambda: gram, folds, WEIGHTS, [0.7])
     assert_allclose(np.diff(V @ weights.mT, axis=1), np.diff(expected, axis=1), atol=1e-9)
 
 
-def test_a_large_triangle_is_inverted():
-    lower = np.tril(np.random.default_rng(0).normal(size=(201, 201))) / 20 + np.eye(201)
-    assert_allclose(ridge._inverse(lower) @ lower, np.eye(201), atol=1e-12)
+@pytest.mark.parametrize("n", [7, 64, 201])
+def test_the_dual_solves_its_equations_at_any_size(n):
+    rng, labels = np.random.default_rng(n), np.arange(n) % 3
+    V, targets, slack = rng.normal(size=(n, 9)), rng.normal(size=(n, 11)), rng.uniform(0.01, 1, n)
+    folds = Folds.of(training_of(np.ones((n, 1, 1)), labels))
+    fits, intercept, held_out = ridge.dual_fits(V @ V.T, slack, targets, folds, every_fold=True)
+    for found, kept in zip(fits, ~folds.outside, strict=True):
+        fit = Ridge(1.0).fit(V[kept], targets[kept], 1 / slack[kept])
+        assert_allclose(found @ V, fit.coef_, atol=1e-8)
+        assert_allclose(held_out[~kept], fit.predict(V)[~kept], atol=1e-8)
+    assert_allclose(intercept, fit.intercept_, atol=1e-8)
+    with pytest.raises(np.linalg.LinAlgError):
+        ridge.dual_fits(-V @ V.T, slack, targets, folds)
+
+
+@pytest.mark.parametrize("columns", [1, 5, 37])
+def test_kernel_values_are_numpys(columns):
+    A, B = np.split(np.random.default_rng(0).normal(size=(900 + columns, 3)), [900])
+    distances, squares = ((A[:, None] - B) ** 2).sum(axis=2), [(Z**2).sum(axis=1) for Z in (A, B)]
+    for width in [1e-9, 0.3, 40, 1e300]:
+        expected = np.exp(-width * distances)
+        assert_allclose(kernels.radial(distances, width), expected, 1e-13, 1e-140)
+        assert_allclose(kernels.radial(A @ B.T, width, squares), expected, 1e-11, 1e-140)
 
 
 @pytest.mark.parametrize("landmarks", [24, 9])

@@ -10,6 +10,7 @@ from ..._core.packed import Packed
 from ..._core.parallel import by_blocks
 from ..._core.runtime import positive_integer
 from ...learner import tuning
+from ...learner.kernels import radial
 from ...learning import blocks, state
 from ...learning.blocks import Blocks
 from ...learning.classifier import MatrixClassifier
@@ -108,16 +109,9 @@ def kernel_scores(model: Any, queries: Blocks) -> Floats:
 
     def score(batch: Blocks) -> Floats:
         values = blocks.divergences(batch.shifted(offset), references)
-        scores, kernel = np.zeros((len(batch), model.dual_coef_.shape[2])), np.empty_like(values)
-        last = 0.0
+        scores = np.zeros((len(batch), model.dual_coef_.shape[2]))
         for beta, coefficients in zip(model.betas_, model.dual_coef_, strict=True):
-            if beta == 4 * last:
-                # Two squarings are several times quicker than an exponential.
-                np.square(np.square(kernel, out=kernel), out=kernel)
-            else:
-                np.exp(np.multiply(values, -beta, out=kernel), out=kernel)
-            scores += kernel @ coefficients
-            last = beta
+            scores += radial(values, beta) @ coefficients
         return scores
 
     return by_blocks(score, queries, len(references[0]))
