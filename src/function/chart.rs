@@ -1,7 +1,9 @@
 //! Tangent vectors of rows of semidefinite blocks, where each block has a chart of its own.
 
+use std::sync::OnceLock;
+
 use super::workspace::add_to_diagonal;
-use super::{Cost, Driver, Form, Sink, Source, Spectral, matrix};
+use super::{Cost, Driver, Form, Pooled, Sink, Source, Spectral, matrix};
 use crate::error::{Result, require};
 use crate::executor::Executor;
 use crate::kernel::{Lanes, MAX_WIDTH, Shape, dispatch, vectorized};
@@ -50,11 +52,14 @@ impl Chart<'_> {
         }
         dispatch!(executor.level().for_stack(d, blocks.len()), |zero| {
             let driver = Driver::over(zero, &blocks, Cost::SPECTRAL, executor);
+            // The whiteners of a full batch, by the block that it starts with.
+            let known: Vec<_> = (0..count).map(|_| OnceLock::new()).collect();
             driver.write([&Source::Symmetric(blocks)], stride, out, &|work, batch, [mut x], out| {
                 let (first, used) = (batch * zero.lanes().len(), out.len() / stride);
                 // Spare lanes repeat the last block.
                 let own: [usize; MAX_WIDTH] =
                     std::array::from_fn(|lane| (first + lane.min(used - 1)) % count);
+                let known = &known;
                 let white = vectorized!(zero, {
                     let (one, mut size) = (zero.splat(1.0), zero.splat(d as f64));
                     for i in 0..d {
@@ -66,11 +71,19 @@ impl Chart<'_> {
                         let offset = zero.gather(|lane| self.offsets[own[lane] * d + i]);
                         x[(i, i)] = offset.mul_add(share, x[(i, i)]);
                     }
-                    let w = matrix!(work, (d, d), |i, j| {
-                        zero.gather(|lane| self.whiteners[(own[lane] * d + j) * d + i])
-                    })?;
+                    let gather = || {
+                        let w = matrix!(work, (d, d), |i, j| {
+                            zero.gather(|lane| self.whiteners[(own[lane] * d + j) * d + i])
+                        });
+                        w.map(Pooled::keep)
+                    };
+                    let last = OnceLock::new();
+                    let w = if used == zero.lanes().len() { &known[own[0]] } else { &last };
+                    let w = w.get_or_init(gather).as_ref().map_err(Clone::clone)?;
                     // Unlike `W X W'`, the square of a whitened factor stays semidefinite in rounding.
-                    let factor = work.product(&w, &*work.cholesky(&x)?, Shape::Lower)?;
+                    x.cholesky();
+                    let lower = matrix!(work, (d, d), |i, j| if i < j { zero } else { x[(j, i)] })?;
+                    let factor = work.product(w, &lower, Shape::Lower)?;
                     let mut white = work.gram(&*work.transposed(&factor)?)?;
                     let trace = white.trace();
                     let valid = trace.lanes().iter().all(|&sum| sum > 0.0 && sum.is_finite());
@@ -80,9 +93,12 @@ impl Chart<'_> {
                 })?;
                 let log = Spectral::Log.of_matrix(work, &white)?;
                 sink.write(&log, batch, out)?;
-                for (vector, block) in out.chunks_exact_mut(stride).zip(own) {
-                    vector.iter_mut().zip(&self.gains[block * stride..]).for_each(|(v, g)| *v *= g);
-                }
+                vectorized!(zero, {
+                    for (vector, block) in out.chunks_exact_mut(stride).zip(own) {
+                        let gains = &self.gains[block * stride..];
+                        vector.iter_mut().zip(gains).for_each(|(v, g)| *v *= g);
+                    }
+                });
                 Ok(())
             })
         })

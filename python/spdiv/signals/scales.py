@@ -20,8 +20,8 @@ from .trials import Trials
 _WIDEST_MEANS = 10
 # The frequencies at which the usual spectrum is kept, as shares of half the rate.
 _GRID = np.linspace(0, 1, 2049)
-# The samples that are worked on at a time (2 MB), which stay in cache from one view to the next.
-_CHUNK = 1 << 18
+# The samples that are worked on at a time (1 MB), which stay in cache from one view to the next.
+_CHUNK = 1 << 17
 
 
 class Chunk:
@@ -139,7 +139,9 @@ class Scales(state.Record):
             if rows is not None:
                 own = np.flatnonzero(np.isin(positions, rows))
                 places = np.searchsorted(rows, positions[own])
-            for part in slices(len(places), stack[0].size, _CHUNK):
+            # The core takes eight blocks at a time.
+            room = _CHUNK / stack[0].size
+            for part in slices(len(places), 1, max(round(room / 8) * 8, min(int(8 * room), 8))):
                 size += stack[0].size * len(places[part])
                 if parts and (size > _CHUNK or not mixed):
                     yield np.concatenate(found), Chunk(parts, self)

@@ -13,7 +13,7 @@ pub use motifs::Motifs;
 use super::Signals;
 use crate::error::{Result, require};
 use crate::executor::{Executor, Job};
-use crate::kernel::{MAX_WIDTH, dispatch, vectorized};
+use crate::kernel::{Lanes, MAX_WIDTH, dispatch, vectorized};
 use crate::memory::{Buffer, filled};
 use cosines::Cosines;
 use products::{Rows, products};
@@ -147,7 +147,7 @@ impl Trials {
         require!(size > 0 && out.len() == n * size, "each trial has {size} numbers in this view");
         let power = self.cached(&self.power, d * d, executor, |rows, out| {
             let scale = 1.0 / samples as f64;
-            dispatch!(vectors level, |zero| products(zero, [rows; 2], samples, scale, true, d, out));
+            dispatch!(vectors level, |zero| products(zero, [rows; 2], samples, scale, true, [d, d], out));
             Ok(())
         })?;
         let mut cosines: &[f64] = &[];
@@ -156,14 +156,14 @@ impl Trials {
         {
             let plan = Cosines::of_length(samples);
             cosines = self.cached(&self.cosines, d * stride, executor, |rows, out| {
-                plan.transform(d, |c| rows.row(c), stride, out)
+                dispatch!(vectors level, |zero| plan.transform(zero, d, |c| rows.row(c), stride, out))
             })?;
         }
         each_trial(out, size, self.trial_len() * (2 + d / 8), executor, |index, out, scratch| {
             let ((rows, means), power) = (self.trial(index), &power[index * d * d..][..d * d]);
             let cosines = Rows(cosines.get(index * d * stride..).unwrap_or_default(), stride);
             let trial = Trial { d, samples, rows, means, power, cosines };
-            dispatch!(vectors level, |zero| trial.write(zero, view, scratch, out))
+            dispatch!(vectors level, |zero| vectorized!(zero, trial.write(zero, view, scratch, out)))
         })
     }
 }
@@ -172,7 +172,11 @@ impl Trials {
 #[inline(always)]
 fn centre(row: &mut [f64], unit: f64, loudest: f64) -> f64 {
     let (first, mut sums) = (row[0], [0.0; 2 * MAX_WIDTH]);
-    row.iter_mut().for_each(|x| *x = ((*x - first) / unit).max(-loudest).min(loudest));
+    // The unit's own reciprocal could overflow.
+    let gain = unit.sqrt().recip();
+    for x in &mut *row {
+        *x = Lanes::min(Lanes::max((*x - first) * gain * gain, -loudest), loudest);
+    }
     let (whole, rest) = row.as_chunks::<{ 2 * MAX_WIDTH }>();
     whole.iter().for_each(|part| (0..part.len()).for_each(|k| sums[k] += part[k]));
     let mean = sums.iter().chain(rest).sum::<f64>() / row.len() as f64;

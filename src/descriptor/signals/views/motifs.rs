@@ -30,6 +30,7 @@ impl Motifs<'_> {
         [self.dilations.len(), FILTERS + 1, FILTERS + 1]
     }
 
+    #[inline(always)]
     pub(super) fn write<V: Lanes>(
         self,
         zero: V,
@@ -58,10 +59,10 @@ impl Motifs<'_> {
             for c in (0..d).filter(|c| channels.contains(c)) {
                 let (row, source) = (&mut padded[c * stride..][..stride], &trial.row(c)[..samples]);
                 row.fill(0.0);
-                row[margin..]
-                    .iter_mut()
-                    .zip(source.iter().step_by(step))
-                    .for_each(|(a, b)| *a = *b);
+                match step {
+                    1 => row[margin..][..len].copy_from_slice(source),
+                    _ => (0..len).for_each(|t| row[margin + t] = source[t * step]),
+                }
             }
             responses[FILTERS * stride..][..len].fill(1.0);
             responses[FILTERS * stride + len..].fill(0.0);
@@ -69,15 +70,20 @@ impl Motifs<'_> {
             let channels = channels.as_chunks::<FILTERS>().0;
             let weights = weights.as_chunks::<TAPS>().0.as_chunks::<FILTERS>().0;
             let respond = [respond::<V, 1>, respond::<V, 2>, respond::<V, 3>][spacing - 1];
-            respond(zero, Rows(padded, stride), len, channels, weights, self.floor, responses);
-            let rows = Rows(room, stride);
-            products(zero, [rows; 2], len, 1.0 / len as f64, true, FILTERS + 1, out);
+            let sums =
+                respond(zero, Rows(padded, stride), len, channels, weights, self.floor, responses);
+            let (rows, scale, size) = (Rows(room, stride), 1.0 / len as f64, FILTERS + 1);
+            products(zero, [rows; 2], len, scale, true, [FILTERS, size], out);
+            for f in 0..size {
+                let mean = sums.get(f).map_or(1.0, |sum| sum.total() * scale);
+                (out[f * size + FILTERS], out[FILTERS * size + f]) = (mean, mean);
+            }
         }
         Ok(())
     }
 }
 
-/// Writes `len` responses of each filter. The last of the `responses` holds the constant.
+/// Writes `len` responses of each filter, and returns their sums. The last of the `responses` holds the constant.
 fn respond<V: Lanes, const SPACING: usize>(
     zero: V,
     padded: Rows<'_>,
@@ -86,9 +92,10 @@ fn respond<V: Lanes, const SPACING: usize>(
     weights: &[[[f64; TAPS]; FILTERS]],
     floor: f64,
     responses: &mut [f64],
-) {
+) -> [V; FILTERS] {
     vectorized!(zero, {
         let (zero, stride) = (zero.splat(0.0), padded.1);
+        let mut totals = [zero; FILTERS];
         for at in (0..len).step_by(V::WIDTH) {
             let (mut sums, mut taps) = ([zero; FILTERS], [zero; TAPS]);
             for (channels, weights) in channels.iter().zip(weights) {
@@ -112,8 +119,11 @@ fn respond<V: Lanes, const SPACING: usize>(
                 (level[0] + level[1]).mul_add(zero.splat(1.0 / FILTERS as f64), zero.splat(floor));
             let gain = zero.load(&responses[FILTERS * stride + at..]) / level.sqrt();
             for f in 0..FILTERS {
-                (sums[f].max(zero) * gain).store(&mut responses[f * stride + at..]);
+                let response = sums[f].max(zero) * gain;
+                response.store(&mut responses[f * stride + at..]);
+                totals[f] = totals[f] + response;
             }
         }
+        totals
     })
 }

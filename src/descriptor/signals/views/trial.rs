@@ -4,7 +4,7 @@ use super::View;
 use super::cosines::{Cosines, band};
 use super::products::{Rows, products};
 use crate::error::{Result, require};
-use crate::kernel::{Lanes, MAX_WIDTH};
+use crate::kernel::Lanes;
 use crate::memory::grow;
 
 /// What the views share of one trial.
@@ -19,6 +19,7 @@ pub(super) struct Trial<'a> {
 
 impl Trial<'_> {
     /// Coefficient `k` of a channel, after the mean if `level`. Past the trial's length it is 0.
+    #[inline(always)]
     fn cosine(&self, channel: usize, k: usize, level: bool) -> f64 {
         match k.checked_sub(level.into()) {
             None => self.means[channel],
@@ -31,9 +32,10 @@ impl Trial<'_> {
     fn lagged<V: Lanes>(&self, zero: V, lag: usize, out: &mut [f64]) {
         let (lag, scale) = (lag.min(self.samples), 1.0 / self.samples as f64);
         let pair = [Rows(&self.rows.0[lag..], self.rows.1), self.rows];
-        products(zero, pair, self.samples - lag, scale, false, self.d, out);
+        products(zero, pair, self.samples - lag, scale, false, [self.d; 2], out);
     }
 
+    #[inline(always)]
     pub fn write<V: Lanes>(
         &self,
         zero: V,
@@ -45,18 +47,28 @@ impl Trial<'_> {
         match view {
             View::Power => out.copy_from_slice(power),
             View::Bands(edges) => {
+                let room = grow(scratch, d * self.cosines.1)?;
                 for (edges, out) in edges.windows(2).zip(out.chunks_exact_mut(d * d)) {
                     let (range, ends) = band(edges, samples);
-                    let stride = (range.len() + 1).next_multiple_of(MAX_WIDTH);
-                    let weighted = grow(scratch, d * stride)?;
-                    for (c, row) in weighted.chunks_exact_mut(stride).enumerate() {
-                        row[stride - MAX_WIDTH..].fill(0.0);
-                        row[..range.len()].copy_from_slice(&self.cosines.row(c)[range.clone()]);
-                        row[0] *= ends[0];
-                        row[range.len().saturating_sub(1)] *= ends[1];
+                    let (len, plain) =
+                        (range.len(), Rows(&self.cosines.0[range.start..], self.cosines.1));
+                    let (stride, places) =
+                        (len.next_multiple_of(V::WIDTH), zero.gather(|lane| lane as f64));
+                    for at in (0..len).step_by(V::WIDTH) {
+                        let mut weights = zero.splat(1.0);
+                        let last = len as f64 - 1.0;
+                        for (from, weight) in [(last, ends[1]), (last + 1.0, 0.0)] {
+                            let past = zero.splat(from - at as f64).le(places);
+                            weights = V::select(past, zero.splat(weight), weights);
+                        }
+                        let first = places.le(zero.splat(-(at as f64)));
+                        let weights = V::select(first, zero.splat(ends[0]), weights);
+                        for c in 0..d {
+                            (zero.load(&plain.row(c)[at..]) * weights)
+                                .store(&mut room[c * stride + at..]);
+                        }
                     }
-                    let plain = Rows(&self.cosines.0[range.start..], self.cosines.1);
-                    products(zero, [Rows(weighted, stride), plain], range.len(), 1.0, true, d, out);
+                    products(zero, [Rows(room, stride), plain], len, 1.0, true, [d, d], out);
                 }
             }
             View::Delays(copies, lag) => {
@@ -66,10 +78,11 @@ impl Trial<'_> {
                     if step > 0 {
                         self.lagged(zero, step.saturating_mul(lag), product);
                     }
-                    for top in 0..(copies - step) * d {
-                        for (j, &entry) in product[top % d * d..][..d].iter().enumerate() {
-                            let right = top - top % d + step * d + j;
-                            (out[top * size + right], out[right * size + top]) = (entry, entry);
+                    for copy in 0..copies - step {
+                        for (top, row) in (copy * d..).zip(product.chunks_exact(d)) {
+                            for (right, &entry) in ((copy + step) * d..).zip(row) {
+                                (out[top * size + right], out[right * size + top]) = (entry, entry);
+                            }
                         }
                     }
                 }
@@ -115,14 +128,19 @@ impl Trial<'_> {
                 let stretch =
                     |i: usize| &self.rows.row(i / k)[i % k * (samples - width) / (k - 1)..];
                 let cosines = grow(scratch, d * k * width)?;
-                Cosines::of_length(width).transform(d * k, stretch, width, cosines)?;
+                Cosines::of_length(width).transform(zero, d * k, stretch, width, cosines)?;
                 for (b, edges) in edges.windows(2).enumerate() {
                     let ((range, ends), bands) = (band(edges, width), out.len() / (d * k));
                     for (i, row) in cosines.chunks_exact(width).enumerate() {
                         let (own, last) = (&row[range.clone()], range.len().saturating_sub(1));
-                        let weight = |j| if j == 0 { ends[0] } else { 1.0 } * if j == last { ends[1] } else { 1.0 };
-                        out[i * bands + b] =
-                            own.iter().enumerate().map(|(j, c)| c * c * weight(j)).sum();
+                        let inner = own.iter().take(last).skip(1).map(|c| c * c).sum::<f64>();
+                        out[i * bands + b] = match own {
+                            [] => 0.0,
+                            [only] => only * only * ends[0],
+                            [first, .., end] => {
+                                inner + first * first * ends[0] + end * end * ends[1]
+                            }
+                        };
                     }
                 }
             }
