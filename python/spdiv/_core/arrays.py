@@ -59,6 +59,12 @@ def contiguous(array: Array) -> Array:
     return array if flags.c_contiguous and flags.aligned else array.copy()
 
 
+def median(values: Array) -> float:
+    """NumPy's, which takes ten times as long on the few hundred values that a fit often has."""
+    ordered = np.sort(values, axis=None)
+    return float(ordered[(values.size - 1) // 2] + ordered[values.size // 2]) / 2
+
+
 def variances(matrices: Array) -> Floats:
     """The diagonal of each matrix, as a copy in double precision."""
     diagonals: Floats = matrices.diagonal(0, -2, -1).real.astype(np.float64)

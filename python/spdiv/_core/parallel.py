@@ -5,17 +5,17 @@ So BLAS gets one thread, work is cut into pieces whose size does not depend on `
 pieces run on worker threads while the calling thread waits, where signals reach it.
 """
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from threading import Event
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
 from .arrays import Array
 from .blas import serial_blas
-from .runtime import progress_bar, running, thread_count
+from .runtime import ABANDONED, progress_bar, running, thread_count
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -50,11 +50,12 @@ def in_threads(
 
     There are never more results in hand than one for each worker, and so many `ahead`.
     """
-    threads = thread_count()
+    threads, outer, abandoned = thread_count(), ABANDONED.get(), Event()
     workers = min(threads, most or threads)
     pending: deque[Future[T]] = deque()
 
     def run(item: S) -> T:
+        ABANDONED.set(outer or abandoned)
         with serial_blas(), running(threads // workers, progress=False):
             return function(item)
 
@@ -64,8 +65,8 @@ def in_threads(
             wait([pending[0]], timeout=0.1)
         return pending.popleft().result()
 
-    if workers == 1 and threading.current_thread() is not threading.main_thread():
-        yield from map(run, items)  # No signal reaches this thread anyway.
+    if outer and workers == 1:
+        yield from map(function, items)
         return
     pool = ThreadPoolExecutor(workers)
     try:
@@ -76,6 +77,7 @@ def in_threads(
         while pending:
             yield oldest()
     finally:
+        abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache, wraps
 from numbers import Real
+from threading import Event
 from typing import Any, ParamSpec, TypeVar
 
 import threadpoolctl
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 _QUIET_SECONDS = 2.0
 _OPTIONS: ContextVar[tuple[int | None, bool | None]] = ContextVar("options", default=(None, None))
+ABANDONED: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+"""On a worker, which no signal reaches: it is set when nobody waits for the result any more."""
 
 
 def positive_integer(value: object, name: str) -> int:
@@ -150,14 +153,16 @@ class Call:
         self._bar: Any = None
 
     def __enter__(self) -> "native._Call":
-        return self._threads, self._report if self._progress is None or self._progress else None
+        return self._threads, self._report
 
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
 
     def _report(self, stage: str, done: float) -> None:
-        if time.monotonic() < self._due:
+        if (abandoned := ABANDONED.get()) and abandoned.is_set():
+            raise KeyboardInterrupt
+        if time.monotonic() < self._due or not (self._progress or self._progress is None):
             return
         if self._bar is None:
             layout = "{l_bar}{bar}| {remaining} left"

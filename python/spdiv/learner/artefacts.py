@@ -30,5 +30,5 @@ def usual_levels(values: Floats, training: TrainingSet) -> Floats:
 
 def farthest_usual(values: Floats, training: TrainingSet) -> float:
     """What 19 in 20 rows stay under, or more if that is usual for some target."""
-    most = np.quantile(values, 0.95, method="lower")
+    most = np.sort(values)[int(0.95 * (len(values) - 1))]
     return float(max(most, usual_levels(values, training).max()))

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from .._core.arrays import Floats
+from .._core.arrays import Floats, median
 from . import tuning
 from .artefacts import farthest_usual
 from .charts import Chart
@@ -40,9 +40,6 @@ class Candidate:
         if chart is not None and len(features) <= tuning.EXACT_ROWS * self.most:
             self.most = len(features)
         self._kernels: Kernels | None = None
-        if chart is None:
-            # The core heeds Ctrl-C only on the calling thread, so J is taken now.
-            _ = self.kernels
 
     @property
     def kernels(self) -> Kernels | None:
@@ -55,7 +52,7 @@ class Candidate:
         training, (n, self.kernel_entries) = self.folds.training, vectors.shape
         # The chart's origin is roughly right, and shows which rows are too far out to count fully.
         lengths = np.sqrt(squares_of(vectors))
-        weights = training.weights / np.maximum(lengths, np.median(lengths) + 1e-12)
+        weights = training.weights / np.maximum(lengths, median(lengths) + 1e-12)
         self.centre = weights @ vectors / weights.sum()
         vectors -= self.centre
         squares = squares_of(vectors)
@@ -65,10 +62,8 @@ class Candidate:
         self.reach = (self.longest * (n + 1) / (n - 1)) ** 2 if self.longest > 1e-6 else None
         shorten(vectors, squares, self.longest)
 
-    def untried(
-        self, ridges: Sequence[float], settings: Sequence[tuple[float, float]]
-    ) -> list[BaseLearner]:
-        """The linear learners of those ridges and the kernels of those settings, where new."""
+    def fit(self, ridges: Sequence[float], settings: Sequence[tuple[float, float]]) -> Self:
+        """Add the linear learners of those ridges and the kernels of those settings, where new."""
         tried, found = {(own.width, own.ridge) for own in self.learners}, []
         if self.chart is not None and (new := [own for own in ridges if (0, own) not in tried]):
             found += linear_learners(
@@ -76,17 +71,17 @@ class Candidate:
             )
         if (new_settings := [own for own in settings if own not in tried]) and self.kernels:
             found += self.kernels.learners(new_settings)
-        return found
+        self.learners += calibrated(found, self.folds) if found else []
+        return self
 
-    def fit(self, ridges: Sequence[float], settings: Sequence[tuple[float, float]]) -> None:
-        """Add those learners."""
-        self.learners += calibrated(self.untried(ridges, settings), self.folds)
-
-    def first_look(self) -> list[BaseLearner]:
+    def first_look(self) -> Self:
         """What shows its worth most cheaply: one kernel, if rows outnumber entries."""
         if self.most and self.kernel_entries <= len(self.features):
-            return self.untried((), self.view.kernels[:1])
-        return self.untried(self.view.ridges[:1], ())
+            return self.fit((), self.view.kernels[:1])
+        return self.fit(self.view.ridges[:1], ())
+
+    def second_look(self) -> Self:
+        return self.fit(self.view.ridges[:1], self.view.kernels[:2])
 
     def drop_kernels(self) -> None:
         if linear := self.of_kind(kernels=False):
@@ -107,8 +102,8 @@ class Candidate:
         again = Candidate(self.view, self.chart, features, folds, most if best else 0)
         # Where the kernel is all that a view has, its ridge is chosen again.
         factors = (1,) if self.view.ridges else (0.1, 1, 10)
-        again.fit(self.view.ridges, [(best.width, best.ridge * k) for k in factors] if best else ())
-        return again
+        settings = [(best.width, best.ridge * k) for k in factors] if best else ()
+        return again.fit(self.view.ridges, settings)
 
     def least_loss(self, kernels: bool | None = None) -> float:
         learners = self.learners if kernels is None else self.of_kind(kernels=kernels)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import Floats, Indices
-from .._core.parallel import for_all, slices
+from .._core.parallel import for_all
 from .._core.runtime import progress_bar
 from ..learning.calibration import rate
 from ..learning.sampling import stratified_subset
@@ -21,7 +21,7 @@ from ..learning.training import TrainingSet
 from . import tuning
 from .candidate import Candidate
 from .charts import Chart
-from .folds import Folds, calibrated
+from .folds import Folds
 from .stacking import choose, contenders, shrinkage
 from .term import Term
 from .views import Chunks, View, gather
@@ -56,10 +56,9 @@ class Stack(NamedTuple):
             term, (mean, changes) = candidate.term(weight * factors), candidate.changes()
             term = replace(term, intercept=term.intercept + weight * (self.intercept - self.prior))
             usual = None
-            if len(term.widths):
-                n, width = len(candidate.features), len(term.centre) + len(term.landmarks)
-                parts = (candidate.features[part].copy() for part in slices(n, width))
-                usual = sum(term.centred_scores(part)[0].sum(axis=0) for part in parts) / n
+            if candidate.kernels and len(term.widths):
+                means = [candidate.kernels.means(width) for width in term.widths]
+                usual = np.tensordot(means, term.duals) + mean @ term.linear + term.intercept
             term = replace(term, mean=mean, changes=changes, usual=usual)
             terms.append(replace(term, weight=float(weight.mean())))
         return terms
@@ -97,9 +96,17 @@ def fit_stack(
         size = n if n <= tuning.FEW_LANDMARKS else tuning.SCREENING_ROWS
         rows = stratified_subset(codes, size, at_least=3)
         folds, effort = Folds.of(training.subset(rows)), len(views) * size**3
-        found = zip(views, features(views, rows), strict=True)
-        screened = [Candidate(v, charts[v], own, folds, v.landmarks[0]) for v, own in found]
-        final = _screen(screened, folds, evidence, effort)
+        found = dict(zip(views, features(views, rows), strict=True))
+        many = len(views) > sum(tuning.CONTENDERS)
+
+        def enter(view: View) -> Candidate:
+            candidate = Candidate(view, charts[view], found.pop(view), folds, view.landmarks[0])
+            return candidate.first_look() if many else candidate.second_look()
+
+        best = screened = for_all(enter, views, work=effort)
+        if many:
+            best = for_all(Candidate.second_look, contenders(best, folds, evidence), work=effort)
+        final = _earners(best, folds, evidence)
         bar.update()
 
         # 3. Give those that earned a weight the rest of their base learners.
@@ -138,17 +145,8 @@ def fit_stack(
     return Stack(members, blind.offsets + bias, blind.offsets, folds.rows, held_out * scale + bias)
 
 
-def _screen(
-    candidates: list[Candidate], folds: Folds, evidence: float, work: float
-) -> list[Candidate]:
+def _earners(candidates: list[Candidate], folds: Folds, evidence: float) -> list[Candidate]:
     """Those that earn a weight, or are the best of a family. Kernels that earn none are dropped."""
-    if len(candidates) > sum(tuning.CONTENDERS):
-        looks = for_all(Candidate.first_look, candidates, work=work)
-        rated = iter(calibrated([learner for look in looks for learner in look], folds))
-        for candidate, look in zip(candidates, looks, strict=True):
-            candidate.learners = [next(rated) for _ in look]
-        candidates = contenders(candidates, folds, evidence)
-    for_all(lambda c: c.fit(c.view.ridges[:1], c.view.kernels[:2]), candidates, work=work)
     chosen = dict(zip(candidates, choose(candidates, folds, evidence), strict=True))
     ranked = sorted(candidates, key=lambda c: (-chosen[c].sum().round(6), c.least_loss()))
     best_of = {candidate.view.family: candidate for candidate in reversed(ranked)}

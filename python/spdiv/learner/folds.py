@@ -65,8 +65,6 @@ def calibrated(learners: list[BaseLearner], folds: Folds) -> list[BaseLearner]:
     A factor's error is about 1 / sqrt(n) of the scores' spread, so it is never put lower than that:
     a learner that did badly on a few rows is more likely weak than worthless.
     """
-    if not learners:
-        return []
     found, n, tables = [], len(folds.rows), np.array([learner.held_out for learner in learners])
     fits, squares = (
         rate(tables, folds.training, folds.rows),

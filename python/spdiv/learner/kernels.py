@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._core import native
-from .._core.arrays import Floats, Indices
-from .._core.parallel import for_all
+from .._core.arrays import Floats, Indices, median
+from .._core.parallel import for_all, slices
 from .._core.results import allocate
 from .._core.runtime import Call
 from ..learning import blocks
@@ -72,9 +72,9 @@ class Kernels:
         sample = table[:, few if self.exact else even_sample(training.codes[self.chosen])]
         # Copies, equal up to rounding, say nothing about the spread.
         apart = sample[sample > 1e-9 * sample.max() + 1e-20]
-        self.unit = float(np.median(apart)) if len(apart) else 1.0
+        self.unit = median(apart) if len(apart) else 1.0
         others = training.groups[few, None] != training.groups[self.chosen]
-        self.nearest = np.median(table.min(axis=1, where=others, initial=np.inf)) / self.unit
+        self.nearest = median(table.min(axis=1, where=others, initial=np.inf)) / self.unit
 
     def learners(self, settings: Sequence[tuple[float, float]]) -> list[BaseLearner]:
         """One for each (width, ridge). exp(-width J) can be indefinite, and is then lifted."""
@@ -88,6 +88,12 @@ class Kernels:
 
         work = len(settings) * len(self.chosen) ** 3 * self.exact
         return [found for own in for_all(learner, settings, work=work) for found in own]
+
+    def means(self, width: float) -> Floats:
+        """Each landmark's mean over the training rows, in the kernel of that absolute width."""
+        n = len(self.folds.numbers)
+        parts = (self._kernel(width, part).sum(axis=0) for part in slices(n, len(self.chosen)))
+        return sum(parts, np.zeros(len(self.chosen))) / n
 
     def _kernel(self, width: float, rows: Indices | slice) -> Floats:
         squares = None if self.squares is None else (self.squares[rows], self.squares[self.chosen])

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from scipy.special import log_softmax
 
 from .._core.arrays import Array, Floats, Indices
 from .._core.parallel import slices
@@ -39,7 +38,7 @@ def linear_learners(
     # With one row a class, nothing can show that sharpening helps.
     powers = 1 if m > min(p, tuning.MANY_CLASSES) or m == n else 3
     # Noise fills the weights' small singular values to the extent that entries outnumber rows.
-    log_prior = log_softmax(np.log(max(1.0, p / n)) * np.arange(powers) / 2)
+    odds = max(1.0, p / n) ** (np.arange(powers) / 2)
     for ridge, found in zip(ridges[: 1 if m > tuning.MANY_CLASSES else None], fits, strict=False):
         held_out = np.empty((powers, len(folds.rows), training.n_targets))
         for turn in slices(len(found), found.shape[1] * (n + p), _AT_ONCE):
@@ -54,7 +53,7 @@ def linear_learners(
             for line, own, *rule in zip(lines, unseen, maps, intercepts, strict=True):
                 held_out[:, line] = (rule[0] @ own).swapaxes(1, 2) + rule[1][:, None]
         coefficients = (maps[-1] @ directions[-1]).swapaxes(1, 2)
-        parts = zip(coefficients, intercepts[-1], held_out, log_prior, strict=True)
+        parts = zip(coefficients, intercepts[-1], held_out, np.log(odds / odds.sum()), strict=True)
         learners += [BaseLearner(0.0, ridge, *own) for own in parts]
     return learners
 

@@ -102,7 +102,7 @@ def stacking_weights(
     training: TrainingSet,
     rows: Indices,
     count: float,
-    tolerance: float = 1e-8,
+    tolerance: float = 1e-5,
 ) -> Floats:
     """The w, for tables (learners, rows, targets), with the least count loss(w) + KL(w, prior).
 

@@ -1,5 +1,6 @@
 """What an estimator tells the learner: the views of its input, and how to walk over that input."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -47,14 +48,16 @@ def gather(
 ) -> list[Any]:
     """Each function's results for all n rows, from one pass that takes about `work` operations."""
 
-    def run(chunk: tuple[Indices, Any]) -> tuple[Indices, list[Any]]:
-        return chunk[0], [function(chunk[1]) for function in functions]
+    tables: dict[int, Any] = {}
 
-    tables: list[Any] = []
-    for places, results in each(run, chunks, work=work):
-        if len(places) == n and (np.diff(places) > 0).all():
-            return results
-        tables = tables or [np.empty((n, *result.shape[1:])) for result in results]
-        for table, result in zip(tables, results, strict=True):
-            table[places] = result
-    return tables
+    def run(chunk: tuple[Indices, Any]) -> None:
+        places, whole = chunk[0], len(chunk[0]) == n and (np.diff(chunk[0]) > 0).all()
+        for i, function in enumerate(functions):
+            result = function(chunk[1])
+            if i not in tables:
+                tables.setdefault(i, result if whole else np.empty((n, *result.shape[1:])))
+            if not whole:
+                tables[i][places] = result
+
+    deque(each(run, chunks, work=work), 0)
+    return [tables[i] for i in range(len(tables))]

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import native
-from .._core.arrays import Array, Floats, Indices, as_numbers, most_channels, signal_layouts
+from .._core.arrays import Array, Floats, Indices, as_numbers, median, most_channels, signal_layouts
 from .._core.errors import NullSpaceError, SignalError
 from .._core.runtime import warn
 from .recordings import Recording, Seams, read
@@ -52,7 +52,7 @@ class Trials:
     def usual_length(self) -> int:
         """The median number of samples."""
         lengths, counts = zip(*((stack.shape[2], len(stack)) for stack in self.stacks), strict=True)
-        return int(np.median(np.repeat(lengths, counts)))
+        return int(median(np.repeat(lengths, counts)))
 
     def few(self, count: int) -> Self:
         """That many trials, evenly spread; or all, if there are no more."""

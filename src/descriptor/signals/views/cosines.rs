@@ -17,7 +17,8 @@ use crate::memory::filled;
 
 pub(super) struct Cosines {
     fft: Arc<dyn Fft<f64>>,
-    turns: Vec<Complex64>,
+    /// The real and the imaginary parts of each coefficient's turn.
+    turns: (Vec<f64>, Vec<f64>),
 }
 
 impl Cosines {
@@ -30,7 +31,8 @@ impl Cosines {
             if fits(&newer) { (newer, older) } else { (older.filter(|p| p.fft.len() == n), newer) };
         let plan = found.unwrap_or_else(|| {
             let (size, angle) = (FRAC_1_SQRT_2 / n as f64, -FRAC_PI_2 / n as f64);
-            let turns = (0..=n / 2).map(|k| Complex64::from_polar(size, angle * k as f64));
+            let turns = (1..n).map(|k| Complex64::from_polar(size, angle * k as f64));
+            let turns = turns.map(|turn| (turn.re, turn.im));
             Arc::new(Self { fft: FftPlanner::new().plan_fft_forward(n), turns: turns.collect() })
         });
         LAST.set([Some(plan.clone()), other]);
@@ -57,49 +59,26 @@ impl Cosines {
                 let gains = sizes.map(|size| if size > 1e-200 { size.recip() } else { 0.0 });
                 let both = |a: f64, b: f64| Complex64::new(a * gains[0], b * gains[1]);
                 z[n / 2] = both(a[n - 1], b[n - 1]);
-                let ((even, odd), rows) =
-                    (z.split_at_mut(n.div_ceil(2)), [a, b].map(<[_]>::as_chunks));
-                let places = even.iter_mut().zip(odd.iter_mut().rev());
-                for ((even, odd), (&[a, c], &[b, d])) in places.zip(rows[0].0.iter().zip(rows[1].0))
-                {
-                    (*even, *odd) = (both(a, b), both(c, d));
+                let twos = || a.as_chunks::<2>().0.iter().zip(b.as_chunks::<2>().0);
+                for (z, (a, b)) in z.iter_mut().zip(twos()) {
+                    *z = both(a[0], b[0]);
+                }
+                for (z, (a, b)) in z.iter_mut().rev().zip(twos()) {
+                    *z = both(a[1], b[1]);
                 }
                 self.fft.process_with_scratch(z, scratch);
                 let (first, second) = out.split_at_mut(stride);
-                self.turn(z, sizes[0], first, |own, mirror| own + mirror);
-                if !second.is_empty() {
-                    let part = |own: Complex64, mirror: Complex64| {
-                        Complex64::new(own.im - mirror.im, mirror.re - own.re)
-                    };
-                    self.turn(z, sizes[1], second, part);
+                let mirrored = || z[1..].iter().zip(z[1..].iter().rev());
+                let terms = || mirrored().zip(self.turns.0.iter().zip(&self.turns.1));
+                for (out, ((own, mirror), (c, s))) in first.iter_mut().zip(terms()) {
+                    *out = (c * (own.re + mirror.re) - s * (own.im - mirror.im)) * sizes[0];
+                }
+                for (out, ((own, mirror), (c, s))) in second.iter_mut().zip(terms()) {
+                    *out = (c * (own.im + mirror.im) - s * (mirror.re - own.re)) * sizes[1];
                 }
             }
         });
         Ok(())
-    }
-
-    /// Writes one row's coefficients, whose Fourier ones are a `part` of `z`'s and their mirrors'.
-    #[inline(always)]
-    fn turn(
-        &self,
-        z: &[Complex64],
-        size: f64,
-        out: &mut [f64],
-        part: impl Fn(Complex64, Complex64) -> Complex64,
-    ) {
-        let (low, high) = out[..z.len() - 1].split_at_mut(z.len() / 2);
-        let (pairs, turns) = (z[1..].iter().zip(z.iter().rev()), &self.turns[1..]);
-        let turned = |((own, mirror), turn): ((&Complex64, &Complex64), &Complex64)| {
-            part(*own, mirror.conj()) * turn * size
-        };
-        let (middle, places) =
-            (low.len().saturating_sub(1), low.iter_mut().zip(high.iter_mut().rev()));
-        for ((low, high), terms) in places.zip(pairs.clone().zip(turns)) {
-            (*low, *high) = (turned(terms).re, -turned(terms).im);
-        }
-        if let Some(terms) = pairs.zip(turns).nth(middle) {
-            low[middle] = turned(terms).re;
-        }
     }
 }
 

@@ -18,14 +18,16 @@ pub(super) struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// Coefficient `k` of a channel, after the mean if `level`. Past the trial's length it is 0.
+    /// A channel's first coefficients, after its mean if `level`. Past the trial's length they are 0.
     #[inline(always)]
-    fn cosine(&self, channel: usize, k: usize, level: bool) -> f64 {
-        match k.checked_sub(level.into()) {
-            None => self.means[channel],
-            Some(k) if k + 1 < self.samples => self.cosines.row(channel)[k],
-            Some(_) => 0.0,
+    fn coefficients(&self, channel: usize, level: bool, out: &mut [f64]) {
+        let (mean, out) = out.split_at_mut(usize::from(level).min(out.len()));
+        let (known, rest) = out.split_at_mut(out.len().min(self.samples - 1));
+        mean.fill(self.means[channel]);
+        if !known.is_empty() {
+            known.copy_from_slice(&self.cosines.row(channel)[..known.len()]);
         }
+        rest.fill(0.0);
     }
 
     /// The mean products of the channels with those `lag` samples earlier.
@@ -100,25 +102,26 @@ impl Trial<'_> {
                     }
                 }
             }
-            View::Shape(k, level) => {
+            View::Shape(_, level) => {
                 out[d * size..].fill(0.0);
                 (d..size).for_each(|i| out[i * size + i] = 1.0);
                 for i in 0..d {
                     let mean = if level { self.means[i] } else { 0.0 };
-                    (0..d)
-                        .for_each(|j| out[i * size + j] = power[i * d + j] + mean * self.means[j]);
-                    for j in 0..k {
-                        let entry = self.cosine(i, j, level);
-                        (out[i * size + d + j], out[(d + j) * size + i]) = (entry, entry);
+                    let (moments, cosines) = out[i * size..][..size].split_at_mut(d);
+                    for ((out, own), other) in moments.iter_mut().zip(&power[i * d..]).zip(self.means) {
+                        *out = own + mean * other;
                     }
+                    self.coefficients(i, level, cosines);
+                    (d..size).for_each(|j| out[j * size + i] = out[i * size + j]);
                 }
             }
             View::Waveform(k, level, loud) => {
                 let loudness = power.iter().step_by(d + 1).sum::<f64>() / d as f64;
                 let gain = (1.0 + loudness / loud).sqrt().recip();
                 for (c, row) in out.chunks_exact_mut(k).enumerate() {
-                    (0..k).for_each(|j| row[j] = self.cosine(c, j, level) * gain);
+                    self.coefficients(c, level, row);
                 }
+                out.iter_mut().for_each(|x| *x *= gain);
             }
             View::Spectrogram(k, edges) => {
                 require!(k > 1, "a spectrogram needs two stretches");
@@ -132,13 +135,12 @@ impl Trial<'_> {
                 for (b, edges) in edges.windows(2).enumerate() {
                     let ((range, ends), bands) = (band(edges, width), out.len() / (d * k));
                     for (i, row) in cosines.chunks_exact(width).enumerate() {
-                        let (own, last) = (&row[range.clone()], range.len().saturating_sub(1));
-                        let inner = own.iter().take(last).skip(1).map(|c| c * c).sum::<f64>();
-                        out[i * bands + b] = match own {
+                        out[i * bands + b] = match &row[range.clone()] {
                             [] => 0.0,
                             [only] => only * only * ends[0],
-                            [first, .., end] => {
-                                inner + first * first * ends[0] + end * end * ends[1]
+                            [first, inner @ .., last] => {
+                                let sum = first * first * ends[0] + last * last * ends[1];
+                                inner.iter().fold(sum, |sum, c| sum + c * c)
                             }
                         };
                     }
