@@ -23,6 +23,7 @@ T = TypeVar("T")
 # Values in one block of temporaries: 2 MB of float64, which stays in cache between passes.
 BLOCK = 1 << 18
 # The one rule of cost: a job of fewer operations than this, about a millisecond, needs no worker.
+# With one thread, a worker only lets Ctrl-C through, which can wait a hundred times as long.
 QUICK_WORK = 5e7
 
 
@@ -81,17 +82,21 @@ def in_threads(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def _is_quick(work: float) -> bool:
+    return work < QUICK_WORK or (work < 100 * QUICK_WORK and thread_count() == 1)
+
+
 def each(
     function: Callable[[S], T], items: Iterable[S], most: int | None = None, *, work: float
 ) -> Iterator[T]:
     """Yield `function(item)` in order: on workers, unless their `work` in all is little."""
-    return map(function, items) if work < QUICK_WORK else in_threads(function, items, most)
+    return map(function, items) if _is_quick(work) else in_threads(function, items, most)
 
 
 def for_all(function: Callable[[S], T], items: Sequence[S], *, work: float) -> list[T]:
     """As `each`, but no worker waits for a slow item's turn to pass."""
-    quick = work < QUICK_WORK
-    return list(map(function, items) if quick else in_threads(function, items, *[len(items)] * 2))
+    n = len(items)
+    return list(map(function, items) if _is_quick(work) else in_threads(function, items, n, n))
 
 
 def interruptible(function: Callable[[], T], size: int) -> T:

@@ -11,7 +11,7 @@ import numpy as np
 from .._core.arrays import Array, Floats, Indices
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)
 def _layout(d: int) -> tuple[Indices, Indices, Floats, Indices]:
     """The triangle's rows, columns and factors; and each cell's place in it. Not to be edited."""
     rows, columns = np.triu_indices(d)

@@ -72,14 +72,16 @@ class Chart(state.Record):
         Where the targets show in a few sources, A's many small singular values are noise.
         """
         norms = np.linalg.norm(weights, axis=-1, keepdims=True)
-        found = [weights / np.where(norms > 0, norms, 1)]
-        power = self.as_blocks(found[0])
-        square = power @ power.conj().swapaxes(-1, -2)
-        for factor in (square, square @ square):
-            power = factor @ power
+        found = np.empty((len(weights), 3, *weights.shape[1:]))
+        found[:, 0] = weights / np.where(norms > 0, norms, 1)
+        power = self.as_blocks(found[:, 0])
+        times = np.multiply if power.shape[-2:] == (1, 1) else np.matmul
+        square = times(power, power.swapaxes(-1, -2) if self.offset is None else power)
+        for i, factor in enumerate((square, times(square, square)), 1):
+            power = times(factor, power)
             flat = power if self.offset is None else half_vectorize(power)
-            found.append(flat.reshape(weights.shape))
-        return np.stack(found, axis=1)
+            found[:, i] = flat.reshape(weights.shape)
+        return found
 
     def sources(self, changes: Floats, centre: Floats, d: int) -> tuple[Floats, Floats]:
         """The sources behind each target's `changes` (targets, entries) of vectors about a centre.
@@ -134,7 +136,8 @@ def moment_chart(blocks: Floats, loading: float, usual: Floats | None = None) ->
     # The mean of the blocks brought to one size lies as well as a geometric mean, in one pass.
     sizes = np.einsum("nbii,bi->nb", blocks, 1 / usual) / blocks.shape[2] + loading
     shares = np.exp(np.log(sizes).mean(axis=0)) / sizes / len(blocks)
-    mean = np.einsum("nbij,nb->bij", blocks, shares) + shares.sum(axis=0)[:, None, None] * offset
+    sums = shares.T[:, None] @ blocks.reshape(*shares.shape, -1).swapaxes(0, 1)
+    mean = sums.reshape(offset.shape) + shares.sum(axis=0)[:, None, None] * offset
     np.einsum("bii->bi", mean)[...] *= 1 + 1e-9
     return _tangent_chart(blocks, offset, mean)
 

@@ -71,6 +71,7 @@ def fit_stack(
     work: float,
     shrink: bool = True,
     evidence: float = tuning.EVIDENCE,
+    chart_rows: int = tuning.CHART_ROWS,
 ) -> Stack:
     """Fit to the training set. `chunks` gives the input of some rows, each of that `work`."""
     n, codes = len(training.codes), training.codes
@@ -83,7 +84,7 @@ def fit_stack(
 
     with progress_bar(4, "fitting", unit="step") as bar:
         # 1. Place each view's chart amid a few rows.
-        rows = stratified_subset(codes, tuning.CHART_ROWS)
+        rows = stratified_subset(codes, chart_rows)
         samples = gather(chunks(rows), len(rows), [v.blocks for v in views], len(rows) * work)
         pairs = list(zip(views, samples, strict=True))
         placed = for_all(

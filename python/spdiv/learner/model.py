@@ -78,9 +78,9 @@ class StackedModel(Estimator):
             functions = [partial(self._vectors, term) for term in self.terms_]
             found = zip(self.terms_, gather(chunks(everyone), n, functions, np.inf), strict=True)
             model.terms_ = [recentred(term, vectors, design) for term, vectors in found]
+            model._adapted(chunks, n)
             if targets is not None:
                 model._learn_from(chunks, targets, design)
-            model._adapted(chunks, n)
         return model
 
     def _vectors(self, term: Term, chunk: Any) -> Floats:

@@ -3,7 +3,9 @@
 # Charts
 
 # A chart need only lie amid the data, so it is placed by a sample, and roughly.
+# Trials have five times as many views, and lose nothing by half as many rows.
 CHART_ROWS = 80
+TRIAL_CHART_ROWS = 40
 CHART_TOLERANCE = 1e-3
 # No direction is taken to vary less than this share of the one that varies most.
 LEAST_SPREAD = 1e-6

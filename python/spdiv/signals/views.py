@@ -156,7 +156,17 @@ def learner_view(name: str, length: int) -> View:
     return View(name, view.blocks, partial(view.chart, length=length), prices=prices, family=family)
 
 
-def lose_directions(powers: Floats) -> bool:
+def worth_trying(names: list[str], powers: Floats, means: Floats) -> list[str]:
+    """Those views, less any that would only repeat another on trials of these powers and means."""
+    damped = len(names) == 1 or _lose_directions(powers)
+    # Trials whose means were taken out have a level that is just their shape.
+    level = np.ptp(means, axis=0).max() > tuning.NULL**0.5 or "shape 6" not in names
+    return [
+        k for k in names if (damped or not VIEWS[k].damped) and (level or VIEWS[k].make != _level)
+    ]
+
+
+def _lose_directions(powers: Floats) -> bool:
     """Whether over a tenth of these covariances have null directions that they do not all share.
 
     So it is after an ICA for each person. The logarithms would then show little else.

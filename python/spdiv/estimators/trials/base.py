@@ -18,7 +18,6 @@ from ...learner import tuning
 from ...learner.artefacts import farthest_usual
 from ...learner.fit import fit_stack
 from ...learner.model import StackedModel
-from ...learner.term import Term
 from ...learner.views import Chunks, View, gather
 from ...learning import novelty, state
 from ...learning.blocks import Blocks, ByBand
@@ -36,7 +35,7 @@ from ...signals.rounding import check_finite
 from ...signals.scales import Chunk, Scales, usual_scales
 from ...signals.training import foreign, shared_range
 from ...signals.trials import Trials, as_trials, check_training_trials, located
-from ...signals.views import VIEWS, learner_view, lose_directions, names_of
+from ...signals.views import VIEWS, learner_view, names_of, worth_trying
 
 # The trials that show each channel's usual deviation and the usual spectrum.
 _SCALE_ROWS = 64
@@ -103,28 +102,26 @@ class TrialModel(StackedModel):
             distinct = np.unique(firsts)
             few = distinct[stratified_subset(codes[distinct], _SCALE_ROWS)]
             self.scales_ = usual_scales(trials, few)
-            matrices = Blocks.of(Packed(self._each(trials, self._outline)[0]))
+            powers, means = self._each(trials, Chunk.power, Chunk.means)
+            names = worth_trying(names, powers[few], means)
+            matrices = Blocks.of(Packed(self._definite(powers)))
             self.channels_, self.null_space_, self.null_tolerance_ = _shared_range(trials)
             span = Range.whole(trials.channels)
             training, places = TrainingSet(
                 matrices, codes, weights, classes, numbers, span, responses
             ).with_copies_joined(merge=True, firsts=firsts)
-            self._fit(names, trials.take(np.unique(places, return_index=True)[1]), training)
+            kept = np.unique(places, return_index=True)[1]
+            self._fit(names, trials.take(kept), training, np.abs(means[kept]))
             starts = whole.recording.starts
             timed = self._timed_share() > 0 and starts is not None and len(starts) == 1
             self.__dict__.update(recording_state(whole, rated=True, timed=timed))
         return self
 
-    def _fit(self, names: list[str], trials: Trials, training: TrainingSet) -> None:
+    def _fit(self, names: list[str], trials: Trials, training: TrainingSet, means: Floats) -> None:
         d, scales = trials.channels, self.scales_
-        sample = stratified_subset(training.codes, tuning.CHART_ROWS)
-        if len(names) > 1 and not lose_directions(
-            np.concatenate([c.power() for _, c in scales.chunks(trials, sample)])
-        ):
-            names = [name for name in names if not VIEWS[name].damped]
         views = [learner_view(name, trials.usual_length) for name in names]
-        work = _WORK * d * trials.usual_length * len(views)
-        self._keep(fit_stack(views, partial(scales.chunks, trials), training, work))
+        chunks, work = partial(scales.chunks, trials), _WORK * d * trials.usual_length * len(views)
+        self._keep(fit_stack(views, chunks, training, work, chart_rows=tuning.TRIAL_CHART_ROWS))
         self.patterns_, self.contrasts_ = {}, {}
         for term in (term for term in self.terms_ if VIEWS[term.view].has_sources):
             patterns, contrasts = term.chart.sources(term.changes, term.centre + term.mean, d)
@@ -140,7 +137,6 @@ class TrialModel(StackedModel):
         self.n_samples_ = min(lengths) if len(lengths) == 1 else None
         self.lengths_, self.mean_reach_ = _lengths_like(min(lengths), max(lengths)), None
         if any(VIEWS[name].sees_offsets for name in self.views_):
-            means = np.abs(self._each(trials, Chunk.means)[0])
             # The second term is the error of a mean of white noise.
             units = np.quantile(means, 0.95, axis=0) + trials.usual_length**-0.5
             usual = farthest_usual((means / units).max(axis=1), training)
@@ -185,8 +181,9 @@ class TrialModel(StackedModel):
 
         def answer(trials: Trials) -> Floats:
             mixed = all(self._aligned(stack.shape[2]) for stack in trials.stacks)
-            table, outlines = self._each(trials, self._chunk_scores, self._outline, mixed=mixed)
-            return np.column_stack([table, outlying(outlines, self.cover_, self.reach_)])
+            table, powers = self._each(trials, self._chunk_scores, Chunk.power, mixed=mixed)
+            far = outlying(self._definite(powers), self.cover_, self.reach_)
+            return np.column_stack([table, far])
 
         with self._running(), serial_blas():
             trials = self._checked(X)
@@ -204,13 +201,12 @@ class TrialModel(StackedModel):
         trials = self._checked(X)
         if trials.seams or not all(self._aligned(stack.shape[2]) for stack in trials.stacks):
             raise ValueError("adapt needs unbroken trials that are cut as in fit")
-        if len(trials):
-            # For its refusal of other units.
-            novelty.far_queries(self._each(trials, self._outline)[0], self.cover_, self.reach_)
         return partial(self.scales_.chunks, trials), len(trials)
 
     def _adapted(self, chunks: Callable[[Indices], Chunks], n: int) -> None:
-        outlines, means = gather(chunks(np.arange(n)), n, [self._outline, Chunk.means], 0)
+        outlines, means = gather(chunks(np.arange(n)), n, [Chunk.power, Chunk.means], 0)
+        # For its refusal of other units.
+        novelty.far_queries(self._definite(outlines), self.cover_, self.reach_)
         self.cover_ = References(
             outlines[np.linspace(0, n - 1, min(n, novelty.COVER_SIZE), dtype=int)]
         )
@@ -274,12 +270,11 @@ class TrialModel(StackedModel):
         greatest: Floats = table[..., len(self.intercept_) :].max(axis=-1)
         return greatest
 
-    def _outline(self, chunk: Chunk) -> Floats:
-        """Definite covariances that scale with their trials, so that a change of unit shows.
+    def _definite(self, matrices: Floats) -> Floats:
+        """Load covariances in place. They still scale with their trials, so another unit shows.
 
         A flat channel is given a small share of the others' variance: odd, but like no other unit.
         """
-        matrices = chunk.power()
         variances = np.einsum("nii->ni", matrices)
         levels = variances.sum(axis=1, keepdims=True) / variances.shape[1]
         variances *= 1 + self.scales_.loading
@@ -292,11 +287,10 @@ class TrialModel(StackedModel):
         try:
             # Shapes cannot show whether each chart is of its view's size, but a trial does.
             with np.errstate(all="raise", under="ignore"):
-                blocks = [self._blocks(term.view, probe) for term in self.terms_]
-                fits = [np.isfinite(own).all() for own, _ in map(Term.scores, self.terms_, blocks)]
+                fits = self.terms_ and np.isfinite(self._sum_terms(probe)).all()
         except (ArithmeticError, LookupError, ValueError):
-            fits = []
-        if not (fits and all(fits)):
+            fits = False
+        if not fits:
             raise ValueError("its views do not fit each other")
 
 
