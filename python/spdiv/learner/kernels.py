@@ -29,7 +29,7 @@ _KEPT = 1 << 25
 
 
 def squares_of(vectors: Floats) -> Floats:
-    squares: Floats = np.einsum("ij,ij->i", vectors, vectors)
+    squares: Floats = np.vecdot(vectors, vectors)
     return squares
 
 

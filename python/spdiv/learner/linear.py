@@ -28,7 +28,7 @@ def linear_learners(
     """
     training, (n, p), learners = folds.training, vectors.shape, []
     # A row that lies farther out than its class usually does is noisier by that much.
-    squares = np.einsum("ij,ij->i", vectors, vectors) + 1e-24
+    squares = np.vecdot(vectors, vectors) + 1e-24
     weights = training.weights / np.maximum(squares / usual_levels(squares, training), 1)
     shares = weights * ~folds.outside / (~folds.outside @ weights)[:, None]
     m, sizes = training.n_classes, np.multiply(ridges, squares @ weights)

@@ -92,7 +92,7 @@ def choose(
     # Subtracted, not used as a threshold, so that the weights are continuous in the data.
     table = np.maximum(table - tuning.LEAST_WEIGHT * table.max(axis=0), 0)
     totals = np.equal.outer(owners, owners) @ table / table.sum(axis=0)
-    table *= np.clip(totals / tuning.LEAST_VIEW_WEIGHT - 1, 0, 1)
+    table *= np.clip(10 * (totals / tuning.LEAST_VIEW_WEIGHT - 1), 0, 1)
     return [table[owners == i] / table.sum(axis=0) for i in range(len(views))]
 
 

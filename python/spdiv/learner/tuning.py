@@ -107,8 +107,8 @@ PRICE = 2.0
 # The views that a model keeps, and the least weight that repays a learner's cost in `predict`.
 MOST_VIEWS = 4
 LEAST_WEIGHT = 0.02
-# A view fades out as its whole weight falls from twice this to this.
-LEAST_VIEW_WEIGHT = 0.05
+# A view fades out as its whole weight falls from a tenth over this to this.
+LEAST_VIEW_WEIGHT = 0.1
 # The entries of all the views that keep a kernel. Distances between longer vectors are nearly all
 # alike, and would be most of a prediction's cost.
 MOST_KERNEL_ENTRIES = 1200
