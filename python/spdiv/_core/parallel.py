@@ -6,9 +6,10 @@ pieces run on worker threads while the calling thread waits, where signals reach
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from threading import Event
+from operator import length_hint
+from threading import Event, Lock
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -45,11 +46,11 @@ def slices(n: int, width: int, values: int = BLOCK) -> list[slice]:
 
 
 def in_threads(
-    function: Callable[[S], T], items: Iterable[S], most: int | None = None, ahead: int = 1
+    function: Callable[[S], T], items: Iterable[S], most: int | None = None
 ) -> Iterator[T]:
     """Yield `function(item)` in order, from at most `most` workers, which share the threads.
 
-    There are never more results in hand than one for each worker, and so many `ahead`.
+    There is never more than one result in hand beyond one for each worker.
     """
     threads, outer, abandoned = thread_count(), ABANDONED.get(), Event()
     workers = min(threads, most or threads)
@@ -73,7 +74,7 @@ def in_threads(
     try:
         for item in items:
             pending.append(pool.submit(run, item))
-            if len(pending) >= workers + ahead:
+            if len(pending) > workers:
                 yield oldest()
         while pending:
             yield oldest()
@@ -93,10 +94,22 @@ def each(
     return map(function, items) if _is_quick(work) else in_threads(function, items, most)
 
 
-def for_all(function: Callable[[S], T], items: Sequence[S], *, work: float) -> list[T]:
-    """As `each`, but no worker waits for a slow item's turn to pass."""
-    n = len(items)
-    return list(map(function, items) if _is_quick(work) else in_threads(function, items, n, n))
+def for_all(function: Callable[[S], T], items: Iterable[S], *, work: float) -> list[T]:
+    """As `each`, but workers help themselves, so none waits for another or for this thread."""
+    workers = min(thread_count(), length_hint(items, thread_count()))
+    results, queue, lock = dict[int, T](), enumerate(items), Lock()
+
+    def drain(_: int) -> None:
+        abandoned = ABANDONED.get()
+        while not (abandoned and abandoned.is_set()):
+            with lock:
+                if (turn := next(queue, None)) is None:
+                    return
+            results[turn[0]] = function(turn[1])
+        raise KeyboardInterrupt
+
+    list(each(drain, range(workers), workers, work=work))
+    return [results[i] for i in range(len(results))]
 
 
 def interruptible(function: Callable[[], T], size: int) -> T:

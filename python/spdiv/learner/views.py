@@ -1,6 +1,5 @@
 """What an estimator tells the learner: the views of its input, and how to walk over that input."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -8,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._core.arrays import Indices
-from .._core.parallel import each
+from .._core.parallel import for_all
 from . import tuning
 from .charts import Chart
 
@@ -59,5 +58,5 @@ def gather(
             if not whole:
                 tables[i][places] = result
 
-    deque(each(run, chunks, work=work), 0)
+    for_all(run, chunks, work=work)
     return [tables[i] for i in range(len(tables))]
