@@ -104,6 +104,9 @@ EVIDENCE = 5.0
 # Views that depend on offsets, or on timing, must lower the total held-out log loss by this much.
 # It is what a difference of two standard errors gains.
 PRICE = 2.0
+# Or by this times the root of that loss, if that is more. Views that nearly repeat each other make
+# other errors, and the luckiest mixture of them gains about so much.
+LUCK = 0.5
 # The views that a model keeps, and the least weight that repays a learner's cost in `predict`.
 MOST_VIEWS = 4
 LEAST_WEIGHT = 0.02
