@@ -94,7 +94,8 @@ def choose(
     # Subtracted, not used as a threshold, so that the weights are continuous in the data.
     table = np.maximum(table - tuning.LEAST_WEIGHT * table.max(axis=0), 0)
     totals = np.equal.outer(owners, owners) @ table / table.sum(axis=0)
-    table *= np.clip(10 * (totals / tuning.LEAST_VIEW_WEIGHT - 1), 0, 1)
+    least = np.array([view.least_weight for view in views])[owners, None]
+    table *= np.clip((totals - least) / (tuning.FULL_VIEW_WEIGHT - least), 0, 1)
     return [table[owners == i] / table.sum(axis=0) for i in range(len(views))]
 
 
@@ -130,7 +131,8 @@ def stacking_weights(
             value = -np.log(odds[training.codes[rows], np.arange(len(rows))] + 1e-300) @ weights
             slopes = (odds - targets - training.prior[:, None]) * weights
             means = np.einsum("rkn,kn->rn", tables, odds)
-            curvature = (flat * (odds * weights).ravel()) @ flat.T - (means * weights) @ means.T
+            scaled = flat * np.sqrt(odds * weights).ravel()
+            curvature = scaled @ scaled.T - (means * weights) @ means.T
         else:
             errors = (scores - targets) ** 2 @ weights / weights.sum() + 1e-20
             value = np.log(errors).mean() * weights.sum() / 2

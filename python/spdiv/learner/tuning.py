@@ -110,8 +110,9 @@ LUCK = 0.5
 # The views that a model keeps, and the least weight that repays a learner's cost in `predict`.
 MOST_VIEWS = 4
 LEAST_WEIGHT = 0.02
-# A view fades out as its whole weight falls from a tenth over this to this.
-LEAST_VIEW_WEIGHT = 0.1
+# A view fades out as its whole weight falls from the first to the second. A trial's views each cost
+# a pass over its samples, so they are gone at the third.
+FULL_VIEW_WEIGHT, LEAST_VIEW_WEIGHT, LEAST_TRIAL_WEIGHT = 0.1, 0.05, 0.095
 # The entries of all the views that keep a kernel. Distances between longer vectors are nearly all
 # alike, and would be most of a prediction's cost.
 MOST_KERNEL_ENTRIES = 1200

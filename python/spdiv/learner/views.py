@@ -40,6 +40,7 @@ class View:
     """The entries that count against its kernel, for room and in the prior. By default, all."""
     votes: float = 1.0
     """Its prior weight, against another view's."""
+    least_weight: float = tuning.LEAST_VIEW_WEIGHT
 
 
 def gather(

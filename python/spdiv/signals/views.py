@@ -153,7 +153,8 @@ def learner_view(name: str, length: int) -> View:
     prices = {need: tuning.PRICE for need, has in needs.items() if has}
     # The plain covariance is cheap, and its kernel gains the most from more trials.
     family = name if name == "power" else None
-    return View(name, view.blocks, partial(view.chart, length=length), prices=prices, family=family)
+    chart, least = partial(view.chart, length=length), tuning.LEAST_TRIAL_WEIGHT
+    return View(name, view.blocks, chart, prices=prices, family=family, least_weight=least)
 
 
 def worth_trying(names: list[str], powers: Floats, means: Floats) -> list[str]:
