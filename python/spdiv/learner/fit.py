@@ -86,18 +86,22 @@ def fit_stack(
         # 1. Place each view's chart amid a few rows.
         rows = stratified_subset(codes, chart_rows)
         samples = gather(chunks(rows), len(rows), [v.blocks for v in views], len(rows) * work)
-        pairs = list(zip(views, samples, strict=True))
-        placed = for_all(
-            lambda own: own[0].chart and own[0].chart(own[1]), pairs, work=len(rows) * work
-        )
-        charts = dict(zip(views, placed, strict=True))
+        charts, found = dict[View, Chart | None](), dict[View, Any]()
+
+        def place(own: tuple[View, Any]) -> None:
+            view, blocks = own
+            charts[view] = chart = view.chart(blocks) if view.chart else None
+            if n <= chart_rows:
+                found[view] = chart.vectors(blocks) if chart else blocks
+
+        for_all(place, list(zip(views, samples, strict=True)), work=len(rows) * work)
         bar.update()
 
         # 2. Screen the views with their first few base learners, on a sample if rows are many.
         size = n if n <= tuning.FEW_LANDMARKS else tuning.SCREENING_ROWS
         rows = stratified_subset(codes, size, at_least=3)
         folds, effort = Folds.of(training.subset(rows)), len(views) * size**3
-        found = dict(zip(views, features(views, rows), strict=True))
+        found = found or dict(zip(views, features(views, rows), strict=True))
         many = len(views) > sum(tuning.CONTENDERS)
 
         def enter(view: View) -> Candidate:

@@ -9,10 +9,11 @@ import numpy as np
 
 from .._core import native
 from .._core.arrays import Array, Floats, Indices, contiguous
-from .._core.parallel import slices
+from .._core.parallel import for_all, slices
 from .._core.runtime import Call
 from ..learner import tuning
 from ..learner.charts import typical
+from ..learner.views import gather
 from ..learning import state
 from .trials import Trials
 
@@ -22,6 +23,8 @@ _WIDEST_MEANS = 10
 _GRID = np.linspace(0, 1, 2049)
 # The samples that are worked on at a time (1 MB), which stay in cache from one view to the next.
 _CHUNK = 1 << 17
+# About the operations that a view spends on a sample.
+WORK = 100
 
 
 class Chunk:
@@ -49,6 +52,22 @@ class Chunk:
 
     def means(self) -> Floats:
         return self.view("waveform", (1, True), np.array([np.inf]))[:, 0, :, 0]
+
+    def deviations(self) -> Floats:
+        return self.power().diagonal(0, 1, 2) ** 0.5
+
+    def peaks(self) -> Floats:
+        return np.concatenate([np.abs(x[own]).max(axis=2) for x, own in self.parts], dtype=float)
+
+    def spectrum(self) -> Floats:
+        """The sum of the shares of amplitude below each of `_GRID`, for trials of one length."""
+        if (samples := self.parts[0][0].shape[2]) == 1:
+            return 0 * _GRID
+        cosines = self.view("waveform", (samples - 1, False), np.array([np.inf]))[:, 0]
+        amplitudes = np.sqrt(np.einsum("nck,nck->nk", cosines, cosines))
+        amplitudes /= np.maximum(amplitudes.sum(axis=1, keepdims=True), 1e-300)
+        below = np.append(0, np.cumsum(amplitudes.sum(axis=0)))
+        return np.interp(_GRID, (np.arange(samples) + 0.5) / samples, below)
 
 
 @dataclass(frozen=True)
@@ -161,28 +180,21 @@ def usual_scales(trials: Trials, rows: Indices) -> Scales:
     d, length = trials.channels, trials.usual_length
     rough = Scales(np.ones(d), np.zeros(d), np.ones(d), _GRID)
     # Squares are first taken in units of each channel's usual peak, so that they stay in range.
-    peaks = [
-        np.abs(x[own]).max(axis=2) for _, c in rough.chunks(trials, rows) for x, own in c.parts
-    ]
-    rough = replace(rough, deviations=typical(np.concatenate(peaks, dtype=np.float64)))
-    found = [(c.power().diagonal(0, 1, 2) ** 0.5, c.means()) for _, c in rough.chunks(trials, rows)]
-    deviations, levels = (
-        np.concatenate(own) * rough.deviations for own in zip(*found, strict=True)
-    )
+    n, work = len(rows), WORK * len(rows) * d * length
+    (peaks,) = gather(rough.chunks(trials, rows), n, [Chunk.peaks], work)
+    rough = replace(rough, deviations=typical(peaks))
+    found = gather(rough.chunks(trials, rows), n, [Chunk.deviations, Chunk.means], work)
+    deviations, levels = (own * rough.deviations for own in found)
     centres = np.median(levels, axis=0)
     within, between = typical(deviations), typical(np.abs(levels - centres))
     units = np.where(within > 0, within, between)
     gains = 1 / np.maximum(1, between / np.where(units > 0, units, 1) / _WIDEST_MEANS)
     scales = Scales(units, centres, gains, _GRID)
     # A trace of every frequency keeps the sum rising, so that it can be inverted.
-    total = 1e-6 * scales.spectrum
-    for _, chunk in scales.chunks(trials, rows, mixed=False):
-        if (samples := chunk.parts[0][0].shape[2]) > 1:
-            cosines = chunk.view("waveform", (samples - 1, False), np.array([np.inf]))[:, 0]
-            amplitudes = np.sqrt(np.einsum("nck,nck->nk", cosines, cosines))
-            amplitudes /= np.maximum(amplitudes.sum(axis=1, keepdims=True), 1e-300)
-            below = np.append(0, np.cumsum(amplitudes.sum(axis=0)))
-            total += np.interp(_GRID, (np.arange(samples) + 0.5) / samples, below)
+    parts = for_all(
+        lambda own: own[1].spectrum(), scales.chunks(trials, rows, mixed=False), work=work
+    )
+    total = sum(parts, 1e-6 * _GRID)
     scales = replace(scales, spectrum=total / total[-1])
     # With many channels or few samples, the spectrogram has fewer bands.
     bands = int(np.clip(min(tuning.SPECTROGRAM_ROWS // d, length // 6), 1, 8))

@@ -32,15 +32,13 @@ from ...signals.base import (
     with_fitted_channels,
 )
 from ...signals.rounding import check_finite
-from ...signals.scales import Chunk, Scales, usual_scales
+from ...signals.scales import WORK, Chunk, Scales, usual_scales
 from ...signals.training import foreign, shared_range
 from ...signals.trials import Trials, as_trials, check_training_trials, located
 from ...signals.views import VIEWS, learner_view, names_of, worth_trying
 
 # The trials that show each channel's usual deviation and the usual spectrum.
 _SCALE_ROWS = 64
-# About the operations that a view spends on a sample.
-_WORK = 25
 
 
 @dataclass(eq=False, repr=False)
@@ -120,7 +118,7 @@ class TrialModel(StackedModel):
     def _fit(self, names: list[str], trials: Trials, training: TrainingSet, means: Floats) -> None:
         d, scales = trials.channels, self.scales_
         views = [learner_view(name, trials.usual_length) for name in names]
-        chunks, work = partial(scales.chunks, trials), _WORK * d * trials.usual_length * len(views)
+        chunks, work = partial(scales.chunks, trials), WORK * d * trials.usual_length * len(views)
         self._keep(fit_stack(views, chunks, training, work, chart_rows=tuning.TRIAL_CHART_ROWS))
         self.patterns_, self.contrasts_ = {}, {}
         for term in (term for term in self.terms_ if VIEWS[term.view].has_sources):
@@ -157,7 +155,7 @@ class TrialModel(StackedModel):
         self, trials: Trials, *functions: Callable[[Chunk], Floats], mixed: bool = True
     ) -> list[Floats]:
         """Each function's rows for all the trials, of which there is at least one."""
-        work = _WORK * sum(stack.size for stack in trials.stacks) * len(functions)
+        work = WORK * sum(stack.size for stack in trials.stacks) * len(functions)
         return gather(self.scales_.chunks(trials, mixed=mixed), len(trials), functions, work)
 
     def _checked(self, X: ArrayLike) -> Trials:

@@ -14,7 +14,7 @@ use super::Signals;
 use crate::error::{Result, require};
 use crate::executor::{Executor, Job};
 use crate::kernel::{Lanes, MAX_WIDTH, dispatch, vectorized};
-use crate::memory::{Buffer, filled};
+use crate::memory::Buffer;
 use cosines::Cosines;
 use products::{Rows, products};
 use trial::Trial;
@@ -67,8 +67,8 @@ pub struct Trials {
     stride: usize,
     /// For each trial its rows, and then its means.
     centred: Buffer,
-    power: OnceLock<Result<Vec<f64>>>,
-    cosines: OnceLock<Result<Vec<f64>>>,
+    power: OnceLock<Result<Buffer>>,
+    cosines: OnceLock<Result<Buffer>>,
 }
 
 impl Trials {
@@ -123,13 +123,13 @@ impl Trials {
     /// A table of `size` floats a trial, which is filled when it is first needed.
     fn cached<'s>(
         &'s self,
-        table: &'s OnceLock<Result<Vec<f64>>>,
+        table: &'s OnceLock<Result<Buffer>>,
         size: usize,
         executor: &Executor<'_>,
         fill: impl Fn(Rows<'_>, &mut [f64]) -> Result<()> + Sync,
     ) -> Result<&'s [f64]> {
         let make = || {
-            let mut table = filled(0.0, self.size().0 * size)?;
+            let mut table = Buffer::zeroed(self.size().0 * size)?;
             let work = self.trial_len() * 4;
             each_trial(&mut table, size, work, executor, |i, out, _| fill(self.trial(i).0, out))?;
             Ok(table)

@@ -3,12 +3,14 @@
 //! At each instant the responses `r` become `max(r, 0) / sqrt(mean(r²) + floor)`. A block holds the
 //! second moments of those and of a constant 1.
 
-use super::products::{Rows, products};
+use super::products::{Rows, SPAN, products};
 use crate::error::{Result, require};
 use crate::kernel::{Lanes, MAX_WIDTH, vectorized};
 use crate::memory::grow;
 
 const FILTERS: usize = 12;
+/// The rows of a block.
+const SIZE: usize = FILTERS + 1;
 const TAPS: usize = 9;
 
 /// For each block, 12 filters of 9 taps on each of a few channels.
@@ -27,7 +29,7 @@ pub struct Motifs<'a> {
 
 impl Motifs<'_> {
     pub(super) fn shape(self) -> [usize; 3] {
-        [self.dilations.len(), FILTERS + 1, FILTERS + 1]
+        [self.dilations.len(), SIZE, SIZE]
     }
 
     #[inline(always)]
@@ -48,42 +50,49 @@ impl Motifs<'_> {
                 && self.channels.iter().all(|&channel| channel < d),
             "the motifs do not fit the trials"
         );
-        for (block, out) in out.chunks_exact_mut((FILTERS + 1).pow(2)).enumerate() {
+        for (block, out) in out.chunks_exact_mut(SIZE * SIZE).enumerate() {
             let dilation = self.dilations[block];
             let (step, spacing) = if dilation > 3 { (dilation / 2, 2) } else { (1, dilation) };
-            let (len, margin) = (samples.div_ceil(step), TAPS / 2 * spacing);
-            let stride = (len + 2 * margin).next_multiple_of(MAX_WIDTH) + MAX_WIDTH;
-            let room = grow(scratch, (FILTERS + 1 + d) * stride)?;
-            let (responses, padded) = room.split_at_mut((FILTERS + 1) * stride);
+            let (all, margin) = (samples.div_ceil(step), TAPS / 2 * spacing);
+            let stride = (all.min(SPAN) + 2 * margin).next_multiple_of(MAX_WIDTH) + MAX_WIDTH;
+            let room = grow(scratch, (SIZE + d) * stride)?;
             let channels = &self.channels[block * inputs..][..inputs];
-            for c in (0..d).filter(|c| channels.contains(c)) {
-                let (row, source) = (&mut padded[c * stride..][..stride], &trial.row(c)[..samples]);
-                row.fill(0.0);
-                match step {
-                    1 => row[margin..][..len].copy_from_slice(source),
-                    _ => (0..len).for_each(|t| row[margin + t] = source[t * step]),
-                }
-            }
-            responses[FILTERS * stride..][..len].fill(1.0);
-            responses[FILTERS * stride + len..].fill(0.0);
             let weights = &self.weights[block * inputs * TAPS..][..inputs * TAPS];
-            let channels = channels.as_chunks::<FILTERS>().0;
             let weights = weights.as_chunks::<TAPS>().0.as_chunks::<FILTERS>().0;
             let respond = [respond::<V, 1>, respond::<V, 2>, respond::<V, 3>][spacing - 1];
-            let sums =
-                respond(zero, Rows(padded, stride), len, channels, weights, self.floor, responses);
-            let (rows, scale, size) = (Rows(room, stride), 1.0 / len as f64, FILTERS + 1);
-            products(zero, [rows; 2], len, scale, true, [FILTERS, size], out);
-            for f in 0..size {
-                let mean = sums.get(f).map_or(1.0, |sum| sum.total() * scale);
-                (out[f * size + FILTERS], out[FILTERS * size + f]) = (mean, mean);
+            out.fill(0.0);
+            out[SIZE * SIZE - 1] = 1.0;
+            for start in (0..all).step_by(SPAN) {
+                let (len, first) = (SPAN.min(all - start), start.saturating_sub(margin));
+                let (responses, padded) = room.split_at_mut(SIZE * stride);
+                for c in (0..d).filter(|c| channels.contains(c)) {
+                    let (row, source) = (&mut padded[c * stride..][..stride], trial.row(c));
+                    row.fill(0.0);
+                    let count = all.min(start + len + margin) - first;
+                    let row = &mut row[first + margin - start..][..count];
+                    match step {
+                        1 => row.copy_from_slice(&source[first..][..count]),
+                        _ => (0..count).for_each(|t| row[t] = source[(first + t) * step]),
+                    }
+                }
+                responses[FILTERS * stride..][..len].fill(1.0);
+                responses[FILTERS * stride + len..].fill(0.0);
+                let (padded, channels) = (Rows(padded, stride), channels.as_chunks().0);
+                let sums = respond(zero, padded, len, channels, weights, self.floor, responses);
+                let (rows, scale) = (Rows(room, stride), 1.0 / all as f64);
+                products(zero, [rows; 2], len, scale, true, [FILTERS, SIZE], out);
+                for f in 0..FILTERS {
+                    out[f * SIZE + FILTERS] += sums[f].total() * scale;
+                    out[FILTERS * SIZE + f] = out[f * SIZE + FILTERS];
+                }
             }
         }
         Ok(())
     }
 }
 
-/// Writes `len` responses of each filter, and returns their sums. The last of the `responses` holds the constant.
+/// Writes `len` responses of each filter, and returns their sums. The last row of the
+/// `responses` holds the constant.
 fn respond<V: Lanes, const SPACING: usize>(
     zero: V,
     padded: Rows<'_>,

@@ -34,6 +34,7 @@ impl Trial<'_> {
     fn lagged<V: Lanes>(&self, zero: V, lag: usize, out: &mut [f64]) {
         let (lag, scale) = (lag.min(self.samples), 1.0 / self.samples as f64);
         let pair = [Rows(&self.rows.0[lag..], self.rows.1), self.rows];
+        out.fill(0.0);
         products(zero, pair, self.samples - lag, scale, false, [self.d; 2], out);
     }
 
@@ -49,13 +50,14 @@ impl Trial<'_> {
         match view {
             View::Power => out.copy_from_slice(power),
             View::Bands(edges) => {
-                let room = grow(scratch, d * self.cosines.1)?;
+                out.fill(0.0);
                 for (edges, out) in edges.windows(2).zip(out.chunks_exact_mut(d * d)) {
                     let (range, ends) = band(edges, samples);
                     let (len, plain) =
                         (range.len(), Rows(&self.cosines.0[range.start..], self.cosines.1));
                     let (stride, places) =
                         (len.next_multiple_of(V::WIDTH), zero.gather(|lane| lane as f64));
+                    let room = grow(scratch, d * stride)?;
                     for at in (0..len).step_by(V::WIDTH) {
                         let mut weights = zero.splat(1.0);
                         let last = len as f64 - 1.0;
@@ -108,7 +110,9 @@ impl Trial<'_> {
                 for i in 0..d {
                     let mean = if level { self.means[i] } else { 0.0 };
                     let (moments, cosines) = out[i * size..][..size].split_at_mut(d);
-                    for ((out, own), other) in moments.iter_mut().zip(&power[i * d..]).zip(self.means) {
+                    for ((out, own), other) in
+                        moments.iter_mut().zip(&power[i * d..]).zip(self.means)
+                    {
                         *out = own + mean * other;
                     }
                     self.coefficients(i, level, cosines);

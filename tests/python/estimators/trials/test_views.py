@@ -43,7 +43,9 @@ def motif_moments(x, dilation, channels, weights):
 
 @pytest.mark.filterwarnings("ignore:X has shape")
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize(("d", "samples"), [(1, 427), (2, 3), (5, 64), (7, 150), (13, 19)])
+@pytest.mark.parametrize(
+    ("d", "samples"), [(1, 427), (2, 3), (5, 64), (7, 150), (13, 19), (4, 3100)]
+)
 def test_the_core_agrees_with_numpy(d, samples, dtype):
     trials = (noise(n=5, d=d, samples=samples)[0].cumsum(axis=2) + 50).astype(dtype)
     scales = usual_scales(as_trials(trials, "X"), np.arange(5))
