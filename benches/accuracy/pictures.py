@@ -19,7 +19,7 @@ import spdiv
 from spdiv.images.samples import descriptor_for
 from tasks import PICTURE_SETS, Array, picture_task
 
-from .networks import NETWORKS, embedding
+from .networks import NETWORKS, embedding, vector
 from .tables import Table, marked, rounded
 
 MODELS = ("Image", "one descriptor", *NETWORKS, *(f"Image + {name}" for name in NETWORKS))
@@ -82,13 +82,19 @@ def _cost(paths: list[Path], y: Array) -> list[str]:
     tracemalloc.stop()
     each = _seconds(partial(model.predict, few), 5) / len(few)
     decoding = _seconds(lambda: [np.asarray(Image.open(p)).shape for p in few], 5) / len(few)
-    return [*map(rounded, (fit, peak, 1e3 * each, each / decoding))]
+    cells = [*map(rounded, (fit, peak, 1e3 * each, each / decoding))]
+    try:
+        network = _seconds(lambda: [vector("ResNet-18", spdiv.read_image(p)) for p in few[:18]], 3)
+    except ModuleNotFoundError:
+        return [*cells, "", ""]
+    return [*cells, rounded(1e3 * network / 18), rounded(network / 18 / each)]
 
 
 def picture_cost_tables(data: Path) -> dict[str, Table]:
     """On distinct JPEGs, which are enlarged crops of kth's."""
     sources, y, _ = picture_task(data, "kth")
     table = [["Training set", "fit, s", "its peak, MB", "a label, ms", "in times decoding"]]
+    table[0] += ["ResNet-18's vector, ms", "in times our label"]
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         for n, size in (

@@ -14,6 +14,7 @@ from spdiv._core.runtime import simd_level
 from . import (
     accelerated,
     digits,
+    fits,
     functions,
     large,
     memory,
@@ -63,6 +64,7 @@ SECTIONS = {
     "large": large.stein,
     "large-jobs": large.others,
     "threads": stein.threads,
+    "fit-threads": fits.threads,
     "memory": memory.table,
     "digits": digits.table,
     "descriptors": others.descriptors,

@@ -84,6 +84,9 @@ def _classifier(paths: list[Path], size: str) -> Iterator[Job]:
     answers = partial(ours.predict, paths), lambda: theirs.predict(described())
     yield "ImageClassifier.fit", size, fits[0], peer, fits[1]
     yield "ImageClassifier.predict", size, answers[0], peer, answers[1]
+    for form, labels in {"": None, ", with labels": y}.items():
+        call = partial(ours.adapt, paths, labels)
+        yield f"ImageClassifier.adapt{form}", size, call, f"{peer}, fitted again", fits[1]
     folder, model = paths[0].parents[1], paths[0].parents[2] / "whole.npz"
     _command("fit", folder, "-o", model)
     yield "spdiv fit", size, partial(_command, "fit", folder, "-o", model), peer, fits[1]
@@ -92,7 +95,7 @@ def _classifier(paths: list[Path], size: str) -> Iterator[Job]:
     yield "spdiv evaluate", size, command, peer, lambda: cross_val_predict(theirs, described(), y)
 
 
-def _photographs(folder: Path, count: int, side: int) -> list[Path]:
+def photographs(folder: Path, count: int, side: int) -> list[Path]:
     rng, paths = np.random.default_rng(0), []
     for index in range(count):
         paths.append(folder / f"class{index % 3}" / f"{index}.jpg")
@@ -121,6 +124,6 @@ def jobs() -> Iterator[Job]:
             ours = partial(spdiv.describe, grey, "face")
             yield "describe, face", size, ours, "NumPy", partial(peers.face, grey)
         yield from _commands(Path(name))
-        for count, side in (15, 48), (300, 200), (15, 1500):
-            paths = _photographs(Path(name, str(side)), count, side)
+        for count, side in (15, 48), (300, 200), (2100, 64), (15, 1500):
+            paths = photographs(Path(name, str(side)), count, side)
             yield from _classifier(paths, f"{count} pictures of {side} x {side}")

@@ -11,6 +11,7 @@ import pyriemann.spatialfilters
 from pyriemann.geometry.covariance import covariances
 from pyriemann.tangentspace import TangentSpace
 from scipy.signal import butter, sosfiltfilt
+from sklearn.base import clone
 from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 from sklearn.pipeline import make_pipeline
 
@@ -100,6 +101,11 @@ def _models(x: Array) -> Iterator[Job]:
         for method, values in [("fit", (x, y)), ("predict", (x,)), ("predict", (x[:1],))]:
             ours, theirs = (partial(getattr(model, method), *values) for model in models)
             yield f"`{kind.__name__}.{method}`", _size(values[0]), ours, peer, theirs
+        for few in x[:20], x:
+            again = partial(clone(models[1]).fit, few, y[: len(few)])
+            for form, labels in {"": None, ", with labels": y[: len(few)]}.items():
+                name, ours = f"`{kind.__name__}.adapt`{form}", partial(models[0].adapt, few, labels)
+                yield name, _size(few), ours, f"{peer}, fitted again", again
 
 
 def _of_epochs(epochs: Any) -> Any:
@@ -124,6 +130,8 @@ def jobs() -> Iterator[Job]:
         for form, signals in _forms(x).items():
             yield from _filters(signals, rate, form)
             yield from _transformers(signals, form)
+    for shape in (16, 3, 40), (5000, 4, 60), (24, 16, 60_000), (60, 200, 300):
+        yield from _models(trials(*shape))
     for d in (1, 32):
         yield from _filters(trials(2, d, 2_000_000 // d), 1000, ", long recordings")
 
