@@ -24,8 +24,8 @@ from ..learner.views import Chunks, View, gather
 from ..learning import novelty, state
 from ..learning.training import ClassWeight, TrainingSet, first_copies, group_numbers
 
-# The pictures in a chunk, and those that a query holds the summaries of (48 MB).
-_CHUNK, _AT_ONCE = 32, 1024
+# The pictures that a query holds the summaries of (48 MB).
+_AT_ONCE = 1024
 # About the operations that the views spend on a summary.
 _WORK = 3e6
 
@@ -203,5 +203,6 @@ def _levels(chunk: Floats) -> Floats:
 
 
 def _chunks(table: Floats, kept: Indices, rows: Indices) -> Chunks:
-    places = np.arange(len(rows))
-    return ((places[part], table[kept[rows[part]]]) for part in slices(len(rows), 1, _CHUNK))
+    # Each chunk reads all of a kernel's landmarks, so many rows get long ones.
+    places, size = np.arange(len(rows)), min(max(len(rows) // 64 * 8, 32), 128)
+    return ((places[part], table[kept[rows[part]]]) for part in slices(len(rows), 1, size))

@@ -12,7 +12,7 @@ from ..learning.cmc import cmc
 from ..learning.novelty import unchecked
 from .novelty import warn_of_files
 from .samples import Samples, fingerprints
-from .voting import answers, classifier_of
+from .voting import TilePipeline, answers
 
 _NEVER_TESTED = -1
 
@@ -62,10 +62,9 @@ def cross_validate(samples: Samples, classifier: Any, n_folds: int, seed: int) -
         for fold in used:
             test = folds == fold
             model = samples.fit(clone(classifier), ~test)
-            last, own = classifier_of(model), samples.matrices[test]
-            probabilities[test], held_out = last.predict_proba(own), np.unique(owners[test])
-            found[test] = np.searchsorted(model.classes_, last.predict(own))
-            winners[held_out], votes[held_out] = answers(model, own, owners[test])[:2]
+            own, held_out = samples.matrices[test], np.unique(owners[test])
+            whole = winners[held_out], votes[held_out] = answers(model, own, owners[test])[:2]
+            found[test], probabilities[test] = _of_rows(model, own, whole)
             bar.update()
 
     copies = samples.originals != np.arange(len(samples.codes))
@@ -117,18 +116,24 @@ def score_on(
     winners, votes, novelty = answers(model, test.matrices, owners)
     warn_of_files(files, novelty)
     with unchecked():  # The lines above have checked them.
-        found = np.searchsorted(classes, classifier_of(model).predict(test.matrices))
-        probabilities = classifier_of(model).predict_proba(test.matrices)
+        found, probabilities = _of_rows(model, test.matrices, (winners, votes))
     known = np.isin(codes[owners], trained)
     curve = cmc(probabilities[known], codes[owners][known], trained) * known.mean()
     units = np.where(np.isin(np.arange(len(classes)), codes), "pictures", "")
     return {
         "folds": None,
-        **_figures(test, found, trained[winners], votes, units),
+        **_figures(test, trained[found], trained[winners], votes, units),
         "cmc": curve.tolist(),
         "untrained": np.setdiff1d(classes, samples.classes).tolist(),
         "copies": copies,
     }
+
+
+def _of_rows(model: Any, rows: Floats, whole: tuple[Indices, Floats]) -> tuple[Indices, Floats]:
+    """Each row's position in `classes_` and probabilities: its picture's, unless it is a tile."""
+    if not isinstance(model, TilePipeline):
+        return whole
+    return np.searchsorted(model.classes_, model[1:].predict(rows)), model[1:].predict_proba(rows)
 
 
 def _figures(

@@ -100,8 +100,8 @@ class Candidate:
         """The view on other rows: its linear learners, and its best kernel with a few ridges."""
         best = min(self.of_kind(kernels=True), key=lambda learner: learner.loss, default=None)
         again = Candidate(self.view, self.chart, features, folds, most if best else 0)
-        # Where the kernel is all that a view has, its ridge is chosen again.
-        factors = (1,) if self.view.ridges else (0.1, 1, 10)
+        # The Stein kernel may be all that a model has, so its ridge is chosen again.
+        factors = (1,) if self.chart else (0.1, 1, 10)
         settings = [(best.width, best.ridge * k) for k in factors] if best else ()
         return again.fit(self.view.ridges, settings)
 

@@ -119,17 +119,21 @@ def fit_stack(
         bar.update()
 
         # 4. Fit them again if there are more rows, or room for more landmarks.
-        linear = min(candidate.least_loss(kernels=False) for candidate in final)
-        more = features([c.view for c in final], np.arange(n)) if size < n else []
-        folds = Folds.of(training) if more else folds
-        for i, candidate in enumerate(final):
-            # The error of a total loss over n rows is about sqrt(n).
-            wins = candidate.least_loss(kernels=True) < linear - size**0.5
-            most = candidate.view.landmarks[2 if wins else 1]
-            if size < n or (candidate.kernels and len(candidate.kernels.chosen) < min(most, n)):
-                final[i] = candidate.refitted(
-                    more.pop(0) if more else candidate.features, folds, most
-                )
+        linear, own = min(c.least_loss(kernels=False) for c in final), [c.view for c in final]
+        if size < n:
+            found = dict(zip(own, features(own, np.arange(n)), strict=True))
+            folds = Folds.of(training)
+        # The error of a total loss over n rows is about sqrt(n).
+        wins = {c: c.least_loss(kernels=True) < linear - size**0.5 for c in final}
+        most = {c: c.view.landmarks[2 if wins[c] else 1] for c in final}
+
+        def refit(c: Candidate) -> Candidate:
+            again = size < n or (c.kernels and len(c.kernels.chosen) < min(most[c], n))
+            return c.refitted(found.pop(c.view, c.features), folds, most[c]) if again else c
+
+        # A kernel on landmarks has threads for its folds, but one on all rows is a single solve.
+        exact = size < n and all(c.chart and n <= tuning.EXACT_ROWS * most[c] for c in final)
+        final = for_all(refit, final, work=exact * len(final) * n**3)
         bar.update()
 
     # 5. Weigh the base learners, calibrate their sum, and shrink it by what luck could explain.

@@ -74,9 +74,8 @@ def choose(
             fits = rate(list(np.tensordot([weights, others], tables, 1)), training, rows)
             # A squared error's log likelihood varies as a loss of a half does.
             total = len(rows) * (fits[0].loss if training.responses is None else 0.5)
-            if len(rows) * (fits[1].loss - fits[0].loss) < max(
-                price, tuning.LUCK * abs(total) ** 0.5
-            ):
+            luck = max(view.luck for view in views) * abs(total) ** 0.5
+            if len(rows) * (fits[1].loss - fits[0].loss) < max(price, luck):
                 earned, weights = rest, others
 
     # A query has room for only so many views, and so many kernels. The weightiest get it.

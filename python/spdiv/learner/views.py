@@ -32,6 +32,8 @@ class View:
     """The most that a kernel gets: while screening, later, and later if it clearly wins."""
     prices: Mapping[str, float] = field(default_factory=dict)
     """What it relies on, such as "timing", and the total loss that all such views must save."""
+    luck: float = 0.0
+    """They must also save this times the root of the total loss."""
     places: int = 1
     """How many of a model's `MOST_VIEWS` it takes up."""
     family: str | None = None

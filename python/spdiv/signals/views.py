@@ -1,6 +1,7 @@
 """The views of a trial. Each makes blocks (n, blocks, rows, columns), in the core."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -153,8 +154,8 @@ def learner_view(name: str, length: int) -> View:
     prices = {need: tuning.PRICE for need, has in needs.items() if has}
     # The plain covariance is cheap, and its kernel gains the most from more trials.
     family = name if name == "power" else None
-    chart, least = partial(view.chart, length=length), tuning.LEAST_TRIAL_WEIGHT
-    return View(name, view.blocks, chart, prices=prices, family=family, least_weight=least)
+    own = View(name, view.blocks, partial(view.chart, length=length), prices=prices, family=family)
+    return replace(own, luck=tuning.LUCK, least_weight=tuning.LEAST_TRIAL_WEIGHT)
 
 
 def worth_trying(names: list[str], powers: Floats, means: Floats) -> list[str]:
