@@ -75,6 +75,7 @@ def fit_stack(
 ) -> Stack:
     """Fit to the training set. `chunks` gives the input of some rows, each of that `work`."""
     n, codes = len(training.codes), training.codes
+    size = n if n <= tuning.FEW_LANDMARKS else tuning.SCREENING_ROWS
 
     def features(views: Sequence[View], rows: Indices) -> list[Any]:
         def of(view: View, chart: Chart | None) -> Callable[[Any], Any]:
@@ -91,14 +92,13 @@ def fit_stack(
         def place(own: tuple[View, Any]) -> None:
             view, blocks = own
             charts[view] = chart = view.chart(blocks) if view.chart else None
-            if n <= chart_rows:
+            if n <= min(chart_rows, size):
                 found[view] = chart.vectors(blocks) if chart else blocks
 
         for_all(place, list(zip(views, samples, strict=True)), work=len(rows) * work)
         bar.update()
 
         # 2. Screen the views with their first few base learners, on a sample if rows are many.
-        size = n if n <= tuning.FEW_LANDMARKS else tuning.SCREENING_ROWS
         rows = stratified_subset(codes, size, at_least=3)
         folds, effort = Folds.of(training.subset(rows)), len(views) * size**3
         found = found or dict(zip(views, features(views, rows), strict=True))

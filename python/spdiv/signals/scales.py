@@ -67,7 +67,7 @@ class Chunk:
         amplitudes = np.sqrt(np.einsum("nck,nck->nk", cosines, cosines))
         amplitudes /= np.maximum(amplitudes.sum(axis=1, keepdims=True), 1e-300)
         below = np.append(0, np.cumsum(amplitudes.sum(axis=0)))
-        return np.interp(_GRID, (np.arange(samples) + 0.5) / samples, below)
+        return np.asarray(np.interp(_GRID, (np.arange(samples) + 0.5) / samples, below))
 
 
 @dataclass(frozen=True)

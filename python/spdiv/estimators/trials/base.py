@@ -285,7 +285,7 @@ class TrialModel(StackedModel):
         try:
             # Shapes cannot show whether each chart is of its view's size, but a trial does.
             with np.errstate(all="raise", under="ignore"):
-                fits = self.terms_ and np.isfinite(self._sum_terms(probe)).all()
+                fits = bool(self.terms_ and np.isfinite(self._sum_terms(probe)).all())
         except (ArithmeticError, LookupError, ValueError):
             fits = False
         if not fits:
