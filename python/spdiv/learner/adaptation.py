@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._core.arrays import Floats, Indices
-from ..learning.calibration import rate
+from ..learning.calibration import rater
 from ..learning.training import TrainingSet
 from . import tuning
 from .fit import fit_stack
@@ -58,24 +58,21 @@ def with_calibration(
     stack, m = fit_stack(views, chunks, training, 0), scores.shape[1]
     known = np.arange(m) if training.responses is not None else training.classes
     rows, old, whole = stack.rows, scores[:, known], len(known) == m
+    rate = rater(training, rows)
     if training.responses is None:
         if whole:
             # Over classes that count alike, log likelihood ratios should favour none.
             drift = np.average(old, axis=0, weights=training.weights)
             old = old - drift
             terms = [replace(own, intercept=own.intercept - own.weight * drift) for own in terms]
-        strength = np.clip(
-            1 / rate([old[rows]], training, rows)[0].temperature, *tuning.OLD_STRENGTH
-        )
+        strength = np.clip(1 / rate([old[rows]])[0].temperature, *tuning.OLD_STRENGTH)
     else:
         strength, old = np.ones(()), old - old.mean(axis=0)
     tables = np.array([strength * old[rows], stack.held_out])
     weights = stacking_weights(tables, np.zeros(2), training, rows, len(rows))
     factors = weights * [strength, 1]
     if training.responses is None:
-        factors /= np.clip(
-            rate([np.tensordot(weights, tables, 1)], training, rows)[0].temperature, 0.5, 2
-        )
+        factors /= np.clip(rate([np.tensordot(weights, tables, 1)])[0].temperature, 0.5, 2)
     # Only the old terms can tell the classes that the rows lack, so they must keep their strength.
     spread = np.eye(m)[known]
     mapped = [_mapped(term, np.eye(m) * (factors[0] if whole else 1), weights[0]) for term in terms]

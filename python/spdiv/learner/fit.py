@@ -15,7 +15,6 @@ import numpy as np
 from .._core.arrays import Floats, Indices
 from .._core.parallel import for_all
 from .._core.runtime import progress_bar
-from ..learning.calibration import rate
 from ..learning.sampling import stratified_subset
 from ..learning.training import TrainingSet
 from . import tuning
@@ -141,7 +140,7 @@ def fit_stack(
     held_out = np.sum(
         [w * own.held_out for c in final for w, own in zip(chosen[c], c.learners, strict=True)], 0
     )
-    fit, blind = rate([held_out, 0 * held_out], training, folds.rows)
+    fit, blind = folds.rate([held_out, 0 * held_out])
     tried = len(views) * max(len(candidate.learners) for candidate in screened)
     trust = shrinkage(len(folds.rows) * (blind.loss - fit.loss), tried) if shrink else 1
     scale = np.ones(training.n_targets) * trust / fit.temperature

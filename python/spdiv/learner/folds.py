@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.arrays import Array, Floats, Indices
-from ..learning.calibration import calibration_rows, rate
+from ..learning.calibration import Rater, calibration_rows, rater
 from ..learning.sampling import NEVER, stratified_folds
 from ..learning.training import TrainingSet
 from . import tuning
@@ -25,6 +25,7 @@ class Folds(NamedTuple):
     """The fit that scores each of them."""
     even: Indices
     """A sample in which each class is as common as any other."""
+    rate: Rater
 
     @classmethod
     def of(cls, training: TrainingSet) -> "Folds":
@@ -34,7 +35,8 @@ class Folds(NamedTuple):
         own = np.where(folds == NEVER, len(numbers), np.searchsorted(numbers, folds))
         outside = (own == np.arange(len(numbers) + 1)[:, None]) & (folds != NEVER)
         rows = calibration_rows(training, tuning.SCORED_ROWS, alone=True)
-        return cls(training, outside, own, rows, own[rows], even_sample(training.codes))
+        even = even_sample(training.codes)
+        return cls(training, outside, own, rows, own[rows], even, rater(training, rows))
 
 
 def even_sample(codes: Indices) -> Indices:
@@ -66,10 +68,7 @@ def calibrated(learners: list[BaseLearner], folds: Folds) -> list[BaseLearner]:
     a learner that did badly on a few rows is more likely weak than worthless.
     """
     found, n, tables = [], len(folds.rows), np.array([learner.held_out for learner in learners])
-    fits, squares = (
-        rate(tables, folds.training, folds.rows),
-        np.einsum("lnk,lnk->lk", tables, tables),
-    )
+    fits, squares = folds.rate(tables), np.einsum("lnk,lnk->lk", tables, tables)
     if folds.training.responses is None:
         squares = squares.mean(axis=1, keepdims=True)
     floors = 1 / np.where(squares > 1e-18 * n, squares, np.inf)

@@ -44,17 +44,18 @@ def linear_learners(
         for turn in slices(len(found), found.shape[1] * (n + p), _AT_ONCE):
             directions = sharpened(found[turn]) if powers > 1 else found[turn, None]
             scores = (directions.reshape(-1, p) @ vectors.T).reshape(*directions.shape[:3], n)
-            lines = [np.flatnonzero(folds.own == fold) for fold in range(turn.start, turn.stop)]
-            unseen = [own[..., folds.rows[line]] for own, line in zip(scores, lines, strict=True)]
+            scores -= (centre := scores @ shares[turn, None, :, None])
             if training.responses is None:
                 maps, intercepts = discriminate(scores, training.codes, shares[turn])
             else:
                 maps, intercepts = regress(scores, training.responses, shares[turn])
-            for line, own, *rule in zip(lines, unseen, maps, intercepts, strict=True):
-                held_out[:, line] = (rule[0] @ own).swapaxes(1, 2) + rule[1][:, None]
+            lines = np.flatnonzero((turn.start <= folds.own) & (folds.own < turn.stop))
+            own, rows = folds.own[lines] - turn.start, folds.rows[lines]
+            held_out[:, lines] = ((maps @ scores)[own, :, :, rows] + intercepts[own]).swapaxes(0, 1)
         coefficients = (maps[-1] @ directions[-1]).swapaxes(1, 2)
-        parts = zip(coefficients, intercepts[-1], held_out, np.log(odds / odds.sum()), strict=True)
-        learners += [BaseLearner(0.0, ridge, *own) for own in parts]
+        intercept = intercepts[-1] - (maps[-1] @ centre[-1])[..., 0]
+        parts = zip(coefficients, intercept, held_out, np.log(odds / odds.sum()), strict=True)
+        learners += [BaseLearner(0.0, ridge, *part) for part in parts]
     return learners
 
 
@@ -88,25 +89,20 @@ def _weights(
 def regress(scores: Floats, responses: Floats, shares: Floats) -> tuple[Floats, Floats]:
     """As `discriminate`, but the least-squares line of each response on its own score."""
     column = shares[..., None, :, None]
-    centre = scores @ column
-    scores -= centre
     variances = scores**2 @ column
     slopes = (scores * responses.T) @ column / np.where(variances > 1e-24, variances, np.inf)
-    intercepts = (shares @ responses)[..., None, :] - (slopes * centre)[..., 0]
-    return slopes * np.eye(responses.shape[1]), intercepts
+    return slopes * np.eye(responses.shape[1]), (shares @ responses)[..., None, :]
 
 
 def discriminate(scores: Floats, codes: Indices, shares: Floats) -> tuple[Floats, Floats]:
-    """Linear discriminant analysis of the scores (..., rules, k, n), which are overwritten.
+    """Linear discriminant analysis of centred scores (..., rules, k, n).
 
     The rows' `shares` (..., n) of the weight sum to 1. Returns the maps (..., rules,
     n_classes, k) and the intercepts, scaled so that the classes' scores vary by 1.
     """
     order = np.argsort(codes, kind="stable")
-    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+    starts = np.searchsorted(codes[order], np.arange(codes.max() + 1))
     prior = np.add.reduceat(shares[..., order], starts, axis=-1)[..., None, None, :]
-    centre = scores @ shares[..., None, :, None]
-    scores -= centre
     weighted = scores * shares[..., None, None, :]
     total = weighted @ scores.swapaxes(-1, -2)
     deviations = np.sqrt(np.einsum("...kk->...k", total))[..., None]
@@ -123,4 +119,4 @@ def discriminate(scores: Floats, codes: Indices, shares: Floats) -> tuple[Floats
     scales = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-9)[..., None]
     maps *= gains * scales[..., None]
     intercepts = (intercepts - intercepts.mean(axis=-1, keepdims=True)) * scales
-    return maps.swapaxes(-1, -2), intercepts - (centre * maps).sum(axis=-2)
+    return maps.swapaxes(-1, -2), intercepts

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from .._core.arrays import Array, Floats, Indices
-from ..learning.calibration import rate
 from ..learning.training import TrainingSet
 from . import tuning
 from .candidate import Candidate
@@ -71,7 +70,7 @@ def choose(
         rest = earned & np.array([need not in view.prices for view in views])[owners]
         if rest.any() and (rest != earned).any() and folds.outside.any():
             others = stacked(rest)
-            fits = rate(list(np.tensordot([weights, others], tables, 1)), training, rows)
+            fits = folds.rate(np.tensordot([weights, others], tables, 1))
             # A squared error's log likelihood varies as a loss of a half does.
             total = len(rows) * (fits[0].loss if training.responses is None else 0.5)
             luck = max(view.luck for view in views) * abs(total) ** 0.5

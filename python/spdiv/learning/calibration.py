@@ -1,7 +1,7 @@
 """Held-out scores scaled to fit their targets: into probabilities, or into predictions."""
 
-from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class Calibration(NamedTuple, Generic[T_co]):
     offsets: Floats
     loss: float
     """Their mean negative log likelihood."""
+
+
+Rater: TypeAlias = Callable[[Sequence[Floats] | Floats], Sequence[Calibration[float | Floats]]]
 
 
 def squared(values: Floats, metric: str) -> Floats:
@@ -72,15 +75,18 @@ def calibration_rows(training: TrainingSet, most: int = MAX_SCORES, alone: bool 
 
 
 def calibrate(scores: Floats, training: TrainingSet, rows: Indices) -> Calibration[float]:
-    """`calibrate_each` for one table, whose rows take no part unless they are finite."""
+    """That of one table of held-out scores, whose rows take no part unless they are finite."""
     usable = np.isfinite(scores).all(axis=1)
-    return calibrate_each([scores[usable]], training, rows[usable])[0]
+    return _calibrator(training, rows[usable])([scores[usable]])[0]
 
 
-def calibrate_each(
-    tables: Sequence[Floats] | Floats, training: TrainingSet, rows: Indices
-) -> list[Calibration[float]]:
-    """The odds of least weighted log loss, for each table of held-out scores (rows, n_classes).
+def rater(training: TrainingSet, rows: Indices) -> Rater:
+    """A function that calibrates each of some tables of those rows' held-out scores."""
+    return _calibrator(training, rows) if training.responses is None else _rescaler(training, rows)
+
+
+def _calibrator(training: TrainingSet, rows: Indices) -> Callable[..., list[Calibration[float]]]:
+    """To the odds of least weighted log loss.
 
     The offsets are log(prior) + g log(size), for one fitted number g. A rule such as nearest
     neighbour favours a class for its number of rows alone, and g takes that out again.
@@ -88,41 +94,42 @@ def calibrate_each(
     m, log_prior = training.n_classes, np.log(training.prior / training.prior.max())
     blind = Calibration(1.0, log_prior, -float(training.prior @ np.log(training.prior)))
     if m < 2 or len(rows) == 0:
-        return [blind] * len(tables)
+        return lambda tables: [blind] * len(tables)
     sample = stratified_subset(training.codes[rows], max(MAX_SCORES // m, 100))
-    n, codes = len(sample), training.codes[rows[sample]]
+    n, codes = len(sample), training.codes[rows[sample]].astype(np.uintp)
     sizes, share = np.bincount(training.codes), training.weights_of(rows[sample]) / n
     # Nothing is known of how the rule treats classes smaller than those that were scored.
     log_sizes = np.log(np.maximum(sizes, sizes[codes].min()) / sizes.max())
-    scores, arrays = np.take(tables, sample, axis=1), (share, log_prior, log_sizes)
-    with Call() as call:
-        fits = native.calibrate(scores, codes.astype(np.uintp), arrays, call)
-    return [
-        Calibration(temperature, log_prior + g * log_sizes, loss) if temperature > 0 else blind
-        for temperature, g, loss in fits
-    ]
+
+    def calibrate_each(tables: Floats) -> list[Calibration[float]]:
+        scores, arrays = np.take(tables, sample, axis=1), (share, log_prior, log_sizes)
+        with Call() as call:
+            fits = native.calibrate(scores, codes, arrays, call)
+        return [
+            Calibration(temperature, log_prior + g * log_sizes, loss) if temperature > 0 else blind
+            for temperature, g, loss in fits
+        ]
+
+    return calibrate_each
 
 
-def rescale(scores: Floats, training: TrainingSet, rows: Indices) -> Calibration[Floats]:
-    """Each response's factor of least squared error, given held-out predictions (len(rows), k)."""
+def _rescaler(training: TrainingSet, rows: Indices) -> Rater:
+    """To each response's factor of least squared error."""
     targets, share = training.targets(rows), training.weights_of(rows) / len(rows)
-    slopes = share @ (scores * targets) / np.maximum(share @ scores**2, 1e-300)
-    # James and Stein's factor 1 - 2 / z², for a slope of z standard errors, takes out its luck.
-    explained = np.maximum(slopes * (share @ (scores * targets)), 1e-100)
-    luck = 2 * (share @ targets**2 / explained - 1) / (len(rows) * training.independent)
-    slopes = np.clip(slopes * np.clip(1 - luck, 0.25, 1), 1e-12, MOST_STRETCH)
-    # Each column's mean negative log likelihood, less a constant.
-    losses = np.log(share @ (scores * slopes - targets) ** 2 + 1e-20) / 2
     # A constant response must not dilute the leads that the others show.
-    varying = targets.any(axis=0)
-    loss = losses[varying].mean() if varying.any() else 0.0
-    return Calibration(1 / slopes, np.zeros(len(slopes)), float(loss))
+    varying, total = targets.any(axis=0), share @ targets**2
 
+    def rescale(tables: Sequence[Floats] | Floats) -> list[Calibration[Floats]]:
+        scores = np.asarray(tables)
+        products = share @ (scores * targets)
+        slopes = products / np.maximum(share @ scores**2, 1e-300)
+        # James and Stein's factor 1 - 2 / z², for a slope of z standard errors, takes out its luck.
+        explained = np.maximum(slopes * products, 1e-100)
+        luck = 2 * (total / explained - 1) / (len(rows) * training.independent)
+        slopes = np.clip(slopes * np.clip(1 - luck, 0.25, 1), 1e-12, MOST_STRETCH)
+        # Each column's mean negative log likelihood, less a constant.
+        losses = np.log(share @ (scores * slopes[:, None] - targets) ** 2 + 1e-20) / 2
+        means = losses @ varying / max(varying.sum(), 1)
+        return list(map(Calibration, 1 / slopes, 0 * slopes, means.tolist()))
 
-def rate(
-    tables: Sequence[Floats] | Floats, training: TrainingSet, rows: Indices
-) -> Sequence[Calibration[float | Floats]]:
-    """Calibrate each table of held-out scores of classes, or rescale each of responses."""
-    if training.responses is None:
-        return calibrate_each(tables, training, rows)
-    return [rescale(scores, training, rows) for scores in tables]
+    return rescale
