@@ -16,7 +16,7 @@ import numpy as np
 
 from .arrays import Array
 from .blas import serial_blas
-from .runtime import ABANDONED, progress_bar, running, thread_count
+from .runtime import ABANDONED, progress_bar, running, stop_if_abandoned, thread_count
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -24,7 +24,6 @@ T = TypeVar("T")
 # Values in one block of temporaries: 2 MB of float64, which stays in cache between passes.
 BLOCK = 1 << 18
 # The one rule of cost: a job of fewer operations than this, about a millisecond, needs no worker.
-# With one thread, a worker only lets Ctrl-C through, which can wait a hundred times as long.
 QUICK_WORK = 5e7
 
 
@@ -83,32 +82,36 @@ def in_threads(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _is_quick(work: float) -> bool:
-    return work < QUICK_WORK or (work < 100 * QUICK_WORK and thread_count() == 1)
-
-
 def each(
     function: Callable[[S], T], items: Iterable[S], most: int | None = None, *, work: float
 ) -> Iterator[T]:
     """Yield `function(item)` in order: on workers, unless their `work` in all is little."""
-    return map(function, items) if _is_quick(work) else in_threads(function, items, most)
+    return map(function, items) if work < QUICK_WORK else in_threads(function, items, most)
 
 
-def for_all(function: Callable[[S], T], items: Iterable[S], *, work: float) -> list[T]:
+def for_all(
+    function: Callable[[S], T], items: Iterable[S], most: int | None = None, *, work: float
+) -> list[T]:
     """As `each`, but workers help themselves, so none waits for another or for this thread."""
-    workers = min(thread_count(), length_hint(items, thread_count()))
-    results, queue, lock = dict[int, T](), enumerate(items), Lock()
+    threads = thread_count()
+    workers = min(threads, most or threads, length_hint(items, threads))
+    results, errors, queue, lock = dict[int, T](), dict[int, Exception](), enumerate(items), Lock()
 
     def drain(_: int) -> None:
-        abandoned = ABANDONED.get()
-        while not (abandoned and abandoned.is_set()):
+        while not errors:
             with lock:
                 if (turn := next(queue, None)) is None:
                     return
-            results[turn[0]] = function(turn[1])
-        raise KeyboardInterrupt
+            stop_if_abandoned()
+            try:
+                results[turn[0]] = function(turn[1])
+            except Exception as error:
+                errors[turn[0]] = error
 
-    list(each(drain, range(workers), workers, work=work))
+    # A lone worker only lets Ctrl-C through, as the core does between these short steps anyway.
+    list(each(drain, range(workers), workers, work=work if threads > 1 else work / 100))
+    if errors:
+        raise errors[min(errors)]
     return [results[i] for i in range(len(results))]
 
 

@@ -88,6 +88,11 @@ def thread_count() -> int:
     return _OPTIONS.get()[0] or native.default_threads()
 
 
+def stop_if_abandoned() -> None:
+    if (abandoned := ABANDONED.get()) and abandoned.is_set():
+        raise KeyboardInterrupt
+
+
 def simd_level() -> str:
     """The instruction set in use: "avx512", "avx2", "neon" or "baseline"."""
     return native.simd_level()
@@ -160,8 +165,7 @@ class Call:
             self._bar.close()
 
     def _report(self, stage: str, done: float) -> None:
-        if (abandoned := ABANDONED.get()) and abandoned.is_set():
-            raise KeyboardInterrupt
+        stop_if_abandoned()
         if time.monotonic() < self._due or not (self._progress or self._progress is None):
             return
         if self._bar is None:

@@ -86,8 +86,11 @@ class Kernels:
                     return [BaseLearner(*setting, *fitters[setting[0]](setting[1], lift), 0.0)]
             return []
 
+        # Each worker holds three squares of the landmarks' size.
         work = len(settings) * len(self.chosen) ** 3 * self.exact
-        return [found for own in for_all(learner, settings, work=work) for found in own]
+        return [
+            found for own in for_all(learner, settings, _SQUARES // 3, work=work) for found in own
+        ]
 
     def means(self, width: float) -> Floats:
         """Each landmark's mean over the training rows, in the kernel of that absolute width."""

@@ -83,6 +83,8 @@ def primal_fits(
 
 def inner_products(vectors: Floats, rows: Indices | slice = slice(None)) -> Floats:
     """The Gram matrix of those rows."""
-    chunks = (vectors[rows, columns] for columns in slices(vectors.shape[1], 1, 4 * _TERMS))
-    work = np.arange(len(vectors))[rows].size ** 2 * vectors.shape[1]
+    parts = slices(vectors.shape[1], 1, 4 * _TERMS)
+    chunks = (vectors[rows, columns] for columns in parts)
+    # A worker gains nothing on the first part.
+    work = np.arange(len(vectors))[rows].size ** 2 * parts[-1].start
     return reduce(iadd, each(lambda chunk: chunk @ chunk.T, chunks, _MOST_WORKERS, work=work))

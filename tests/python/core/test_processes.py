@@ -1,11 +1,12 @@
 """Threads, fork, Ctrl-C, the environment and memory."""
 
+import itertools
 import os
 import subprocess
 import sys
 import textwrap
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import spdiv
 from oracle import MEANS, METRICS, random_stack
-from spdiv._core import runtime
+from spdiv._core import parallel, runtime
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
 
@@ -68,7 +69,8 @@ def test_any_number_of_threads_from_any_python_thread_gives_the_same_bits():
 
 def test_the_gil_is_released():
     X, out = random_stack(1500, 24), np.full((1500, 1500), -1.0)
-    worker = threading.Thread(target=spdiv.pairwise, args=(X, X.copy(), "stein", out))
+    arguments = X, X.copy(), "stein", out
+    worker = threading.Thread(target=spdiv.pairwise, args=arguments, kwargs={"n_threads": 1})
     worker.start()
     seen_half_done = False
     while worker.is_alive():
@@ -135,8 +137,39 @@ def test_ctrl_c_stops_a_long_call(call):
     assert run(code) == "(500, 500)\n"
 
 
+@pytest.mark.parametrize("n_threads", [1, 2, 7])
+def test_shared_tasks_keep_their_order_and_raise_the_first_error(n_threads):
+    def task(i):
+        if i in (3, 4, 50):
+            raise ValueError(i)
+        return -i
+
+    with runtime.running(n_threads):
+        assert parallel.for_all(task, range(5, 50), work=np.inf) == list(range(-5, -50, -1))
+        with pytest.raises(ValueError, match=r"^3$"):
+            parallel.for_all(task, itertools.count(), work=np.inf)
+
+
+def test_a_workers_call_of_the_core_stops_when_its_result_is_abandoned():
+    X, started, ended = random_stack(400_000, 4), threading.Event(), Future()
+
+    def task(i):
+        if i == 0:
+            started.wait()
+            raise ValueError("the first failed")
+        try:
+            started.set()
+            spdiv.class_divergences(X, np.arange(len(X)) % 2)
+        except KeyboardInterrupt:
+            ended.set_result(True)
+
+    with runtime.running(2), pytest.raises(ValueError, match="the first failed"):
+        list(parallel.in_threads(task, range(2)))
+    assert ended.result(timeout=120)
+
+
 def test_progress_is_drawn_only_when_wanted(capsys):
-    X = random_stack(900, 40)
+    X = random_stack(1800, 40)
     for progress in [None, False, True]:
         spdiv.pairwise(X, n_threads=1, progress=progress)
         assert ("divergences" in capsys.readouterr().err) == bool(progress)
