@@ -1,25 +1,26 @@
 """Classification by sparse coding: a query is rebuilt from the training matrices, the atoms."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array, Floats, Indices, log_deviations
+from .._core.arrays import Floats, Indices, log_deviations
 from .._core.blas import serial_blas
 from .._core.packed import Packed
 from .._core.parallel import in_threads, slices
 from .._core.runtime import progress_bar
 from ..learning import state
 from ..learning.calibration import calibration_rows
+from ..learning.classifier import MatrixClassifier
 from ..learning.training import HeldOut, TrainingSet
 from ._common import check_positive
 
 
-class SparseCodingMixin:
-    """The fit, scores and codes of a `MatrixClassifier` that gives `_fit_atoms` and `_code`.
+class SparseCodingClassifier(MatrixClassifier):
+    """The fit, scores and codes of a classifier that gives `_fit_atoms` and `_code`.
 
     A repeated atom does not change what can be rebuilt, so only weights of zero have any effect.
     """
@@ -30,9 +31,6 @@ class SparseCodingMixin:
     }
     _weighted = False
     penalty: float
-    classes_: Array
-    _calibrate: Callable[[TrainingSet, HeldOut], None]
-    _query: Callable[..., Array]
     _held_out: ClassVar[int]
     """How many training matrices are coded without their group's atoms, for the calibration."""
 

@@ -4,8 +4,9 @@ from numbers import Real
 
 import numpy as np
 
-from .._core.arrays import Array, Floats, hermitian_part, log_deviations
+from .._core.arrays import Array, Floats
 from .._core.packed import Packed
+from ..learning.null_space import unit_diagonal
 
 
 def check_positive(value: object, name: str) -> float:
@@ -25,11 +26,8 @@ def scaled_factors(X: Packed, log_units: Floats) -> tuple[Array, Floats]:
 
     F is triangular and its longest row has length 1, so nothing overflows at any scale.
     """
-    matrices = hermitian_part(X.to_array())
-    logs = log_deviations(matrices)
-    deviations = np.exp(logs)
-    factors = np.linalg.cholesky(matrices / deviations[:, None] / deviations[:, :, None])
-    logs -= log_units
+    correlations, deviations = unit_diagonal(X.to_array())
+    factors, logs = np.linalg.cholesky(correlations), np.log(deviations) - log_units
     level = logs.max(axis=1)
     # Channels that differ by more than this are as good as flat, and products must stay in range.
     rows = np.exp(np.maximum(logs - level[:, None], -150))

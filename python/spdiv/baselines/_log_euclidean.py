@@ -9,8 +9,7 @@ from .._core.arrays import Floats, Indices
 from .._core.packed import Packed
 from ..geometry.tangent import log_vectors
 from ..learning import state
-from ..learning.classifier import MatrixClassifier
-from ._coding import SparseCodingMixin
+from ._coding import SparseCodingClassifier
 from ._lasso import lasso
 
 # All the classes that a code leaves out have the same residual. This much of the cosine with
@@ -19,7 +18,7 @@ _TIE_BREAK = 1e-6
 
 
 @dataclass(eq=False, repr=False)
-class LogEuclideanSRC(SparseCodingMixin, MatrixClassifier):
+class LogEuclideanSRC(SparseCodingClassifier):
     r"""Log-Euclidean sparse representation, the RDC paper's "logE-SR". A reconstruction.
 
     Each matrix becomes a unit vector made from its logarithm. With the training vectors as the

@@ -8,8 +8,7 @@ import numpy as np
 from .._core.arrays import Array, Floats, Indices
 from .._core.packed import Packed
 from ..learning import state
-from ..learning.classifier import MatrixClassifier
-from ._coding import SparseCodingMixin
+from ._coding import SparseCodingClassifier
 from ._common import scaled_factors, transposed
 from ._maxdet import GAP, solve
 
@@ -19,7 +18,7 @@ _FLOOR = 1e-10
 
 
 @dataclass(eq=False, repr=False)
-class TensorSparseCoding(SparseCodingMixin, MatrixClassifier):
+class TensorSparseCoding(SparseCodingClassifier):
     r"""Tensor sparse coding, the RDC paper's "TSC". A reconstruction.
 
     A query $S$ is rebuilt as a sum $P = \sum_i x_i A_i$ of the training matrices $A_i$. No $x_i$

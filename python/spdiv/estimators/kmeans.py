@@ -144,13 +144,9 @@ class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
                 for half in np.array_split(rows, 2):
                     self._label_absent(stack, half)
 
-    def _nearest(self, queries: Array) -> tuple[Floats, Indices]:
-        values, indices = self.references_.kneighbors(queries, 1)
-        return values[:, 0], indices[:, 0]
-
     def predict(self, X: ArrayLike) -> Indices:
         """The nearest centre of each matrix in X (..., d, d), with the leading axes' shape."""
-        return self._one_pass(X, lambda queries: self._nearest(queries)[1])
+        return self._one_pass(X, lambda stack: self.references_.kneighbors(stack, 1)[1][:, 0])
 
     def transform(self, X: ArrayLike) -> Floats:
         """J from each matrix in X (..., d, d) to each centre, shape (..., n_clusters)."""
@@ -171,5 +167,5 @@ class KMeans(ClusterMixin, TransformerMixin, MatrixEstimator):
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Minus the weighted sum of J from each matrix to its nearest centre."""
-        values = self._one_pass(X, lambda queries: self._nearest(queries)[0]).ravel()
+        values = self._one_pass(X, lambda stack: self.references_.kneighbors(stack, 1)[0]).ravel()
         return -float(as_weights(sample_weight, len(values)) @ values)

@@ -1,9 +1,8 @@
 """What the classifiers share: fitting, and labels and probabilities from scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,8 +16,6 @@ from .blocks import Blocks, ByBand
 from .calibration import calibrate, calibration_rows, probabilities
 from .null_space import Range
 from .training import ClassWeight, HeldOut, TrainingSet, group_numbers, weighted_classes
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -51,7 +48,7 @@ class MatrixClassifier(ClassifierMixin, MatrixEstimator, ABC):
     _merges_copies = True
 
     @abstractmethod
-    def _fit(self, training: TrainingSet) -> None:
+    def _fit(self, training: TrainingSet) -> Any:
         """Learn. BLAS has one thread here."""
 
     @abstractmethod
@@ -81,21 +78,13 @@ class MatrixClassifier(ClassifierMixin, MatrixEstimator, ABC):
             Matrices with one value here, such as the windows of a trial or the tiles of a picture,
             are held out together while the classifier tunes itself. Equal matrices always are.
         """
-        self._fit_rows(X, y, sample_weight, groups, self._fit)
+        self._fit_rows(X, y, sample_weight, groups)
         return self
 
     def _fit_rows(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None,
-        learn: Callable[[TrainingSet], T],
-    ) -> tuple[T, Indices, Indices]:
-        """Fit, with `learn` in the role of `_fit`.
-
-        Returns its result, the rows of X that took part, and their places in the training set.
-        """
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
+    ) -> tuple[Any, Indices, Indices]:
+        """The result of `_fit`, the rows of X that took part, and their places in its set."""
         with self._fitting():
             stack = self._training_stack(X)
             rows, codes, weights, classes, self.class_weighted_ = weighted_classes(
@@ -111,17 +100,17 @@ class MatrixClassifier(ClassifierMixin, MatrixEstimator, ABC):
                 n_bands=self.n_bands_,
             ).with_copies_joined(merge=self._weighted and self._merges_copies)
             self.class_prior_ = training.prior
-            result = self._fit_set(training, learn)
+            result = self._fit_set(training)
             self.cover_, self.reach_ = novelty.cover(training, self._centres())
         return result, rows, places
 
-    def _fit_set(self, training: TrainingSet, learn: Callable[[TrainingSet], T]) -> T:
+    def _fit_set(self, training: TrainingSet, *shared: Any) -> Any:
         """Fit to a training set that is ready, which several classifiers may share."""
         self.classes_: NDArray[Any] = training.classes
         self._set_range(training.span)
         self.n_bands_ = training.n_bands
         self.temperature_, self.class_offsets_ = 1.0, None
-        return learn(training)
+        return self._fit(training, *shared)
 
     def _calibrate(self, training: TrainingSet, held_out: HeldOut) -> None:
         """Fit the temperature and the offsets. Rows of NaN take no part."""

@@ -28,15 +28,13 @@ class Clustering:
     converged: bool = False
 
 
+@dataclass
 class Lloyd:
     """The steps of k-means on one weighted set."""
 
-    def __init__(
-        self, points: Packed, weights: Floats, tick: Callable[[], object] = lambda: None
-    ) -> None:
-        self.points = points
-        self.weights = weights
-        self.tick = tick
+    points: Packed
+    weights: Floats
+    tick: Callable[[], object] = lambda: None
 
     def seed(self, k: int, rng: np.random.RandomState) -> Clustering:
         """Greedy k-means++: draw a few candidates in proportion to J, and keep the best."""

@@ -12,6 +12,7 @@ from .._core.references import References
 from .._core.runtime import warn
 from . import blocks, state
 from .blocks import Blocks, ByBand
+from .null_space import unit_diagonal
 from .training import TrainingSet
 
 # Each query is compared with this many matrices at most: a small share of any prediction's cost.
@@ -182,7 +183,4 @@ def _change_of_unit(flat: Array, far: float, cover: ByBand, reach: float) -> flo
 
 def _uncorrelated(matrices: Array) -> Array:
     """Which matrices are diagonal, up to rounding."""
-    deviations = np.exp(log_deviations(matrices))
-    correlations = np.abs(np.triu(matrices, 1)) / deviations[..., None, :] / deviations[..., None]
-    diagonal: Array = correlations.max(axis=(-2, -1)) < 1e-9
-    return diagonal
+    return np.asarray(np.abs(np.triu(unit_diagonal(matrices)[0], 1)).max(axis=(-2, -1)) < 1e-9)

@@ -119,7 +119,7 @@ def null_directions(matrices: Array) -> Range:
     values, vectors = np.linalg.eigh(mean)
     # Products taken in single precision leave about half the matrices indefinite, which shows even
     # after a cast to double. The first decile decides, since one such matrix may be a fault.
-    spectra = np.linalg.eigvalsh(_correlations(matrices[:: 1 + n // _SAMPLE])[0])
+    spectra = np.linalg.eigvalsh(unit_diagonal(matrices[:: 1 + n // _SAMPLE])[0])
     least = np.quantile(spectra[:, 0], 0.1, method="lower")
     single = matrices.real.dtype == np.float32 or least < -DOUBLE_NULL * d**0.5
     threshold = (SINGLE_NULL if single else DOUBLE_NULL) * d**0.5
@@ -149,7 +149,7 @@ def _scaled_mean(matrices: Array) -> tuple[Array, Floats]:
     for block in slices(n, d * d):
         scaled = matrices[block] * factors[block, :, None]
         total = total + np.einsum("nij,nj->ij", scaled, factors[block])
-    mean, spread = _correlations(total[None])
+    mean, spread = unit_diagonal(total[None])
     return mean[0], np.exp(log_units) * spread[0]
 
 
@@ -172,7 +172,7 @@ def outside_range(queries: Array, found: Range) -> Array:
     """Which of these semidefinite matrices have power along a null vector."""
     outside = np.zeros(len(queries), bool)
     for block in slices(len(queries) if len(found.null_space) else 0, queries.shape[1] ** 2):
-        correlations, deviations = _correlations(queries[block])
+        correlations, deviations = unit_diagonal(queries[block])
         vectors = found.null_space * deviations[:, None]
         vectors /= np.maximum(np.abs(vectors).max(axis=2, keepdims=True), 1e-300)
         powers = np.einsum("nki,nki->nk", vectors.conj() @ correlations, vectors).real
@@ -184,7 +184,7 @@ def degenerate(matrices: Array) -> Array:
     """Which semidefinite matrices have more flat channels, or a lower rank, than most do."""
     d = matrices.shape[1]
     null = (SINGLE_NULL if matrices.real.dtype == np.float32 else DOUBLE_NULL) * d**0.5
-    nullities = (np.linalg.eigvalsh(_correlations(matrices)[0]) <= null).sum(axis=1)
+    nullities = (np.linalg.eigvalsh(unit_diagonal(matrices)[0]) <= null).sum(axis=1)
     losses = np.stack([nullities, (variances(matrices) == 0).sum(axis=1)])
     more: Array = (losses > np.median(losses, axis=1, keepdims=True)).any(axis=0)
     return more
@@ -203,11 +203,11 @@ def _plainly_in_range(matrices: Array, found: Range) -> bool:
     return bool((np.abs(matrices @ null.T) <= bounds).all())
 
 
-def _correlations(matrices: Array) -> tuple[Array, Floats]:
+def unit_diagonal(matrices: Array) -> tuple[Array, Floats]:
     """The matrices scaled to a unit diagonal (0 for a flat channel), and their deviations."""
     deviations = np.sqrt(variances(matrices))
     divisors = np.where(deviations > 0, deviations, 1.0)
-    return hermitian_part(matrices) / divisors[:, None] / divisors[:, :, None], deviations
+    return hermitian_part(matrices) / divisors[..., None, :] / divisors[..., None], deviations
 
 
 def cut(matrices: Array, channels: Indices) -> Array:

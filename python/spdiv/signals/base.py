@@ -129,9 +129,7 @@ class TrialTransformer(NamesakeMixin, StackTransformerMixin, Estimator):
 
     def _fit_range(self, trials: Trials | None) -> None:
         """Keep the null space that the trials share, or with None, forget any."""
-        found: tuple[Any, ...] = (None,) * 3
-        if trials is not None:
-            found = shared_range(trials)
+        found: tuple[Any, ...] = (None,) * 3 if trials is None else shared_range(trials)
         self.channels_, self.null_space_, self.null_tolerance_ = found
 
     def _range(self, trials: Array) -> Range | None:

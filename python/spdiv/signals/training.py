@@ -6,7 +6,7 @@ from .._core.arrays import Array, Floats, variances
 from .._core.blas import serial_blas
 from .._core.parallel import interruptible, slices
 from ..geometry.validity import is_spd
-from ..learning.null_space import SINGLE_NULL, Range, null_directions
+from ..learning.null_space import SINGLE_NULL, Range, null_directions, unit_diagonal
 from .estimators import estimate
 from .spatial import spatial_filter
 from .trials import Trials, located
@@ -112,8 +112,7 @@ def _broken(trials: Array, null: Array) -> Array:
     """
     matrices = estimate(trials, "scm", None)
     levels = variances(matrices)
-    deviations = np.sqrt(np.where(levels > 0, levels, np.inf))
-    correlations = abs(np.triu(matrices, 1)) / deviations[:, None] / deviations[..., None]
+    correlations = abs(np.triu(unit_diagonal(matrices)[0], 1))
     bridged, flat = correlations.max(axis=(1, 2)) > 1 - 1e-12, (levels == 0).sum(axis=1)
     along = np.linalg.pinv(null) @ null.sum(axis=1)  # The part of (1, ..., 1) in the null space.
     powers = np.einsum("nij,i,j->n", matrices, along, along.conj()).real

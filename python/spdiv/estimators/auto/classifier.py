@@ -1,6 +1,5 @@
 """The classifier to start with: a linear model and a kernel, mixed by their held-out loss."""
 
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -88,7 +87,7 @@ class AutoClassifier(MatrixClassifier):
         self.ridge_ = fitted.kernel and SteinRidgeClassifier()
         for part in self.tangent_, self.ridge_:
             if part is not None:
-                part._fit_set(training, partial(part._fit, fitted=fitted))
+                part._fit_set(training, fitted)
         share = round(fitted.kernel.weight.item(), 12) if fitted.kernel else 0.0
         self.coef_, self.intercept_ = np.array([1 - share, share]), np.zeros(training.n_classes)
 

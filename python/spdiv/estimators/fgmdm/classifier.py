@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ..._core.arrays import Array, Floats, Indices
+from ..._core.arrays import Array, Floats
 from ..._core.blas import serial_blas
 from ..._core.errors import NotPositiveDefiniteError
 from ..._core.packed import Packed
@@ -28,6 +28,7 @@ from ...learning.namesake import (
 )
 from ...learning.sampling import NEVER, members, stratified_folds
 from ...learning.training import HeldOut, TrainingSet
+from ..rdc.lda import group_means
 from ..tangent_space import query_vectors
 from .fisher import fisher_basis
 
@@ -52,12 +53,8 @@ class FgMDM(
         A dict has the keys "mean", "map" and "distance".
     tsupdate : bool, default=False
         As for `TangentSpace`.
-    calibrate : bool, default=False
-        By default the probabilities are pyRiemann's: the softmax of minus the squared distances.
-        True fits their scale on held-out matrices, and includes the class proportions.
-    class_weight : dict or "balanced", optional
-        As in scikit-learn: a factor for the weight of each class's matrices. Unequal factors
-        imply `calibrate`.
+    calibrate, class_weight
+        As for `MDM`.
 
     Attributes
     ----------
@@ -116,7 +113,7 @@ class FgMDM(
         vectors = tangent_vectors(training.matrices, self.reference_, map_metric)
         self.directions_ = fisher_basis(vectors.copy(), training.codes, training.n_classes)
         points = vectors @ self.directions_.T
-        self.centres_ = _centroids(points, training, np.arange(len(points)))
+        self.centres_ = group_means(points, training.codes, weights)[0]
         self.references_ = None
         gaps = apart = _lengths(self.centres_[:1], self.centres_)
         # Euclidean space is flat, and so is a single geodesic.
@@ -183,12 +180,6 @@ def _lengths(points: Floats, centres: Floats) -> Floats:
     return lengths
 
 
-def _centroids(points: Floats, training: TrainingSet, rows: Indices) -> Floats:
-    """Each class's weighted mean of the points, which stand for those rows."""
-    weights, classes = training.weights[rows], members(training.codes[rows], training.n_classes)
-    return np.stack([weights[own] @ points[own] / weights[own].sum() for own in classes])
-
-
 def _held_out(training: TrainingSet, vectors: Floats, unit: float) -> HeldOut:
     """Scores from discriminants that lacked a fold, with tangent distances in that unit."""
     folds = stratified_folds(training)
@@ -200,7 +191,7 @@ def _held_out(training: TrainingSet, vectors: Floats, unit: float) -> HeldOut:
         own -= own.mean(axis=0)
         points = vectors @ fisher_basis(own, training.codes[rest], training.n_classes).T
         scored.append(held)
-        centres = _centroids(points[rest], training, rest)
+        centres = group_means(points[rest], training.codes[rest], training.weights[rest])[0]
         scores.append(closeness((_lengths(points[held], centres) / unit) ** 2))
         if sum(map(len, scored)) >= ENOUGH_SCORES:
             break

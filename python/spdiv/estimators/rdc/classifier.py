@@ -116,10 +116,7 @@ class RDC(TransformerMixin, MatrixClassifier):
             raise ValueError(f'shrinkage must be "auto" or from 0 to 1, not {self.shrinkage!r}')
         return (float(self.shrinkage),), rules
 
-    def _fit(self, training: TrainingSet) -> None:
-        self._fit_points(training)
-
-    def _fit_points(self, training: TrainingSet) -> Floats:
+    def _fit(self, training: TrainingSet) -> Floats:
         """Fit, and return the training points, which the model does not keep."""
         shrinkages, rules = self._candidates()
         codes, weights = training.codes, training.weights
@@ -240,7 +237,7 @@ class RDC(TransformerMixin, MatrixClassifier):
         differs from ``fit(X, y).transform(X)`` and is the one to train a later step on.
         """
         stack = as_stack(X)
-        learnt, rows, places = self._fit_rows(X, y, sample_weight, groups, self._fit_points)
+        learnt, rows, places = self._fit_rows(X, y, sample_weight, groups)
         points = np.empty((len(stack), self.scalings_.shape[1]))
         points[rows] = learnt[places]
         absent = np.setdiff1d(np.arange(len(stack)), rows)
