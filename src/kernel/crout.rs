@@ -20,61 +20,46 @@ pub(crate) trait Scalar<V>: Copy {
     fn conjugate_mul_add(self, factor: V, c: Self) -> Self;
 }
 
-impl<V: Lanes> Scalar<V> for [V; 1] {
+impl<V: Lanes, const N: usize> Scalar<V> for [V; N] {
     #[inline(always)]
     fn re(self) -> V {
         self[0]
     }
     #[inline(always)]
-    fn add(self, other: Self) -> Self {
-        [self[0] + other[0]]
+    fn add(self, b: Self) -> Self {
+        number(self[0] + b[0], self[N - 1] + b[N - 1])
     }
     #[inline(always)]
-    fn mul(self, other: Self) -> Self {
-        [self[0] * other[0]]
+    fn mul(self, b: Self) -> Self {
+        add_imaginary_times(self, b, number(self[0] * b[0], self[0] * b[N - 1]))
     }
     #[inline(always)]
     fn mul_add(self, b: Self, c: Self) -> Self {
-        [self[0].mul_add(b[0], c[0])]
+        let sum = number(self[0].mul_add(b[0], c[0]), self[0].mul_add(b[N - 1], c[N - 1]));
+        add_imaginary_times(self, b, sum)
     }
     #[inline(always)]
     fn conjugate_times(self, factor: V) -> Self {
-        [self[0] * factor]
+        number(self[0] * factor, self[N - 1] * -factor)
     }
     #[inline(always)]
     fn conjugate_mul_add(self, factor: V, c: Self) -> Self {
-        [self[0].mul_add(factor, c[0])]
+        number(self[0].mul_add(factor, c[0]), self[N - 1].neg_mul_add(factor, c[N - 1]))
     }
 }
 
-impl<V: Lanes> Scalar<V> for [V; 2] {
-    #[inline(always)]
-    fn re(self) -> V {
-        self[0]
-    }
-    #[inline(always)]
-    fn add(self, other: Self) -> Self {
-        [self[0] + other[0], self[1] + other[1]]
-    }
-    #[inline(always)]
-    fn mul(self, [re, im]: Self) -> Self {
-        [self[1].neg_mul_add(im, self[0] * re), self[1].mul_add(re, self[0] * im)]
-    }
-    #[inline(always)]
-    fn mul_add(self, [re, im]: Self, c: Self) -> Self {
-        [
-            self[1].neg_mul_add(im, self[0].mul_add(re, c[0])),
-            self[1].mul_add(re, self[0].mul_add(im, c[1])),
-        ]
-    }
-    #[inline(always)]
-    fn conjugate_times(self, factor: V) -> Self {
-        [self[0] * factor, self[1] * -factor]
-    }
-    #[inline(always)]
-    fn conjugate_mul_add(self, factor: V, c: Self) -> Self {
-        [self[0].mul_add(factor, c[0]), self[1].neg_mul_add(factor, c[1])]
-    }
+/// A real number drops `im`, and the compiler drops the work that made it.
+#[inline(always)]
+fn number<V: Copy, const N: usize>(re: V, im: V) -> [V; N] {
+    let mut parts = [im; N];
+    parts[0] = re;
+    parts
+}
+
+/// `c + i Im(a) b`.
+#[inline(always)]
+fn add_imaginary_times<V: Lanes, const N: usize>(a: [V; N], b: [V; N], c: [V; N]) -> [V; N] {
+    if N == 1 { c } else { number(a[1].neg_mul_add(b[1], c[0]), a[1].mul_add(b[0], c[1])) }
 }
 
 /// The arithmetic of elimination.

@@ -93,10 +93,7 @@ pub(crate) struct Elimination<V, const N: usize> {
     pivots: Vec<Pivot<V>>,
 }
 
-impl<V: Lanes, const N: usize> Elimination<V, N>
-where
-    [V; N]: Scalar<V>,
-{
+impl<V: Lanes, const N: usize> Elimination<V, N> {
     pub fn new(zero: V, channels: usize) -> Result<Self> {
         let ([m, a, q, p], inverse) =
             ([[zero; N]; 4], Parts { m: zero, a: zero, q: zero, p: zero });
