@@ -14,7 +14,7 @@ from report import markdown, processor
 from spdiv._core.runtime import simd_level
 
 from .survey_pictures import photographs
-from .timing import duration, laps
+from .timing import duration, race
 
 
 def _inputs(folder: Path) -> Iterator[tuple[Any, str, Any, Any]]:
@@ -34,7 +34,7 @@ def threads() -> str:
     with tempfile.TemporaryDirectory() as folder:
         for kind, size, X, y in _inputs(Path(folder)):
             fits = (partial(kind(n_threads=k, progress=False).fit, X, y) for k in (1, 2))
-            one, two = np.median(laps(*fits, seconds=4), axis=0)
+            one, two = race(*fits, seconds=4 if np.size(X) < 1e7 else 20)
             serial = float(np.clip(2 * two / one - 1, 0, 1))
             gains = f"{one / two:.2f}", f"{serial:.0%}", f"{1 / (serial + (1 - serial) / 16):.1f}"
             rows.append([f"`{kind.__name__}`", size, duration(one), duration(two), *gains])

@@ -9,7 +9,7 @@ from PIL import Image
 
 from .._core import native
 from .._core.arrays import Array, Floats, Indices, as_numbers
-from .._core.parallel import QUICK_WORK, each, slices
+from .._core.parallel import each, for_all
 from .._core.runtime import Call, progress_bar
 from ..geometry.triangles import from_half_vectors, half_vectorize
 from ..learner.tuning import PICTURE_SIDE
@@ -88,27 +88,27 @@ def summarise(
     """Those of the images at these rows. Each is read once, and its pixels are soon dropped."""
     table, vectors, waiting = np.empty((len(rows), _STARTS[-1])), list[Floats](), list[Array]()
 
-    def read(part: slice) -> list[Array]:
-        for place in range(part.start, part.stop):
-            with pixels_of(images[rows[place]], f"image {rows[place]}") as pixels:
-                table[place] = _summary(pixels, side)
-        return [] if embedding is None else [pixels]
+    def read(place: int) -> Any:
+        with pixels_of(images[rows[place]], f"image {rows[place]}") as pixels:
+            table[place] = _summary(pixels, side)
+        bar.update()
+        return None if embedding is None else pixels
 
-    # Handing a task to a thread costs a tenth of a small picture, so a task has several.
-    parts = slices(len(rows), 1, min(len(rows) // 32, 8) if embedding is None else 1)
     # A Pillow image that has not been decoded yet is unsafe to share between threads.
     most = 1 if any(isinstance(images[row], Image.Image) for row in rows) else MAX_READERS
-    found = each(read, parts, most, work=QUICK_WORK * (len(rows) - 1))
+    places, work = range(len(rows)), np.inf if len(rows) > 1 else 0
     with progress_bar(len(rows), "describing", unit="image") as bar:
-        for part, pictures in zip(parts, found, strict=True):
-            waiting += pictures
+        if embedding is None:
+            for_all(read, places, most, work=work)
+            return table
+        for count, pixels in enumerate(each(read, places, most, work=work), 1):
+            waiting.append(pixels)
             full = len(waiting) == _BATCH or sum(p.nbytes for p in waiting) >= _BATCH_BYTES
-            if embedding is not None and (full or part.stop == len(rows)):
+            if full or count == len(rows):
                 own, waiting = as_numbers(embedding(waiting), "the result of embedding"), []
-                if own.ndim != 2 or len(own) != part.stop - len(vectors) or not own.size:
+                if own.ndim != 2 or len(own) != count - len(vectors) or not own.size:
                     raise ValueError(f"embedding must return one vector a picture, not {own.shape}")
                 vectors += list(own.copy())
-            bar.update(part.stop - part.start)
     for row, vector in zip(rows, vectors, strict=False):
         with naming(images[row], f"image {row}"):
             if len(vector) != len(vectors[0]) or not np.all(

@@ -272,4 +272,5 @@ def test_a_mean_never_aborts_under_a_memory_cap(metric):
         cap(1000)
         print(refusals > 8, (M == spdiv.mean(X, "{metric}", tol=1e-3)).all())
     """
-    assert run(CAP + textwrap.dedent(code)) == "True True\n"
+    # glibc itself aborts if a new thread can get no heap of its own, so the threads share one.
+    assert run(CAP + textwrap.dedent(code), MALLOC_ARENA_MAX="1") == "True True\n"
