@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
@@ -63,10 +62,21 @@ def _exchange(limits: Limits, nothing: ThreadpoolController) -> Limits:
     return before
 
 
-# Overlapping callers share one limit: each adds new libraries, and the last lifts it.
-_limit = SimpleNamespace(lock=threading.Lock(), holders=0, before=[])
+class _SharedLimit:
+    """Overlapping callers share one limit: each adds new libraries, and the last lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.before: Limits = []
+
+    def renew_lock(self) -> None:
+        self.lock = threading.Lock()
+
+
+_limit = _SharedLimit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_limit, "lock", threading.Lock()))
+    os.register_at_fork(after_in_child=_limit.renew_lock)
 
 
 @contextmanager

@@ -18,6 +18,11 @@ from .term import Term, shorten
 from .views import View
 
 
+def takes_all_rows(chart: Chart | None, n: int, most: int) -> bool:
+    """Whether a kernel on n vectors makes them all landmarks, when it is allowed `most`."""
+    return chart is not None and n <= tuning.EXACT_ROWS * most
+
+
 class Candidate:
     """Vectors are centred and shortened in place. Matrices, which have no chart, stay as given."""
 
@@ -37,7 +42,7 @@ class Candidate:
         self.gram = cache(lambda: inner_products(features))
         fits = most and view.kernels and self.kernel_entries <= tuning.MOST_KERNEL_ENTRIES
         self.most = most if fits else 0
-        if chart is not None and len(features) <= tuning.EXACT_ROWS * self.most:
+        if takes_all_rows(chart, len(features), self.most):
             self.most = len(features)
         self._kernels: Kernels | None = None
 

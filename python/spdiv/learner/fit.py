@@ -18,7 +18,7 @@ from .._core.runtime import progress_bar
 from ..learning.sampling import stratified_subset
 from ..learning.training import TrainingSet
 from . import tuning
-from .candidate import Candidate
+from .candidate import Candidate, takes_all_rows
 from .charts import Chart
 from .folds import Folds
 from .stacking import choose, contenders, shrinkage
@@ -131,7 +131,7 @@ def fit_stack(
             return c.refitted(found.pop(c.view, c.features), folds, most[c]) if again else c
 
         # A kernel on landmarks has threads for its folds, but one on all rows is a single solve.
-        exact = size < n and all(c.chart and n <= tuning.EXACT_ROWS * most[c] for c in final)
+        exact = size < n and all(takes_all_rows(c.chart, n, most[c]) for c in final)
         final = for_all(refit, final, work=exact * len(final) * n**3)
         bar.update()
 

@@ -21,11 +21,14 @@ class Folds(NamedTuple):
     """Each row's fold, or the last if it has none."""
     rows: Indices
     """Those that are scored. One that its class cannot spare is judged by its fitted score."""
-    own: Indices
-    """The fit that scores each of them."""
     even: Indices
     """A sample in which each class is as common as any other."""
     rate: Rater
+
+    @property
+    def own(self) -> Indices:
+        """The fit that scores each of the `rows`."""
+        return self.numbers[self.rows]
 
     @classmethod
     def of(cls, training: TrainingSet) -> "Folds":
@@ -35,8 +38,7 @@ class Folds(NamedTuple):
         own = np.where(folds == NEVER, len(numbers), np.searchsorted(numbers, folds))
         outside = (own == np.arange(len(numbers) + 1)[:, None]) & (folds != NEVER)
         rows = calibration_rows(training, tuning.SCORED_ROWS, alone=True)
-        even = even_sample(training.codes)
-        return cls(training, outside, own, rows, own[rows], even, rater(training, rows))
+        return cls(training, outside, own, rows, even_sample(training.codes), rater(training, rows))
 
 
 def even_sample(codes: Indices) -> Indices:

@@ -24,6 +24,8 @@ from .ridge import dual_fits, fold_moments, primal_fits
 
 # The least number of squares of the landmarks' size that a fit holds at once.
 _SQUARES = 8
+# The settings that are solved side by side. Each holds three such squares.
+_SOLVERS = 2
 # A table of distances is kept up to this size (256 MB). A larger one is computed again as needed.
 _KEPT = 1 << 25
 
@@ -86,11 +88,8 @@ class Kernels:
                     return [BaseLearner(*setting, *fitters[setting[0]](setting[1], lift), 0.0)]
             return []
 
-        # Each worker holds three squares of the landmarks' size.
         work = len(settings) * len(self.chosen) ** 3 * self.exact
-        return [
-            found for own in for_all(learner, settings, _SQUARES // 3, work=work) for found in own
-        ]
+        return [found for own in for_all(learner, settings, _SOLVERS, work=work) for found in own]
 
     def means(self, width: float) -> Floats:
         """Each landmark's mean over the training rows, in the kernel of that absolute width."""

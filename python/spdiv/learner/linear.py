@@ -9,6 +9,7 @@ from .._core.parallel import slices
 from . import tuning
 from .artefacts import usual_levels
 from .folds import BaseLearner, Folds
+from .kernels import squares_of
 from .ridge import dual_fits, fold_moments, inner_products, primal_fits
 
 # Folds are taken together, up to this many values in their weights and scores.
@@ -28,7 +29,7 @@ def linear_learners(
     """
     training, (n, p), learners = folds.training, vectors.shape, []
     # A row that lies farther out than its class usually does is noisier by that much.
-    squares = np.vecdot(vectors, vectors) + 1e-24
+    squares = squares_of(vectors) + 1e-24
     weights = training.weights / np.maximum(squares / usual_levels(squares, training), 1)
     shares = weights * ~folds.outside / (~folds.outside @ weights)[:, None]
     m, sizes = training.n_classes, np.multiply(ridges, squares @ weights)
@@ -39,6 +40,7 @@ def linear_learners(
     powers = 1 if m > min(p, tuning.MANY_CLASSES) or m == n else 3
     # Noise fills the weights' small singular values to the extent that entries outnumber rows.
     odds = max(1.0, p / n) ** (np.arange(powers) / 2)
+    scorers = folds.own
     for ridge, found in zip(ridges[: 1 if m > tuning.MANY_CLASSES else None], fits, strict=False):
         held_out = np.empty((powers, len(folds.rows), training.n_targets))
         for turn in slices(len(found), found.shape[1] * (n + p), _AT_ONCE):
@@ -49,8 +51,8 @@ def linear_learners(
                 maps, intercepts = discriminate(scores, training.codes, shares[turn])
             else:
                 maps, intercepts = regress(scores, training.responses, shares[turn])
-            lines = np.flatnonzero((turn.start <= folds.own) & (folds.own < turn.stop))
-            own, rows = folds.own[lines] - turn.start, folds.rows[lines]
+            lines = np.flatnonzero((turn.start <= scorers) & (scorers < turn.stop))
+            own, rows = scorers[lines] - turn.start, folds.rows[lines]
             held_out[:, lines] = ((maps @ scores)[own, :, :, rows] + intercepts[own]).swapaxes(0, 1)
         coefficients = (maps[-1] @ directions[-1]).swapaxes(1, 2)
         intercept = intercepts[-1] - (maps[-1] @ centre[-1])[..., 0]
